@@ -1,0 +1,136 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"muster/schemas"
+)
+
+// expandCases lists the cases, or none if a mistake leaves them in doubt.
+func expandCases(d *document, config *schemas.Config) []schemas.Case {
+	checkMatrix(d, config)
+	for _, key := range []string{"num_ranks", "collectives", "datatype", "op", "root", "start_size", "end_size", "step_factor"} {
+		if !d.sound(child(runPath, key)) {
+			return nil
+		}
+	}
+	if !d.sound(matrixPath) {
+		return nil
+	}
+	count := countPoints(config)
+	switch {
+	case count > maxCases:
+		d.failf(matrixPath, "gives %.0f cases, and the limit is %d; split it over several configs", count, maxCases)
+		return nil
+	case count*float64(len(config.Matrix.Dimensions)+len(config.Matrix.Exclude)) > maxValues:
+		d.failf(matrixPath, "cases times dimensions and exclude rules come to more than %d; split it over several configs", maxValues)
+		return nil
+	}
+
+	var cases []schemas.Case
+	ids, keys := uniqueNames{}, uniqueNames{}
+	for _, p := range exclude(d, points(config), config.Matrix.Exclude) {
+		resolved := resolve(config.Run, p.parameters)
+		key := caseKey(resolved)
+		digest := sha256.Sum256([]byte(key))
+		cases = append(cases, schemas.Case{
+			CaseID:   ids.claim(p.id, fmt.Sprintf("__dup%x", digest[:4])),
+			Key:      keys.claim(key, " again"),
+			Name:     caseName(resolved, p.variant, config.Matrix.Dimensions),
+			Resolved: resolved,
+		})
+	}
+	checkCaseSizes(d, cases, config.Run)
+	return cases
+}
+
+func resolve(run schemas.RunConfig, p parameters) schemas.Resolved {
+	resolved := schemas.Resolved{
+		Collective: p.collective, DataType: p.datatype, Env: p.env,
+		StartSize: run.StartSize, EndSize: run.EndSize, StepFactor: run.StepFactor,
+		Warmups: run.Warmups, Iterations: run.Iterations, Cycles: run.Cycles, Duration: run.Duration,
+	}
+	if p.collective.Collective().Reduces() {
+		resolved.Op = p.op
+	}
+	if p.collective.Collective().Rooted() {
+		resolved.Root = &p.root
+	}
+	return resolved
+}
+
+func checkCaseSizes(d *document, cases []schemas.Case, run schemas.RunConfig) {
+	if len(cases) == 0 {
+		return
+	}
+	sizes := cases[0].Resolved.RequestedSizes()
+	if rows := len(cases) * len(sizes) * 2 * max(1, run.Cycles); rows > maxRows && d.sound(runPath+".cycles") {
+		d.failf(runPath+".cycles", "%d cases, %d sizes and %d cycles give %d rows, and the limit is %d; for a long run use `duration`",
+			len(cases), len(sizes), run.Cycles, rows, maxRows)
+	}
+	largest := sizes[len(sizes)-1]
+	for _, c := range cases {
+		if size, _ := c.Resolved.Collective.Collective().Extent(largest, c.Resolved.DataType, run.NumRanks); size == 0 {
+			d.failf(runPath+".end_size", "every size up to %v rounds down to 0 bytes for %s on %d ranks, which would show nothing; raise it",
+				largest, c.Name, run.NumRanks)
+			return
+		}
+	}
+}
+
+// uniqueNames counts how often each name has been claimed.
+type uniqueNames map[string]int
+
+// claim returns name, or else name with the suffix and, if need be, a number.
+func (u uniqueNames) claim(name, suffix string) string {
+	if u[name] > 0 {
+		name += suffix
+	}
+	stem := name
+	for u[name] > 0 {
+		name = stem + "_" + strconv.Itoa(u[stem])
+		u[stem]++
+	}
+	u[name] = 1
+	return name
+}
+
+var notSlug = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+
+func slug(text string) string { return notSlug.ReplaceAllString(text, "_") }
+
+func caseKey(r schemas.Resolved) string {
+	parts := []string{string(r.Collective.Collective()), string(r.DataType)}
+	if r.Op != "" {
+		parts = append(parts, string(r.Op))
+	}
+	if r.Root != nil {
+		parts = append(parts, "root="+strconv.Itoa(*r.Root))
+	}
+	if len(r.Env) > 0 {
+		parts = append(parts, r.Env.String())
+	}
+	return strings.Join(parts, " ")
+}
+
+func caseName(r schemas.Resolved, variant string, dimensions schemas.Dimensions) string {
+	details := string(r.DataType)
+	if r.Op != "" && dimensions[opDimension] != nil {
+		details += ", " + string(r.Op)
+	}
+	if r.Root != nil && dimensions[rootDimension] != nil {
+		details += ", root " + strconv.Itoa(*r.Root)
+	}
+	name := fmt.Sprintf("%s (%s)", r.Collective, details)
+	if variant != "" {
+		name = variant + ": " + name
+	}
+	if len(r.Env) > 0 {
+		name += " | " + r.Env.String()
+	}
+	return name
+}

@@ -1,0 +1,132 @@
+package config
+
+import (
+	"cmp"
+	"net/netip"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"muster/schemas"
+)
+
+// A nodeEntry is a node as written, with ranges unexpanded, and its key path.
+type nodeEntry struct {
+	schemas.Node
+	path string
+}
+
+// loadCluster returns a nil document if no cluster is given, and a nil cluster
+// if that or a mistake leaves the nodes in doubt.
+func loadCluster(sources Sources) (*schemas.Cluster, *document, placeholders) {
+	names := defaultPlaceholders()
+	var (
+		d       *document
+		cluster schemas.Cluster
+		entries []nodeEntry
+	)
+	switch {
+	case sources.Hosts != "":
+		d = newDocument("--hosts")
+		entries = []nodeEntry{{Node: schemas.Node{Host: sources.Hosts}}}
+	case sources.ClusterFile == "":
+		return nil, nil, names
+	default:
+		d = readDocument(sources.ClusterFile)
+		switch {
+		case d.root == nil:
+		case lookup(d.root, "node_dict") != nil:
+			cluster, entries = decodeCVSCluster(d, &names)
+		default:
+			cluster, entries = decodeCluster(d, &names)
+		}
+	}
+	cluster.Nodes = expandNodes(d, entries)
+	if len(d.problems) > 0 {
+		return nil, d, names
+	}
+	return &cluster, d, names
+}
+
+func decodeCluster(d *document, names *placeholders) (schemas.Cluster, []nodeEntry) {
+	// The user is read first, since other values may refer to it.
+	if user := lookup(lookup(lookup(d.root, "cluster"), "ssh"), "user"); user != nil {
+		names.user = names.fill(user.Value)
+	}
+	var file struct {
+		Cluster schemas.Cluster `json:"cluster" config:"required"`
+	}
+	d.decode(&file, *names)
+	cluster := file.Cluster
+	d.checkBounds("cluster", cluster)
+	d.localize("cluster.ssh.key_file", &cluster.SSH.KeyFile, d.dir())
+	d.localize("cluster.ssh.known_hosts", &cluster.SSH.KnownHosts, d.dir())
+	d.localize("cluster.ssh.config_file", &cluster.SSH.ConfigFile, d.dir())
+
+	entries := make([]nodeEntry, len(cluster.Nodes))
+	for i, node := range cluster.Nodes {
+		entries[i] = nodeEntry{node, item("cluster.nodes", i)}
+	}
+	return cluster, entries
+}
+
+func expandNodes(d *document, entries []nodeEntry) []schemas.Node {
+	var nodes []schemas.Node
+	taken := map[string]bool{}
+	for _, e := range entries {
+		if !d.sound(e.path) {
+			continue
+		}
+		hosts, err := expandHosts(e.Host, maxNodes-len(nodes))
+		if err != nil {
+			d.failf(e.path, "%v", err)
+			return nil
+		}
+		names := d.expandBeside(hosts, child(e.path, "name"), e.Name)
+		dataIPs := d.expandBeside(hosts, child(e.path, "data_ip"), e.DataIP)
+		for i, host := range hosts {
+			node := e.Node
+			node.Host, node.Name, node.DataIP = host, cmp.Or(names[i], host), dataIPs[i]
+			switch {
+			case !validHost(host):
+				d.failf(e.path, "%q is not a host name or IP address; the user and the port have keys of their own", host)
+			case node.DataIP != "" && !validHost(node.DataIP):
+				d.failf(child(e.path, "data_ip"), "%q is not a host name or IP address; correct it", node.DataIP)
+			case strings.ContainsFunc(node.Name, unicode.IsControl):
+				d.failf(child(e.path, "name"), "%q has a control character; remove it", node.Name)
+			case taken[node.Name]:
+				d.failf(e.path, "%s is listed twice; remove one, or give each its own `name`", node.Name)
+			}
+			if !d.sound(e.path) {
+				break
+			}
+			taken[node.Name] = true
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// expandBeside gives each of the hosts its own value of an optional key.
+func (d *document) expandBeside(hosts []string, path, pattern string) []string {
+	switch {
+	case pattern == "":
+		return make([]string, len(hosts))
+	case len(hosts) == 1:
+		return []string{pattern}
+	}
+	values, err := expandHosts(pattern, maxNodes)
+	if err != nil || len(values) != len(hosts) {
+		d.failf(path, "`host` stands for %d nodes, so this needs a range of %[1]d too", len(hosts))
+		return make([]string, len(hosts))
+	}
+	return values
+}
+
+// Real clusters have names such as gpu_01, which the DNS rules would refuse.
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
+
+func validHost(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil || hostName.MatchString(host)
+}

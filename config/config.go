@@ -1,0 +1,93 @@
+// Package config reads a config and a cluster file into typed, checked values.
+// It reports all mistakes at once, each with its file, line and key.
+package config
+
+import (
+	"errors"
+	"time"
+
+	"muster/schemas"
+)
+
+// Limits on input, far above real use, so that a slip is refused at once.
+const (
+	maxFileBytes = 8 << 20
+	maxValues    = 1_000_000 // after aliases are expanded
+	maxNodes     = 16_384
+	maxCases     = 10_000
+	maxRows      = 2_000_000
+	maxSize      = schemas.Size(1 << 40)
+	maxDuration  = 1000 * time.Hour
+)
+
+// Sources names what to load.
+type Sources struct {
+	ConfigFile string
+	// At most one of ClusterFile and Hosts, a list such as "gpu[01-16],spare".
+	ClusterFile string
+	Hosts       string
+	// Local says that without a cluster the run takes place on this machine,
+	// so the config must fit on one node.
+	Local bool
+}
+
+// Setup is a config and a cluster that fit together.
+type Setup struct {
+	// Config has every default and threshold filled in.
+	Config schemas.Config
+	// Cluster has one entry for each node. It is nil for a run on this machine.
+	Cluster *schemas.Cluster
+	// Cases are in the order of the config, with id, key, name and parameters.
+	Cases []schemas.Case
+	// LocalScript is the content of env_script_local.
+	LocalScript string
+	// TLSKey is the content of tls.key_file.
+	TLSKey string
+}
+
+// Load reads and checks the sources. Its error lists every mistake, one a line.
+func Load(sources Sources) (*Setup, error) {
+	if sources.ClusterFile != "" && sources.Hosts != "" {
+		return nil, errors.New("--cluster and --hosts both name the nodes; give only one")
+	}
+	var setup Setup
+	cluster, clusterDoc, names := loadCluster(sources)
+	setup.Cluster = cluster
+
+	doc := readDocument(sources.ConfigFile)
+	documents := []*document{doc, clusterDoc}
+	file := struct {
+		RCCL schemas.Config `json:"rccl" config:"required"`
+	}{defaults()}
+	if doc.root != nil && !refuseOtherLayouts(doc) {
+		doc.decode(&file, names)
+		setup.Config = file.RCCL
+		doc.checkBounds("rccl", setup.Config)
+		checkRun(doc, &setup)
+		checkSettings(doc, &setup)
+		checkNodeCount(doc, &setup, sources, clusterDoc)
+		setup.Cases = expandCases(doc, &setup.Config)
+		documents = append(documents, checkThresholds(doc, &setup, names))
+	}
+	if err := report(documents); err != nil {
+		return nil, err
+	}
+	return &setup, nil
+}
+
+func defaults() schemas.Config {
+	return schemas.Config{
+		Run: schemas.RunConfig{
+			Backend: schemas.Auto, DataType: schemas.Float, Op: schemas.Sum,
+			StepFactor: 2, Warmups: 10, Iterations: 20, Cycles: 1,
+			Timeouts: schemas.Timeouts{
+				Connect:   schemas.Duration(20 * time.Second),
+				Init:      schemas.Duration(120 * time.Second),
+				Progress:  schemas.Duration(120 * time.Second),
+				Heartbeat: schemas.Duration(10 * time.Second),
+			},
+		},
+		Validation: schemas.ValidationConfig{Tolerance: 0.05, Placement: schemas.PlacementAuto},
+		Artifacts:  schemas.ArtifactsConfig{RemoteWorkDir: "{home}/.cache/muster", Reports: []schemas.ReportFormat{}},
+	}
+}

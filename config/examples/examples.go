@@ -1,0 +1,9 @@
+// Package examples embeds the example files, from which `muster init` starts a site's own.
+package examples
+
+import "embed"
+
+// Files holds the example configs and the example cluster file.
+//
+//go:embed *.yaml
+var Files embed.FS

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# RCCL over NVIDIA ConnectX-7. On NVIDIA GPUs, drop the ROCm lines and keep the rest.
+#
+# muster sources this with bash on each node before it starts the ranks. Lines
+# marked SITE depend on your fabric or installation: confirm each of them.
+
+export ROCM_HOME=/opt/rocm    # SITE
+export RCCL_HOME="$ROCM_HOME" # SITE: change for an RCCL built apart from ROCm
+export PATH="$ROCM_HOME/bin:$PATH"
+export LD_LIBRARY_PATH="$RCCL_HOME/lib:$ROCM_HOME/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+
+# The fabric.
+export NCCL_SOCKET_IFNAME=eth0 # SITE: the interface on which the ranks find each other
+export NCCL_IB_HCA=mlx5_0,mlx5_1,mlx5_2,mlx5_3,mlx5_4,mlx5_5,mlx5_6,mlx5_7 # SITE: the back-end devices
+export NCCL_IB_GID_INDEX=1     # SITE: the RoCE v2 entry of the ports' GID table
+export NCCL_IB_TC=0            # SITE: the traffic class that the switches keep lossless
+export NCCL_IB_SL=0            # SITE: the service level
+
+export NCCL_IB_TIMEOUT=30
+export NCCL_IB_SPLIT_DATA_ON_QPS=0
+export NCCL_PXN_DISABLE=0
+export NCCL_IGNORE_CPU_AFFINITY=1
+export HSA_NO_SCRATCH_RECLAIM=1
+
+# ConnectX-7.
+export NCCL_CUMEM_ENABLE=0
+export NCCL_DMABUF_ENABLE=1
+export NCCL_NET_PLUGIN=none

@@ -1,0 +1,177 @@
+package schemas
+
+// Case is one collective with one set of parameters, and what became of it.
+type Case struct {
+	// The id that CVS gives the case; it depends on the order in the config.
+	CaseID string `json:"case_id"`
+	// Made from the parameters alone, to join cases of different runs.
+	Key      string     `json:"key"`
+	Name     string     `json:"name"`
+	Resolved Resolved   `json:"resolved"`
+	Status   CaseStatus `json:"status"`
+	// Why the case failed or was skipped.
+	Error string `json:"error,omitempty"`
+	// Where it broke, for a crash, a hang or wrong data.
+	Failure    *Failure   `json:"failure,omitempty"`
+	Validation Validation `json:"validation"`
+	Checks     []Check    `json:"checks"`
+	Observed   Observed   `json:"observed,omitzero"`
+	Metrics    Metrics    `json:"metrics"`
+}
+
+// Resolved is everything that a case was run with.
+type Resolved struct {
+	Collective CollectiveName `json:"collective"`
+	DataType   DataType       `json:"datatype"`
+	// Absent for a collective without a reduction.
+	Op Op `json:"op,omitempty"`
+	// Absent for a collective without a root.
+	Root       *int `json:"root,omitempty"`
+	StartSize  Size `json:"start_size"`
+	EndSize    Size `json:"end_size"`
+	StepFactor int  `json:"step_factor"`
+	Warmups    int  `json:"warmups"`
+	Iterations int  `json:"iterations"`
+	// 0 in a soak, which has a duration instead.
+	Cycles   int      `json:"cycles"`
+	Duration Duration `json:"duration,omitempty"`
+	Env      Env      `json:"env"`
+}
+
+// RequestedSizes lists the case's sizes, ascending.
+func (r Resolved) RequestedSizes() []Size {
+	var sizes []Size
+	for size := r.StartSize; size > 0 && size <= r.EndSize; size *= Size(r.StepFactor) {
+		sizes = append(sizes, size)
+		if r.StepFactor < 2 {
+			break
+		}
+	}
+	return sizes
+}
+
+// CaseStatus is the verdict on a case.
+type CaseStatus string
+
+// The states of a case, and of each entry of its [Validation].
+const (
+	CasePassed  CaseStatus = "passed"
+	CaseFailed  CaseStatus = "failed"
+	CaseSkipped CaseStatus = "skipped"
+)
+
+// Choices lists the valid values.
+func (CaseStatus) Choices() []string { return names(CasePassed, CaseFailed, CaseSkipped) }
+
+// Validation sums up the checks under CVS's names.
+type Validation struct {
+	Parse           CaseStatus `json:"parse"`
+	Schema          CaseStatus `json:"schema"`
+	ThresholdsBusBW CaseStatus `json:"thresholds_bus_bw"`
+	BWDip           CaseStatus `json:"bw_dip"`
+	LatDip          CaseStatus `json:"lat_dip"`
+}
+
+// Observed is how the case really ran, which its variables may have changed.
+type Observed struct {
+	// The library on the first node.
+	Library *Library `json:"library,omitempty"`
+	// The networks that the library chose, by its own names.
+	Transports []string `json:"transports,omitempty"`
+	// Where outputs were compared: "device", or "host" and the reason.
+	DataCheck string `json:"data_check,omitempty"`
+	// For a reduction of 8-bit floats over several ranks.
+	FP8Encoding FP8Encoding `json:"fp8_encoding,omitempty"`
+}
+
+// Metrics holds a case's measurements.
+type Metrics struct {
+	// One row for each cycle, size and placement. A soak keeps only the worst
+	// cycle of each size and placement.
+	Rows []Row `json:"rows"`
+	Soak *Soak `json:"soak,omitempty"`
+}
+
+// Row is one measurement, with the field names of rccl-tests.
+type Row struct {
+	NumCycle int    `json:"numCycle"`
+	Name     string `json:"name"`
+	// The bytes of the message after rounding.
+	Size  Size     `json:"size"`
+	Type  DataType `json:"type"`
+	RedOp string   `json:"redop"`
+	// 0 or 1.
+	InPlace int `json:"inPlace"`
+	// Microseconds for one call, mean over ranks.
+	Time float64 `json:"time"`
+	// GB/s, with 1 GB = 1e9 bytes.
+	AlgBW float64 `json:"algBw"`
+	BusBW float64 `json:"busBw"`
+	// Wrong elements over all ranks; null when the output was not checked.
+	Wrong        *int64 `json:"wrong" jsonschema:"nullable"`
+	Nodes        int    `json:"nodes"`
+	Ranks        int    `json:"ranks"`
+	RanksPerNode int    `json:"ranksPerNode"`
+	GPUsPerRank  int    `json:"gpusPerRank"`
+	// The size before rounding; thresholds match on it.
+	RequestedSize Size `json:"requestedSize"`
+	// The element count that the library was given.
+	Count int64 `json:"count"`
+	// The fastest and the slowest rank's time.
+	TimeMin     float64 `json:"timeMin"`
+	TimeMax     float64 `json:"timeMax"`
+	SlowestRank int     `json:"slowestRank"`
+}
+
+// RankRow is one rank's share of a row, as raw/<case_id>.json lists it.
+type RankRow struct {
+	NumCycle      int     `json:"numCycle"`
+	RequestedSize Size    `json:"requestedSize"`
+	InPlace       int     `json:"inPlace"`
+	Node          string  `json:"node"`
+	Rank          int     `json:"rank"`
+	Time          float64 `json:"time"`
+	Wrong         *int64  `json:"wrong"`
+}
+
+// Soak sums up the cycles of a case in bounded space.
+type Soak struct {
+	Cycles       int        `json:"cycles"`
+	FailedCycles int        `json:"failed_cycles"`
+	Sizes        []SoakSize `json:"sizes"`
+	// The largest size out of place over time, thinned to its slowest cycles.
+	Series []SoakPoint `json:"series"`
+	// The first failed cycles.
+	Failures []SoakFailure `json:"failures"`
+}
+
+// SoakSize is the spread of one size and placement over all cycles.
+type SoakSize struct {
+	RequestedSize Size   `json:"requested_size"`
+	InPlace       int    `json:"in_place"`
+	TimeUS        Spread `json:"time_us"`
+	BusBW         Spread `json:"bus_bw"`
+	WorstCycle    int    `json:"worst_cycle"`
+}
+
+// Spread has an exact minimum and maximum, and a median within 0.25%.
+type Spread struct {
+	Min    float64 `json:"min"`
+	Median float64 `json:"median"`
+	Max    float64 `json:"max"`
+}
+
+// SoakPoint is the slowest of some consecutive cycles.
+type SoakPoint struct {
+	Cycle          int     `json:"cycle"`
+	ElapsedSeconds float64 `json:"elapsed_seconds"`
+	TimeUS         float64 `json:"time_us"`
+	BusBW          float64 `json:"bus_bw"`
+}
+
+// SoakFailure is one failed cycle.
+type SoakFailure struct {
+	Cycle          int     `json:"cycle"`
+	ElapsedSeconds float64 `json:"elapsed_seconds"`
+	Error          string  `json:"error"`
+}

@@ -1,0 +1,95 @@
+package schemas
+
+// Check is one finding: passed or failed with its evidence, or not checked
+// with the reason.
+type Check struct {
+	Name   CheckName   `json:"name"`
+	Status CheckStatus `json:"status"`
+	// What was found, or why nothing could be.
+	Reason string `json:"reason,omitempty"`
+	// The nodes at fault.
+	Nodes []string `json:"nodes,omitempty"`
+	// Findings that are recorded but fail nothing.
+	Notes []string `json:"notes,omitempty"`
+	// Whether the config requires or ignores the check.
+	Required bool `json:"required,omitempty"`
+	Ignored  bool `json:"ignored,omitempty"`
+
+	// The row that a gate judges; of several cycles, the worst.
+	RequestedSize Size `json:"requested_size,omitempty"`
+	InPlace       *int `json:"in_place,omitempty"`
+	Cycle         *int `json:"cycle,omitempty"`
+	// For a dip, the limit is the value measured at the gated size before.
+	Limit     *float64 `json:"limit,omitempty"`
+	Tolerance *float64 `json:"tolerance,omitempty"`
+	Measured  *float64 `json:"measured,omitempty"`
+	// How much better than the limit, as a share of it. Below minus the tolerance fails.
+	Margin *float64 `json:"margin,omitempty"`
+	Unit   string   `json:"unit,omitempty"`
+}
+
+// CheckStatus is the outcome of a check.
+type CheckStatus string
+
+// The outcomes of a check.
+const (
+	Passed     CheckStatus = "passed"
+	Failed     CheckStatus = "failed"
+	NotChecked CheckStatus = "not_checked"
+)
+
+// Choices lists the valid values.
+func (CheckStatus) Choices() []string { return names(Passed, Failed, NotChecked) }
+
+// CheckName says what a check looks at.
+type CheckName string
+
+// Checks of a case's measurements.
+const (
+	CheckResults    CheckName = "results"
+	CheckData       CheckName = "data"
+	CheckSanity     CheckName = "sanity"
+	CheckBusBW      CheckName = "bus_bw"
+	CheckLatency    CheckName = "latency_us"
+	CheckBWDip      CheckName = "bw_dip"
+	CheckLatencyDip CheckName = "lat_dip"
+)
+
+// Checks that nothing can run without.
+const (
+	CheckReachable    CheckName = "reachable"
+	CheckArchitecture CheckName = "architecture"
+	CheckEnvScript    CheckName = "env_script"
+	CheckRanks        CheckName = "ranks"
+	CheckTLS          CheckName = "tls"
+	CheckCleanup      CheckName = "cleanup"
+)
+
+// Checks of the nodes' health. The last three are made around each case.
+const (
+	CheckDistinctNodes CheckName = "distinct_nodes"
+	CheckGPUs          CheckName = "gpus"
+	CheckMemory        CheckName = "memory"
+	CheckRDMAPorts     CheckName = "rdma_ports"
+	CheckMemlock       CheckName = "memlock"
+	CheckOpenFiles     CheckName = "open_files"
+	CheckFirewall      CheckName = "firewall"
+	CheckLibrary       CheckName = "library"
+	CheckDriver        CheckName = "driver"
+	CheckNetPlugin     CheckName = "net_plugin"
+	CheckGPUModel      CheckName = "gpu_model"
+	CheckVariables     CheckName = "variables"
+	CheckKernelLog     CheckName = "kernel_log"
+	CheckRDMACounters  CheckName = "rdma_counters"
+	CheckTransport     CheckName = "transport"
+)
+
+// HealthCheck is the name of a check that a config may require or ignore.
+type HealthCheck CheckName
+
+// Choices lists the valid values.
+func (HealthCheck) Choices() []string {
+	return names(CheckDistinctNodes, CheckGPUs, CheckMemory, CheckRDMAPorts, CheckMemlock, CheckOpenFiles,
+		CheckFirewall, CheckLibrary, CheckDriver, CheckNetPlugin, CheckGPUModel, CheckVariables,
+		CheckKernelLog, CheckRDMACounters, CheckTransport)
+}

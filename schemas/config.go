@@ -1,0 +1,268 @@
+package schemas
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// Struct tags in this file and in cluster.go drive three things: `json` names
+// the key, `config` marks it required or nullable, and `validate` bounds it.
+
+// Config is what stands under the key "rccl" of a config file.
+type Config struct {
+	Run        RunConfig        `json:"run" config:"required"`
+	Matrix     Matrix           `json:"matrix,omitzero" config:"nullable"`
+	Validation ValidationConfig `json:"validation" config:"required"`
+	Checks     ChecksConfig     `json:"checks,omitzero"`
+	Artifacts  ArtifactsConfig  `json:"artifacts" config:"required"`
+}
+
+// RunConfig says what to measure.
+type RunConfig struct {
+	// The collective library. auto picks rccl or nccl, never host.
+	Backend Backend `json:"backend"`
+	// A bash script on the nodes, sourced before the ranks start.
+	EnvScript Path `json:"env_script,omitempty"`
+	// Instead of env_script: a script on this machine, sent to the nodes.
+	EnvScriptLocal Path `json:"env_script_local,omitempty"`
+	// Ranks in all; one process and one GPU each.
+	NumRanks int `json:"num_ranks" config:"required" validate:"min=1,max=65536"`
+	// Ranks on each node. It must divide num_ranks.
+	RanksPerNode int              `json:"ranks_per_node" config:"required" validate:"min=1,max=256"`
+	Collectives  []CollectiveName `json:"collectives" config:"required" validate:"min=1"`
+	DataType     DataType         `json:"datatype"`
+	// The operation of all_reduce, reduce_scatter and reduce.
+	Op Op `json:"op"`
+	// The root rank of broadcast, reduce, gather and scatter.
+	Root      int  `json:"root" validate:"min=0"`
+	StartSize Size `json:"start_size" config:"required"`
+	EndSize   Size `json:"end_size" config:"required"`
+	// Each size is the one before times this.
+	StepFactor int `json:"step_factor" validate:"min=1,max=1048576"`
+	// Untimed calls at each size before the measurements.
+	Warmups int `json:"warmups" validate:"min=0,max=1000000"`
+	// Timed calls for each size and placement.
+	Iterations int `json:"iterations" validate:"min=1,max=10000000"`
+	// How often each case goes through its sizes.
+	Cycles int `json:"cycles,omitempty" validate:"min=1,max=100000"`
+	// Instead of cycles: go through all cases again and again for this long.
+	Duration Duration `json:"duration,omitempty"`
+	Timeouts Timeouts `json:"timeouts"`
+	TLS      TLS      `json:"tls,omitzero"`
+}
+
+// Timeouts bound every wait.
+type Timeouts struct {
+	// To log in to a node, and for each piece of the upload.
+	Connect Duration `json:"connect"`
+	// For the env script, for the ranks to start, and for the communicator to form.
+	Init Duration `json:"init"`
+	// For any rank to get a step further.
+	Progress Duration `json:"progress"`
+	// For a sign of life from a worker, a rank or the runner.
+	Heartbeat Duration `json:"heartbeat"`
+}
+
+// TLS asks for encryption of the library's own sockets.
+type TLS struct {
+	// A file on this machine that holds the pre-shared key.
+	KeyFile Path `json:"key_file,omitempty"`
+	// Instead of key_file: make a fresh key for each run.
+	Generate bool `json:"generate,omitempty"`
+}
+
+// Path is a file name, in which placeholders such as {user} are filled in.
+type Path string
+
+// Backend is what carries the collectives.
+type Backend string
+
+// The backends.
+const (
+	Auto Backend = "auto"
+	RCCL Backend = "rccl"
+	NCCL Backend = "nccl"
+	Host Backend = "host"
+)
+
+// Choices lists the valid values.
+func (Backend) Choices() []string { return names(Auto, RCCL, NCCL, Host) }
+
+// Matrix multiplies the collectives into more cases.
+type Matrix struct {
+	Kind MatrixKind `json:"kind"`
+	// For kind variants: named sets of variables.
+	Cases []Variant `json:"cases,omitempty" validate:"dive"`
+	// For kind cartesian: every combination of these values is a case.
+	Dimensions Dimensions `json:"dimensions,omitempty"`
+	// Cases that match every key of one of these are left out.
+	Exclude []Selector `json:"exclude,omitempty"`
+}
+
+// MatrixKind says how a matrix is written.
+type MatrixKind string
+
+// The kinds of matrix.
+const (
+	Variants  MatrixKind = "variants"
+	Cartesian MatrixKind = "cartesian"
+)
+
+// Choices lists the valid values.
+func (MatrixKind) Choices() []string { return names(Variants, Cartesian) }
+
+// Variant is a named set of variables, set after the env script.
+type Variant struct {
+	Name string `json:"name" config:"required" validate:"min=1,max=100"`
+	Env  Env    `json:"env,omitempty" config:"nullable"`
+}
+
+// Dimension is a parameter that a matrix varies: "collective", "datatype",
+// "op", "root", or "env." and a variable's name.
+type Dimension string
+
+// Variable returns the variable that an "env." dimension sets.
+func (d Dimension) Variable() (Variable, bool) {
+	name, ok := strings.CutPrefix(string(d), "env.")
+	return Variable(name), ok
+}
+
+// Shown is a value of this dimension as it may be recorded.
+func (d Dimension) Shown(value string) string {
+	if name, ok := d.Variable(); ok && name.Secret() {
+		return Redacted
+	}
+	return value
+}
+
+// Dimensions gives the values of each dimension.
+type Dimensions map[Dimension][]string
+
+// MarshalJSON implements [json.Marshaler], redacting secrets.
+func (d Dimensions) MarshalJSON() ([]byte, error) {
+	shown := make(map[Dimension][]string, len(d))
+	for dimension, values := range d {
+		for _, value := range values {
+			shown[dimension] = append(shown[dimension], dimension.Shown(value))
+		}
+	}
+	return json.Marshal(shown)
+}
+
+// Selector gives one value for each of some dimensions.
+type Selector map[Dimension]string
+
+// MarshalJSON implements [json.Marshaler], redacting secrets.
+func (s Selector) MarshalJSON() ([]byte, error) {
+	shown := make(map[Dimension]string, len(s))
+	for dimension, value := range s {
+		shown[dimension] = dimension.Shown(value)
+	}
+	return json.Marshal(shown)
+}
+
+// ValidationConfig says how the measurements are judged.
+type ValidationConfig struct {
+	Profile Profile `json:"profile" config:"required"`
+	// The share by which a measurement may miss its limit, or dip.
+	Tolerance  float64    `json:"tolerance" validate:"min=0,lt=1"`
+	Placement  Placement  `json:"placement"`
+	Thresholds Thresholds `json:"thresholds,omitempty" config:"nullable"`
+	// Instead of thresholds: a YAML or JSON file of the same shape.
+	ThresholdsFile Path `json:"thresholds_file,omitempty" config:"nullable"`
+}
+
+// Profile is a level of scrutiny; each includes the one before.
+type Profile string
+
+// The profiles.
+const (
+	ProfileNone       Profile = "none"
+	ProfileSmoke      Profile = "smoke"
+	ProfileThresholds Profile = "thresholds"
+	ProfileStrict     Profile = "strict"
+)
+
+// Choices lists the valid values.
+func (Profile) Choices() []string {
+	return names(ProfileNone, ProfileSmoke, ProfileThresholds, ProfileStrict)
+}
+
+// Gated reports whether the profile applies thresholds.
+func (p Profile) Gated() bool { return p == ProfileThresholds || p == ProfileStrict }
+
+// Placement picks the rows that thresholds are applied to.
+type Placement string
+
+// The placements. PlacementAuto is out of place for alltoall and alltoallv,
+// and in place for the rest.
+const (
+	PlacementAuto       Placement = "auto"
+	PlacementInPlace    Placement = "in_place"
+	PlacementOutOfPlace Placement = "out_of_place"
+	PlacementBoth       Placement = "both"
+)
+
+// Choices lists the valid values.
+func (Placement) Choices() []string {
+	return names(PlacementAuto, PlacementInPlace, PlacementOutOfPlace, PlacementBoth)
+}
+
+// Thresholds gives each collective's limits.
+type Thresholds map[CollectiveName]Limits
+
+// For returns the limits of a collective, however its name is spelt.
+func (t Thresholds) For(c Collective) Limits {
+	if limits, ok := t[CollectiveName(c)]; ok {
+		return limits
+	}
+	return t[CollectiveName(c)+perfSuffix]
+}
+
+// Limits are keyed by requested size.
+type Limits struct {
+	// Least bus bandwidth, in GB/s.
+	BusBW map[Size]float64 `json:"bus_bw,omitempty"`
+	// Greatest time for one call, in microseconds.
+	LatencyUS map[Size]float64 `json:"latency_us,omitempty"`
+}
+
+// ChecksConfig tightens or relaxes the checks of the nodes' health.
+type ChecksConfig struct {
+	// Checks that fail when they cannot be made.
+	Require []HealthCheck `json:"require,omitempty"`
+	// Checks whose findings are recorded but never fail.
+	Ignore []HealthCheck `json:"ignore,omitempty"`
+	// Regular expressions for kernel-log lines that are no error at this site.
+	IgnoreKernelLog []string `json:"ignore_kernel_log,omitempty"`
+	// The network that the library must use: rdma, socket, or its own name for one.
+	Transport string `json:"transport,omitempty"`
+	// Least rate of each RDMA port in use, in Gbit/s.
+	RDMARateGbps float64 `json:"rdma_rate_gbps,omitempty" validate:"min=0"`
+}
+
+// ArtifactsConfig says what is written where.
+type ArtifactsConfig struct {
+	// Each run gets a directory in here. Relative to the working directory.
+	OutputDir Path `json:"output_dir" config:"required"`
+	// Where the nodes keep muster's binary.
+	RemoteWorkDir Path `json:"remote_work_dir"`
+	// Also write every rank's figures to raw/<case_id>.json.
+	ExportRaw bool `json:"export_raw"`
+	// Reports to write beside run.json.
+	Reports []ReportFormat `json:"reports"`
+}
+
+// ReportFormat is a way to render a run.
+type ReportFormat string
+
+// The report formats.
+const (
+	HTML     ReportFormat = "html"
+	JUnit    ReportFormat = "junit"
+	Markdown ReportFormat = "markdown"
+	CSV      ReportFormat = "csv"
+)
+
+// Choices lists the valid values.
+func (ReportFormat) Choices() []string { return names(HTML, JUnit, Markdown, CSV) }

@@ -1,0 +1,79 @@
+package schemas
+
+// ClusterRecord describes the nodes of a run, in rank order.
+type ClusterRecord struct {
+	// The nodes' names.
+	SelectedNodes []string `json:"selected_nodes"`
+	// Each node's data_ip, or else its host.
+	LaunchHosts []string `json:"launch_hosts"`
+	// "local" or "ssh".
+	Launcher         string      `json:"launcher"`
+	AllowSharedNodes bool        `json:"allow_shared_nodes"`
+	Nodes            []Inventory `json:"nodes"`
+}
+
+// Inventory is what was found on a node. What it never reported is absent.
+type Inventory struct {
+	Name string `json:"name"`
+	Host string `json:"host"`
+	Rack string `json:"rack,omitempty"`
+	// The variables that the cluster file sets for it.
+	Env Env `json:"env,omitempty"`
+	Machine
+	Software
+	GPUs []GPU `json:"gpus,omitempty"`
+	NICs []NIC `json:"nics,omitempty"`
+}
+
+// Machine is a node's hardware and operating system.
+type Machine struct {
+	Hostname string `json:"hostname,omitempty"`
+	Arch     string `json:"arch,omitempty"`
+	Kernel   string `json:"kernel,omitempty"`
+	// Equal on two nodes that are one machine.
+	BootID      string `json:"boot_id,omitempty"`
+	CPUs        int    `json:"cpus,omitempty"`
+	MemoryBytes Size   `json:"memory_bytes,omitempty"`
+}
+
+// Software is what a rank really loaded.
+type Software struct {
+	Library *Library `json:"library,omitempty"`
+	// The version of the GPU's kernel driver and of its user-space API.
+	Driver string `json:"driver,omitempty"`
+	// The net plugin that the library would find.
+	NetPlugin *Library `json:"net_plugin,omitempty"`
+	// Settings from the library's own config files, such as /etc/nccl.conf.
+	LibraryConf Env `json:"library_conf,omitempty"`
+}
+
+// Library identifies a shared library.
+type Library struct {
+	Path    string `json:"path"`
+	Version string `json:"version,omitempty"`
+	Bytes   Size   `json:"bytes"`
+	// The linker's hash of the file, where it has one.
+	BuildID string `json:"build_id,omitempty"`
+}
+
+// GPU is the device of one rank.
+type GPU struct {
+	Model       string `json:"model"`
+	Arch        string `json:"arch,omitempty"`
+	BusID       string `json:"bus_id"`
+	UUID        string `json:"uuid,omitempty"`
+	MemoryBytes Size   `json:"memory_bytes"`
+	FreeBytes   Size   `json:"free_bytes"`
+	// The CPUs next to the GPU that the rank was bound to, if known.
+	CPUs string `json:"cpus,omitempty"`
+}
+
+// NIC is one port of an RDMA device.
+type NIC struct {
+	Device    string  `json:"device"`
+	Port      int     `json:"port"`
+	State     string  `json:"state"`
+	RateGbps  float64 `json:"rate_gbps"`
+	LinkLayer string  `json:"link_layer,omitempty"`
+	Firmware  string  `json:"firmware,omitempty"`
+}

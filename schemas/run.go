@@ -1,0 +1,96 @@
+package schemas
+
+import "time"
+
+// RunSchemaVersion is the format of the run.json that this release writes.
+const RunSchemaVersion = "muster.run.v1"
+
+// Run is the content of run.json.
+type Run struct {
+	SchemaVersion string `json:"schema_version"`
+	Suite         string `json:"suite"`
+	// The subcommand that made the run.
+	Command string `json:"command"`
+	// The name of the run's directory.
+	RunID     string    `json:"run_id"`
+	Tool      Tool      `json:"tool"`
+	StartedAt time.Time `json:"started_at"`
+	// Absent while the run goes on, or if the runner was killed.
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	Summary    Summary   `json:"summary"`
+	// Why the run as a whole could not start or go on.
+	Error   string   `json:"error,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+	// Absent if auto found no library.
+	Backend     Backend       `json:"backend,omitempty"`
+	Topology    Topology      `json:"topology"`
+	Cluster     ClusterRecord `json:"cluster"`
+	Config      Config        `json:"config"`
+	Environment Environment   `json:"environment"`
+	Preflight   []Check       `json:"preflight"`
+	// Every planned case, whether it ran or not.
+	Cases []Case `json:"cases"`
+	// Whether every node confirmed that no process is left.
+	Cleanup *Check `json:"cleanup,omitempty"`
+}
+
+// Tool identifies the build of muster.
+type Tool struct {
+	Version string `json:"version"`
+	Commit  string `json:"commit"`
+}
+
+// Topology says how ranks are laid out: rank r is on node r / ranks_per_node.
+type Topology struct {
+	NumRanks      int `json:"num_ranks"`
+	RanksPerNode  int `json:"ranks_per_node"`
+	RequiredNodes int `json:"required_nodes"`
+}
+
+// Summary counts the cases and gives the verdict.
+type Summary struct {
+	CasesTotal    int       `json:"cases_total"`
+	CasesPassed   int       `json:"cases_passed"`
+	CasesFailed   int       `json:"cases_failed"`
+	CasesSkipped  int       `json:"cases_skipped"`
+	OverallStatus RunStatus `json:"overall_status"`
+}
+
+// RunStatus is the verdict on a run.
+type RunStatus string
+
+// The states of a run.
+const (
+	RunRunning      RunStatus = "running"
+	RunPassed       RunStatus = "passed"
+	RunFailed       RunStatus = "failed"
+	RunError        RunStatus = "error"
+	RunInconclusive RunStatus = "inconclusive"
+	RunInterrupted  RunStatus = "interrupted"
+)
+
+// Choices lists the valid values.
+func (RunStatus) Choices() []string {
+	return names(RunRunning, RunPassed, RunFailed, RunError, RunInconclusive, RunInterrupted)
+}
+
+// Environment is what the ranks were started with, before any case's variables.
+type Environment struct {
+	EnvScript       string `json:"env_script,omitempty"`
+	EnvScriptSHA256 string `json:"env_script_sha256,omitempty"`
+	// The variables that bear on the result, as most nodes have them.
+	CapturedVars Env `json:"captured_vars"`
+	// The nodes that depart from the above.
+	Differences []EnvDifference `json:"differences,omitempty"`
+	// Whether the ranks turned on the library's encryption.
+	TLS bool `json:"tls"`
+}
+
+// EnvDifference is how one node's environment departs from the common one.
+type EnvDifference struct {
+	Node            string     `json:"node"`
+	EnvScript       string     `json:"env_script,omitempty"`
+	EnvScriptSHA256 string     `json:"env_script_sha256,omitempty"`
+	Set             Env        `json:"set,omitempty"`
+	Unset           []Variable `json:"unset,omitempty"`
+}
