@@ -1,0 +1,115 @@
+// Package ccl runs collectives on RCCL with HIP, or on NCCL with the CUDA
+// driver. The two libraries share one interface, and so do the two device
+// layers but for the names; vendor.go holds all that differs.
+package ccl
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"muster/runner/internal/backend"
+	"muster/runner/internal/progress"
+	"muster/schemas"
+)
+
+// Backend implements [backend.Backend].
+type Backend struct {
+	options backend.Options
+	info    backend.Info
+	*communicator
+	*memory
+}
+
+// Open loads the library and selects this rank's GPU. A non-nil tlsKey turns on
+// encryption. The calling goroutine must be locked to its thread for good.
+func Open(options backend.Options, tlsKey *string, tracker *progress.Tracker) (*Backend, error) {
+	var reasons []string
+	for _, v := range vendors {
+		if options.Backend != schemas.Auto && options.Backend != v.backend {
+			continue
+		}
+		library, device, err := v.load()
+		if err != nil {
+			reasons = append(reasons, fmt.Sprintf("%s: %v", v.backend, err))
+			continue
+		}
+		device.tracker = tracker
+		b := &Backend{options: options, communicator: &communicator{api: library, device: device}}
+		return b, b.start(v, tlsKey)
+	}
+	return nil, fmt.Errorf("no usable GPU library. %s. Add its directory to LD_LIBRARY_PATH in the env script, or set `backend: host` to run without GPUs",
+		strings.Join(reasons, ". "))
+}
+
+func (b *Backend) start(v vendor, tlsKey *string) error {
+	library, device := b.api, b.communicator.device
+	file := describeFile(library.file.path())
+	file.Version = library.version()
+	b.info = backend.Info{Backend: v.backend, GPUCount: device.count, Software: schemas.Software{
+		Library: file, Driver: device.driverVersion(), LibraryConf: readLibraryConf(),
+	}}
+	b.info.Software.NetPlugin = v.findNetPlugin(file, b.info.Software.LibraryConf)
+
+	if tlsKey != nil {
+		if err := library.encrypt(*tlsKey); err != nil {
+			return err
+		}
+	}
+	if b.options.LocalRank >= device.count {
+		return nil // the preflight reports it, together with everything else
+	}
+	var err error
+	if b.info.GPU, err = device.open(b.options.LocalRank); err != nil {
+		return err
+	}
+	b.info.GPU.CPUs = bindNear(b.info.GPU.BusID)
+	if b.options.Rank == 0 {
+		var id uniqueID
+		if err := library.check("ncclGetUniqueId", library.getUniqueID(&id)); err != nil {
+			return err
+		}
+		b.info.Contact = id.bytes[:]
+	}
+	return nil
+}
+
+// Info implements [backend.Backend].
+func (b *Backend) Info() backend.Info { return b.info }
+
+// Join implements [backend.Backend].
+func (b *Backend) Join(rendezvous backend.Rendezvous) (err error) {
+	var id uniqueID
+	if len(rendezvous.Contacts) != 1 || copy(id.bytes[:], rendezvous.Contacts[0]) != len(id.bytes) {
+		return errors.New("rank 0 gave no unique id")
+	}
+	if b.info.GPU == nil {
+		return fmt.Errorf("there is no GPU %d; the node has %d", b.options.LocalRank, b.info.GPUCount)
+	}
+	device := b.communicator.device
+	// hiprtc takes seconds, which pass while the communicator forms.
+	kernel := make(chan kernelImage, 1)
+	go func() { kernel <- device.vendor.kernel(device.library, b.info.GPU.Arch) }()
+	if err := b.join(id, b.options.Rank, b.options.Ranks); err != nil {
+		return err
+	}
+	b.memory, err = newMemory(device, <-kernel)
+	return err
+}
+
+// Prepare implements [backend.Backend].
+func (b *Backend) Prepare(call backend.Call) backend.Launch {
+	steps := b.plan(call)
+	return func(send, recv int64) error {
+		return b.launch(steps, b.arena+uintptr(send), b.arena+uintptr(recv))
+	}
+}
+
+// Mark implements [backend.Backend].
+func (b *Backend) Mark() error { return b.communicator.device.mark() }
+
+// Wait implements [backend.Backend].
+func (b *Backend) Wait() error { return b.communicator.device.wait() }
+
+// Close implements [backend.Backend]. Memory goes back when the process ends.
+func (b *Backend) Close() error { return b.leave() }

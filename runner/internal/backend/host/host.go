@@ -1,0 +1,92 @@
+// Package host runs collectives on host memory over TCP.
+package host
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"muster/runner/internal/backend"
+	"muster/runner/internal/pattern"
+	"muster/runner/internal/progress"
+	"muster/schemas"
+)
+
+// segment is how much is received before it is reduced or passed on: small
+// enough to stay in the cache, and to keep a chain of ranks busy.
+const segment = 256 << 10
+
+// Backend implements [backend.Backend]. Its calls complete before they return.
+type Backend struct {
+	*mesh
+	arena []byte
+	tiles pattern.Tiles
+	// Segments in flight during a reduction.
+	incoming, partial, scaled []byte
+}
+
+// Open starts to listen for the other ranks.
+func Open(options backend.Options, tracker *progress.Tracker) (*Backend, error) {
+	mesh, err := listen(options, tracker)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{mesh: mesh, incoming: make([]byte, segment), partial: make([]byte, segment), scaled: make([]byte, segment)}, nil
+}
+
+// Info implements [backend.Backend].
+func (b *Backend) Info() backend.Info {
+	return backend.Info{Backend: schemas.Host, Contact: []byte(b.listener.Addr().String())}
+}
+
+// Reserve implements [backend.Backend].
+func (b *Backend) Reserve(bytes int64) (err error) {
+	if b.arena != nil {
+		if err := unix.Munmap(b.arena); err != nil {
+			return err
+		}
+	}
+	b.arena, err = unix.Mmap(-1, 0, int(bytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return fmt.Errorf("%w: mmap: %w", backend.ErrNoRoom, err)
+	}
+	_ = unix.Madvise(b.arena, unix.MADV_HUGEPAGE) // only a gain in speed
+	return nil
+}
+
+// SetTiles implements [backend.Backend].
+func (b *Backend) SetTiles(tiles pattern.Tiles) error {
+	b.tiles = tiles
+	return nil
+}
+
+// piece bounds the work between two signs of progress.
+const piece = 64 << 20
+
+// Fill implements [backend.Backend].
+func (b *Backend) Fill(tile pattern.Tile, regions []backend.Region) error {
+	for r := range backend.Pieces(regions, piece) {
+		b.tiles.Fill(b.arena[r.Offset:][:r.Bytes], tile, r.Phase)
+		b.tracker.Tick()
+	}
+	return nil
+}
+
+// Compare implements [backend.Backend].
+func (b *Backend) Compare(regions []backend.Region) (pattern.Mismatch, error) {
+	var mismatch pattern.Mismatch
+	for r := range backend.Pieces(regions, piece) {
+		mismatch.Add(b.tiles.Compare(b.arena[r.Offset:][:r.Bytes], r.Phase), r.Offset)
+		b.tracker.Tick()
+	}
+	return mismatch, nil
+}
+
+// CheckedOn implements [backend.Backend].
+func (*Backend) CheckedOn() string { return "host" }
+
+// Mark implements [backend.Backend].
+func (*Backend) Mark() error { return nil }
+
+// Wait implements [backend.Backend].
+func (*Backend) Wait() error { return nil }
