@@ -1,5 +1,10 @@
 package schemas
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Failure says where something broke.
 type Failure struct {
 	Kind FailureKind `json:"kind"`
@@ -69,4 +74,23 @@ const (
 // Choices lists the valid values.
 func (Phase) Choices() []string {
 	return names(PhaseConnect, PhaseUpload, PhaseEnvScript, PhaseInit, PhaseWarmup, PhaseTimed, PhaseCheck, PhaseTeardown)
+}
+
+// String gives the place and the message, as in "node n3, rank 17, phase timed: ...".
+func (f *Failure) String() string {
+	var place []string
+	if f.Node != nil {
+		place = append(place, "node "+*f.Node)
+	}
+	if f.Rank != nil {
+		place = append(place, fmt.Sprint("rank ", *f.Rank))
+	}
+	place = append(place, "phase "+string(f.Phase))
+	if f.RequestedSize > 0 {
+		place = append(place, "size "+f.RequestedSize.String())
+	}
+	if f.Cycle != nil {
+		place = append(place, fmt.Sprint("cycle ", *f.Cycle))
+	}
+	return strings.Join(place, ", ") + ": " + f.Message
 }

@@ -6,7 +6,8 @@
 rccl:
   run:
     backend: host
-    env_script_local: host.sh   # sent to the nodes; env_script names a file that is already there
+    # Sent to the nodes; env_script would name a file that is already there.
+    env_script_local: ../../env_scripts/host.sh
     num_ranks: 2                # nodes = num_ranks / ranks_per_node
     ranks_per_node: 2
     collectives: [all_reduce, all_gather, broadcast, alltoall]

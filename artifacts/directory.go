@@ -1,0 +1,154 @@
+// Package artifacts writes and reads a run's directory.
+package artifacts
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"muster/schemas"
+)
+
+const runFile = "run.json"
+
+// A Directory holds the artifacts of one run.
+type Directory struct {
+	path string
+
+	mutex  sync.Mutex
+	logged map[string]int
+}
+
+// Create makes a directory named after the time, with a suffix if another run has that name.
+func Create(outputDir string, now time.Time) (*Directory, error) {
+	if err := os.MkdirAll(outputDir, 0o777); err != nil {
+		return nil, err
+	}
+	base := filepath.Join(outputDir, now.UTC().Format("2006-01-02T15-04-05Z"))
+	for attempt, path := 1, base; ; attempt++ {
+		err := os.Mkdir(path, 0o777)
+		if !errors.Is(err, fs.ErrExist) {
+			return &Directory{path: path, logged: map[string]int{}}, err
+		}
+		path = fmt.Sprintf("%s-%d", base, attempt+1)
+	}
+}
+
+// RunID is the directory's name.
+func (d *Directory) RunID() string { return filepath.Base(d.path) }
+
+// RunFile is the path of run.json.
+func (d *Directory) RunFile() string { return filepath.Join(d.path, runFile) }
+
+// Save replaces run.json, so that a reader sees either the old or the new one, whole.
+func (d *Directory) Save(run *schemas.Run) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", " ")
+	if err := encoder.Encode(run); err != nil {
+		return err
+	}
+	return renameio.WriteFile(d.RunFile(), text.Bytes(), 0o666, renameio.WithTempDir(d.path))
+}
+
+// Read opens a run.json, or the one in a directory.
+func Read(path string) (*schemas.Run, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, runFile)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var run schemas.Run
+	err = json.Unmarshal(text, &run)
+	if _, garbled := errors.AsType[*json.SyntaxError](err); !garbled && run.SchemaVersion != schemas.RunSchemaVersion {
+		err = fmt.Errorf("its format is %q, and this release reads %s", run.SchemaVersion, schemas.RunSchemaVersion)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return &run, nil
+}
+
+// AppendLog adds to logs/<node>.log, up to a limit that keeps a chatty library
+// from filling the disk. It is safe for concurrent use.
+func (d *Directory) AppendLog(node string, lines []string) error {
+	const limit = 32 << 20
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if d.logged[node] > limit {
+		return nil
+	}
+	text := strings.Join(lines, "\n") + "\n"
+	if d.logged[node] += len(text); d.logged[node] > limit {
+		text += "[muster keeps no more of this node's output]\n"
+	}
+	return d.update("logs", fileName(node)+".log", func(int64) (string, int64) { return text, 0 })
+}
+
+// AppendRaw adds to the JSON array in raw/<case_id>.json.
+func (d *Directory) AppendRaw(caseID string, rows []schemas.RankRow) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	lines := make([]string, len(rows))
+	for i, row := range rows {
+		line, err := json.Marshal(row)
+		if err != nil {
+			return err
+		}
+		lines[i] = string(line)
+	}
+	const closing = "\n]\n"
+	text := strings.Join(lines, ",\n") + closing
+	return d.update("raw", fileName(caseID)+".json", func(size int64) (string, int64) {
+		if size == 0 {
+			return "[\n" + text, 0
+		}
+		return ",\n" + text, int64(len(closing))
+	})
+}
+
+// update writes text over the last few bytes of a file, given its size.
+func (d *Directory) update(folder, name string, change func(size int64) (text string, replaces int64)) error {
+	if err := os.MkdirAll(filepath.Join(d.path, folder), 0o777); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(filepath.Join(d.path, folder, name), os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	size, err := file.Seek(0, io.SeekEnd)
+	if err == nil {
+		text, replaces := change(size)
+		_, err = file.WriteAt([]byte(text), size-replaces)
+	}
+	return errors.Join(err, file.Close())
+}
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._=-]`)
+
+// fileName keeps a name as it is where it can, and different names apart where it cannot.
+func fileName(name string) string {
+	const longest = 240
+	safe := unsafeInName.ReplaceAllString(name, "_")
+	if safe == name && len(name) <= longest {
+		return name
+	}
+	digest := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%.*s-%x", longest-9, safe, digest[:4])
+}

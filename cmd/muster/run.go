@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"muster/config"
+	"muster/runner"
+	"muster/schemas"
+)
+
+func newRunCommand() *cobra.Command {
+	return nodeCommand(&cobra.Command{
+		Use:     "run CONFIG",
+		Short:   "Run a config's cases, and write run.json",
+		Example: "  muster run config.yaml --cluster cluster.yaml\n  muster run config.yaml --hosts 'gpu[01-16]'",
+	}, runner.Options{})
+}
+
+func newPreflightCommand() *cobra.Command {
+	return nodeCommand(&cobra.Command{
+		Use:   "preflight CONFIG",
+		Short: "Check the nodes as a run would, without running a case",
+	}, runner.Options{PreflightOnly: true})
+}
+
+func addClusterFlags(cmd *cobra.Command, sources *config.Sources) {
+	cmd.Flags().StringVar(&sources.ClusterFile, "cluster", "", "read the nodes from this `file`: muster's YAML, or CVS's cluster.json")
+	cmd.Flags().StringVar(&sources.Hosts, "hosts", "", "use this `list` of nodes, such as 'gpu[01-16],spare'")
+}
+
+// load reads the config. An empty flag, as from an unset shell variable, must
+// not turn a run on a cluster into one on this machine.
+func load(cmd *cobra.Command, sources config.Sources, configFile string) (*config.Setup, error) {
+	for _, name := range []string{"cluster", "hosts"} {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return nil, fmt.Errorf("--%s is empty; give a value, or leave the flag out", name)
+		}
+	}
+	sources.ConfigFile = configFile
+	return config.Load(sources)
+}
+
+// nodeCommand completes a command that reaches the nodes and ends with a run.json.
+func nodeCommand(cmd *cobra.Command, options runner.Options) *cobra.Command {
+	sources := config.Sources{Local: true}
+	var outputDir string
+	mode := compact
+	addClusterFlags(cmd, &sources)
+	cmd.Long = cmd.Short + ".\nWith neither --cluster nor --hosts, the one node is this machine."
+	cmd.Flags().StringVar(&outputDir, "output-dir", "", "put the run in this `directory` instead of artifacts.output_dir")
+	cmd.Flags().Var(&mode, "output", "how much to print: silent, compact or verbose")
+	cmd.Args = arguments(1, 1)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if options.Setup, err = load(cmd, sources, args[0]); err != nil {
+			return err
+		}
+		if outputDir != "" {
+			options.Setup.Config.Artifacts.OutputDir = schemas.Path(outputDir)
+		}
+		return conduct(cmd, options, mode)
+	}
+	return cmd
+}
+
+func conduct(cmd *cobra.Command, options runner.Options, mode outputMode) error {
+	ctx, stop := interruptible()
+	defer stop()
+	progress := newProgress(cmd.ErrOrStderr(), mode)
+	options.Tool, options.Observe = tool(), progress.observe
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		options.Passphrase = func(keyFile string) (string, error) { return askPassphrase(ctx, cmd, keyFile) }
+	}
+	result, err := runner.Run(ctx, options)
+	progress.close()
+	if err != nil {
+		cmd.PrintErrln(printable(err.Error()))
+		return exitNoVerdict
+	}
+	if mode != silent {
+		printSummary(cmd.OutOrStdout(), result, mode)
+	}
+	printRunError(cmd.ErrOrStderr(), result)
+
+	switch result.Run.Summary.OverallStatus {
+	case schemas.RunPassed:
+		return nil
+	case schemas.RunFailed:
+		return exitFailed
+	case schemas.RunInterrupted:
+		return exitInterrupted
+	default:
+		return exitNoVerdict
+	}
+}
+
+func askPassphrase(ctx context.Context, cmd *cobra.Command, keyFile string) (string, error) {
+	terminal := int(os.Stdin.Fd())
+	state, err := term.GetState(terminal)
+	if err != nil {
+		return "", err
+	}
+	cmd.PrintErrf("Passphrase for %s: ", printable(keyFile))
+	defer cmd.PrintErrln()
+	typed := make(chan []byte, 1)
+	go func() {
+		passphrase, _ := term.ReadPassword(terminal) // none unlocks nothing
+		typed <- passphrase
+	}()
+	select {
+	case passphrase := <-typed:
+		return string(passphrase), nil
+	case <-ctx.Done():
+		_ = term.Restore(terminal, state)
+		return "", ctx.Err()
+	}
+}

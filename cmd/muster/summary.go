@@ -1,0 +1,180 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"muster/runner"
+	"muster/schemas"
+)
+
+func printSummary(w io.Writer, result runner.Result, mode outputMode) {
+	run := result.Run
+	if mode == verbose || run.Command == "preflight" {
+		printPreflight(w, run.Preflight)
+	}
+	if slices.ContainsFunc(run.Cases, func(c schemas.Case) bool { return len(c.Checks)+len(c.Metrics.Rows) > 0 }) {
+		if mode == verbose {
+			printRows(w, run.Cases)
+		}
+		printCases(w, run.Cases)
+		printGates(w, run.Cases)
+		printFailures(w, run.Cases)
+	}
+	printCaveats(w, run)
+
+	summary := run.Summary
+	counts := fmt.Sprintf("%d of %s passed, %d failed, %d skipped", summary.CasesPassed, count(summary.CasesTotal, "case"), summary.CasesFailed, summary.CasesSkipped)
+	if run.Command == "preflight" {
+		counts = "preflight only"
+	}
+	fmt.Fprintf(w, "%s: %s (%s)\n", strings.ToUpper(string(summary.OverallStatus)), counts, describeTopology(run.Topology))
+	fmt.Fprintln(w, oneLine(result.Path))
+}
+
+// printRunError says why there is no verdict, which even a silent run must.
+func printRunError(w io.Writer, result runner.Result) {
+	if result.Run.Error == "" {
+		return
+	}
+	fmt.Fprintln(w, "muster: "+printable(result.Run.Error))
+	if result.Path == "" {
+		fmt.Fprintln(w, "muster: run.json could be written nowhere")
+	} else {
+		fmt.Fprintln(w, "muster: see "+oneLine(result.Path))
+	}
+}
+
+func printPreflight(w io.Writer, checks []schemas.Check) {
+	t := newTable(w, "CHECK", "RESULT", "DETAIL")
+	for _, check := range checks {
+		name, status := string(check.Name), string(check.Status)
+		for _, line := range append(strings.Split(check.Reason, "\n"), check.Notes...) {
+			t.row(name, status, line)
+			name, status = "", ""
+		}
+	}
+	t.end()
+}
+
+func wrongCount(wrong *int64) string {
+	if wrong == nil {
+		return "-"
+	}
+	return fmt.Sprint(*wrong)
+}
+
+func printRows(w io.Writer, cases []schemas.Case) {
+	t := newTable(w, "CASE", "CYCLE", "BYTES", "PLACEMENT", "TIME us", "ALGBW GB/s", "BUSBW GB/s", "WRONG")
+	for _, c := range cases {
+		for _, row := range c.Metrics.Rows {
+			t.row(c.CaseID, fmt.Sprint(row.NumCycle), fmt.Sprint(int64(row.Size)), placement(row.InPlace),
+				figure(row.Time), figure(row.AlgBW), figure(row.BusBW), wrongCount(row.Wrong))
+		}
+	}
+	t.end()
+}
+
+func printCases(w io.Writer, cases []schemas.Case) {
+	t := newTable(w, "CASE", "RESULT", "PEAK BUSBW", "AT", "WRONG")
+	for _, c := range cases {
+		if len(c.Metrics.Rows) == 0 {
+			t.row(c.CaseID, string(c.Status), "-", "-", "-")
+			continue
+		}
+		peak := c.Metrics.Rows[0]
+		var wrong *int64
+		for _, row := range c.Metrics.Rows {
+			// Rows that cannot be checked may have moved nothing.
+			if row.Wrong == nil {
+				continue
+			}
+			if wrong == nil {
+				wrong = new(int64)
+			}
+			if *wrong += *row.Wrong; row.BusBW >= peak.BusBW {
+				peak = row
+			}
+		}
+		t.row(c.CaseID, string(c.Status), figure(peak.BusBW)+" GB/s", peak.RequestedSize.String(), wrongCount(wrong))
+	}
+	t.end()
+}
+
+func printGates(w io.Writer, cases []schemas.Case) {
+	t := newTable(w, "CASE", "GATE", "SIZE", "PLACEMENT", "LIMIT", "MEASURED", "MARGIN", "RESULT")
+	for _, c := range cases {
+		for _, gate := range c.Checks {
+			if gate.InPlace == nil {
+				continue
+			}
+			measured, margin, result := "-", "-", string(gate.Status)
+			if gate.Measured != nil {
+				measured, margin = figure(*gate.Measured)+" "+gate.Unit, fmt.Sprintf("%+.1f%%", 100**gate.Margin)
+				if gate.Status == schemas.Passed && *gate.Margin < 0 {
+					result += ", within tolerance"
+				}
+			}
+			t.row(c.CaseID, string(gate.Name), gate.RequestedSize.String(), placement(*gate.InPlace), describeLimit(gate), measured, margin, result)
+		}
+	}
+	t.end()
+}
+
+func printFailures(w io.Writer, cases []schemas.Case) {
+	const mostSteps, mostLines = 8, 5
+	for _, c := range cases {
+		if c.Status != schemas.CaseFailed {
+			continue
+		}
+		fmt.Fprintf(w, "%s failed:\n%s\n", c.CaseID, indented("  ", c.Error))
+		switch failure := c.Failure; {
+		case failure == nil:
+		case failure.Node == nil || failure.Rank == nil && failure.Kind == schemas.FailureStall:
+			for _, step := range failure.LastSteps[:min(len(failure.LastSteps), mostSteps)] {
+				fmt.Fprintf(w, "    ranks %s: %s\n", step.Ranks, step.Step)
+			}
+		default:
+			tail := failure.LogTails[*failure.Node]
+			for _, line := range tail[max(0, len(tail)-mostLines):] {
+				fmt.Fprintln(w, indented("    ", line))
+			}
+		}
+		fmt.Fprintln(w)
+	}
+}
+
+// printCaveats says what a pass does not cover.
+func printCaveats(w io.Writer, run *schemas.Run) {
+	if run.Cleanup != nil && run.Cleanup.Status != schemas.Passed {
+		fmt.Fprintf(w, "Processes may be left:\n%s\n", indented("  ", run.Cleanup.Reason))
+	}
+	if run.Summary.OverallStatus == schemas.RunError {
+		return
+	}
+	var unchecked, noted []string
+	collect := func(checks []schemas.Check) {
+		for _, check := range checks {
+			if name := string(check.Name); check.Status == schemas.NotChecked && !slices.Contains(unchecked, name) {
+				unchecked = append(unchecked, name)
+			} else if check.Status == schemas.Passed && len(check.Notes) > 0 && !slices.Contains(noted, name) {
+				noted = append(noted, name)
+			}
+		}
+	}
+	collect(run.Preflight)
+	for _, c := range run.Cases {
+		collect(c.Checks)
+	}
+	if run.Backend == schemas.Host {
+		fmt.Fprintln(w, "Host backend: this says nothing about GPUs or RDMA.")
+	}
+	if len(unchecked) > 0 {
+		fmt.Fprintln(w, "Not checked: "+strings.Join(unchecked, ", "))
+	}
+	if len(noted) > 0 {
+		fmt.Fprintln(w, "Passed with notes in run.json: "+strings.Join(noted, ", "))
+	}
+}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"muster/config"
+	"muster/runner"
+)
+
+func newValidateCommand() *cobra.Command {
+	var sources config.Sources
+	cmd := &cobra.Command{
+		Use:   "validate CONFIG",
+		Short: "Check a config, and a cluster if given, without touching a node",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			setup, err := load(cmd, sources, args[0])
+			if err != nil {
+				return err
+			}
+			plan := runner.Preview(setup)
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", printable(args[0]), count(len(plan.Cases), "case"), describeTopology(plan.Topology))
+			return nil
+		},
+	}
+	addClusterFlags(cmd, &sources)
+	return cmd
+}

@@ -1,0 +1,186 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"muster/runner/internal/wire"
+	"muster/schemas"
+)
+
+type nodeFault struct {
+	node *Node
+	wire.Fault
+}
+
+// decisive reports whether nothing on another node can have caused the fault.
+func (f nodeFault) decisive() bool { return f.Kind != schemas.FailureError }
+
+// evidence is what is known after a failure.
+type evidence struct {
+	nodes []*Node
+	// steps goes with nodes.
+	steps  [][]wire.Step
+	faults []nodeFault
+	phase  schemas.Phase
+	// stall says which deadline passed, should there be no fault.
+	stall string
+}
+
+const undetermined = "; the cause cannot be told from its victims, so see each rank's last step"
+
+// blame names a culprit only on evidence that its victims could not have produced.
+func (e evidence) blame() *schemas.Failure {
+	failure := e.fromFaults()
+	if failure == nil {
+		failure = e.fromSteps()
+	}
+	failure.LastSteps = e.lastSteps()
+
+	const mostTails = 16
+	failure.LogTails = map[string][]string{}
+	for _, n := range e.nodes {
+		blamed := failure.Node != nil && *failure.Node == n.Name
+		if tail := n.logTail(); len(tail) > 0 && (blamed || len(failure.LogTails) < mostTails) {
+			failure.LogTails[n.Name] = tail
+		}
+	}
+	return failure
+}
+
+func (e evidence) fromFaults() *schemas.Failure {
+	if len(e.faults) == 0 {
+		return nil
+	}
+	where := func(keep func(nodeFault) bool) []nodeFault {
+		return slices.DeleteFunc(slices.Clone(e.faults), func(f nodeFault) bool { return !keep(f) })
+	}
+	suspects := where(nodeFault.decisive)
+	certain := len(suspects) > 0
+	if !certain {
+		// The library does not always tell a peer's fault from its own, so errors count only if one node has them.
+		suspects = where(func(f nodeFault) bool { return !f.Secondary })
+		certain = len(suspects) > 0 && len(nodeNames(suspects)) == 1
+	}
+	if len(suspects) == 0 {
+		suspects = e.faults
+	}
+
+	first, names := suspects[0], nodeNames(suspects)
+	failure := &schemas.Failure{Kind: first.Kind, Phase: first.Phase, RequestedSize: first.Size, Message: first.Message}
+	switch {
+	case len(names) > 1 && len(where(func(f nodeFault) bool { return f.Kind == schemas.FailureNodeLost })) == len(e.nodes):
+		failure.Message = "every node fell silent, so look at the runner's own network: " + first.Message
+	case !certain && len(e.nodes) > 1:
+		failure.Message = fmt.Sprintf("%s (first from rank %d on %s; %d of %d nodes report errors)%s",
+			first.Message, first.Rank, first.node.Name, len(nodeNames(e.faults)), len(e.nodes), undetermined)
+	default:
+		failure.Node = &first.node.Name
+		if first.Rank != wire.NoRank {
+			failure.Rank = &first.Rank
+		}
+		if len(names) > 1 {
+			failure.Message += fmt.Sprintf("; %d more nodes failed after it, first %s", len(names)-1, names[1])
+		}
+	}
+	// A lost node's own last report may be a beat old.
+	if laggards, _ := e.laggards(); first.node.lost != nil && len(laggards) > 0 && e.phase == schemas.PhaseWarmup {
+		failure.Phase, failure.RequestedSize = laggards[0].Phase, laggards[0].Size
+	}
+	return failure
+}
+
+func nodeNames(faults []nodeFault) (names []string) {
+	seen := map[*Node]bool{}
+	for _, f := range faults {
+		if !seen[f.node] {
+			seen[f.node], names = true, append(names, f.node.Name)
+		}
+	}
+	return names
+}
+
+type nodeStep struct {
+	node *Node
+	wire.Step
+}
+
+// laggards returns the ranks that have got least far, and those that wait for nobody.
+func (e evidence) laggards() (last, busy []nodeStep) {
+	for i, steps := range e.steps {
+		for _, step := range steps {
+			s := nodeStep{e.nodes[i], step}
+			switch {
+			case len(last) == 0 || step.Compare(last[0].Position) < 0:
+				last = []nodeStep{s}
+			case step.Compare(last[0].Position) == 0:
+				last = append(last, s)
+			}
+			if !step.Waiting {
+				busy = append(busy, s)
+			}
+		}
+	}
+	return last, busy
+}
+
+// fromSteps explains a stall. If all ranks wait for others, but for some on one
+// node, then those hold everyone up.
+func (e evidence) fromSteps() *schemas.Failure {
+	failure := &schemas.Failure{Kind: schemas.FailureStall, Phase: e.phase, Message: e.stall}
+	last, busy := e.laggards()
+	oneNode := len(busy) > 0 && busy[0].node == busy[len(busy)-1].node
+	switch {
+	case oneNode:
+		failure.Node, failure.Phase, failure.RequestedSize = &busy[0].node.Name, busy[0].Phase, busy[0].Size
+		if len(busy) == 1 {
+			failure.Rank = &busy[0].Rank
+		}
+		failure.Message += "; stuck inside the library or on the GPU, without waiting for any other rank"
+	case len(last) > 0:
+		failure.Phase, failure.RequestedSize = last[0].Phase, last[0].Size
+		failure.Message += undetermined
+	}
+	if len(e.nodes) == 1 {
+		failure.Node = &e.nodes[0].Name
+	}
+	return failure
+}
+
+func (e evidence) lastSteps() []schemas.LastStep {
+	var order []string
+	ranks := map[string][]int{}
+	for _, steps := range e.steps {
+		for _, step := range steps {
+			text := step.String()
+			if ranks[text] == nil {
+				order = append(order, text)
+			}
+			ranks[text] = append(ranks[text], step.Rank)
+		}
+	}
+	var list []schemas.LastStep
+	for _, text := range order {
+		list = append(list, schemas.LastStep{Ranks: spans(ranks[text]), Step: text})
+	}
+	return list
+}
+
+// spans writes ascending numbers as "0-6,8".
+func spans(numbers []int) string {
+	var parts []string
+	for start := 0; start < len(numbers); {
+		end := start
+		for end+1 < len(numbers) && numbers[end+1] == numbers[end]+1 {
+			end++
+		}
+		part := strconv.Itoa(numbers[start])
+		if end > start {
+			part += "-" + strconv.Itoa(numbers[end])
+		}
+		parts, start = append(parts, part), end+1
+	}
+	return strings.Join(parts, ",")
+}

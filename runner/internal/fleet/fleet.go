@@ -1,0 +1,235 @@
+// Package fleet drives the workers of a run in step, bounds every wait on them,
+// and tells the cause of a failure from its victims.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"muster/runner/internal/launch"
+	"muster/runner/internal/wire"
+	"muster/schemas"
+)
+
+// A Fleet is the workers of one run. It is used from one goroutine.
+type Fleet struct {
+	Nodes []*Node
+
+	ranksPerNode int
+	timeouts     schemas.Timeouts
+	onLog        func(node string, lines []string)
+	events       chan event
+	life         context.Context
+	end          context.CancelFunc
+
+	// faults are those since the last Abort, in the order in which they came.
+	faults []nodeFault
+	// phase is that of the latest command, for a node that cannot tell its own.
+	phase schemas.Phase
+}
+
+// Member is a node to start.
+type Member struct {
+	Name   string
+	Launch launch.Launcher
+}
+
+// Start launches all workers at once. onLog is called from any goroutine.
+func Start(ctx context.Context, members []Member, ranksPerNode int, timeouts schemas.Timeouts, onLog func(node string, lines []string)) *Fleet {
+	f := &Fleet{ranksPerNode: ranksPerNode, timeouts: timeouts, onLog: onLog, events: make(chan event, 4*len(members)), phase: schemas.PhaseUpload}
+	f.life, f.end = context.WithCancel(context.Background())
+	var launches sync.WaitGroup
+	for i, member := range members {
+		n := &Node{Name: member.Name, Index: i, commands: make(chan wire.Command, 16)}
+		f.Nodes = append(f.Nodes, n)
+		launches.Go(func() {
+			link, err := member.Launch(ctx, func(line string) { f.log(n, []string{line}) })
+			if err != nil {
+				n.LaunchError, _ = errors.AsType[*launch.Error](err)
+				return
+			}
+			n.link = link
+			go n.write(f.life, time.Duration(timeouts.Heartbeat))
+			go f.read(n)
+		})
+	}
+	launches.Wait()
+	return f
+}
+
+func (f *Fleet) log(n *Node, lines []string) {
+	if len(lines) > 0 {
+		n.remember(lines)
+		f.onLog(n.Name, lines)
+	}
+}
+
+func (f *Fleet) post(e event) {
+	select {
+	case f.events <- e:
+	case <-f.life.Done():
+	}
+}
+
+// A Request is a command for every living worker.
+type Request struct {
+	Phase   schemas.Phase
+	Command func(*Node) wire.Command
+	// Patience bounds the wait. With WhileAdvancing it starts anew whenever any rank gets further.
+	Patience       schemas.Duration
+	WhileAdvancing bool
+	// Setting names the config key that Patience comes from.
+	Setting string
+	// Watch, if set, sees every report.
+	Watch func(*Node, wire.Report)
+}
+
+// Same makes a request's command when it is the same for all nodes.
+func Same(command wire.Command) func(*Node) wire.Command {
+	return func(*Node) wire.Command { return command }
+}
+
+// ask sends a request and takes in events until every worker has replied or is
+// gone, time is up, or ctx ends. With failFast, a fault ends the wait too. It
+// returns the replies by node, and the nodes that still owe one.
+func (f *Fleet) ask(ctx context.Context, request Request, failFast bool) (replies []wire.Report, owing map[*Node]wire.Verb) {
+	replies, owing = make([]wire.Report, len(f.Nodes)), map[*Node]wire.Verb{}
+	if request.Phase != "" {
+		f.phase = request.Phase
+	}
+	for _, n := range f.Nodes {
+		if n.Alive() {
+			command := request.Command(n)
+			owing[n] = command.Verb
+			select {
+			case n.commands <- command:
+			default: // its link is blocked, so its silence will be reported
+			}
+		}
+	}
+	patience := time.NewTimer(time.Duration(request.Patience))
+	defer patience.Stop()
+	for len(owing) > 0 && (!failFast || len(f.faults) == 0) {
+		select {
+		case <-ctx.Done():
+			return replies, owing
+		case <-patience.C:
+			if len(f.events) == 0 {
+				return replies, owing
+			}
+			patience.Reset(100 * time.Millisecond) // the runner is behind, not the nodes
+		case e := <-f.events:
+			f.note(e, request.Watch)
+			if verb, owes := owing[e.node]; owes && (e.gone || e.Reply == verb) {
+				replies[e.node.Index] = e.Report
+				delete(owing, e.node)
+			}
+			if request.WhileAdvancing && e.Advanced {
+				patience.Reset(time.Duration(request.Patience))
+			}
+		}
+	}
+	return replies, owing
+}
+
+func (f *Fleet) note(e event, watch func(*Node, wire.Report)) {
+	n := e.node
+	if len(e.Steps) > 0 {
+		n.lastStep = e.Steps[0]
+	}
+	if e.gone {
+		e.Fault.Phase = f.phase
+		if f.phase == schemas.PhaseWarmup && n.lastStep.Phase != "" {
+			e.Fault.Position = n.lastStep.Position // a job has phases of its own
+		}
+		n.lost = e.Fault
+	}
+	if e.Fault != nil {
+		f.faults = append(f.faults, nodeFault{n, *e.Fault})
+	}
+	if watch != nil {
+		watch(n, e.Report)
+	}
+}
+
+// Survey asks all workers and lets each succeed or fail on its own. It returns
+// the replies and the failures by node.
+func (f *Fleet) Survey(ctx context.Context, request Request) ([]wire.Report, map[*Node]*schemas.Failure) {
+	replies, owing := f.ask(ctx, request, false)
+	failures := map[*Node]*schemas.Failure{}
+	if ctx.Err() != nil || len(f.faults)+len(owing) == 0 {
+		return replies, failures
+	}
+	all := f.abort(ctx, request)
+	for _, n := range f.Nodes {
+		own := evidence{steps: all.steps[n.Index : n.Index+1], nodes: f.Nodes[n.Index : n.Index+1], phase: all.phase, stall: all.stall}
+		own.faults = slices.DeleteFunc(slices.Clone(all.faults), func(fault nodeFault) bool { return fault.node != n })
+		if _, silent := owing[n]; silent || len(own.faults) > 0 {
+			failures[n] = own.blame()
+		}
+	}
+	return replies, failures
+}
+
+// Together has all workers do something that one's failure spoils for all. On a
+// failure, or when ctx ends, the replies are incomplete; a failure has also killed every rank.
+func (f *Fleet) Together(ctx context.Context, request Request) ([]wire.Report, *schemas.Failure) {
+	replies, owing := f.ask(ctx, request, true)
+	if len(f.faults) == 0 && (len(owing) == 0 || ctx.Err() != nil) {
+		return replies, nil
+	}
+	// A victim's error often comes before the news of the death that caused it.
+	const grace = 600 * time.Millisecond
+	for over := time.After(grace); len(f.faults) > 0 && !slices.ContainsFunc(f.faults, nodeFault.decisive) && over != nil; {
+		select {
+		case e := <-f.events:
+			f.note(e, request.Watch)
+		case <-over:
+			over = nil
+		}
+	}
+	return replies, f.abort(ctx, request).blame()
+}
+
+// abort kills all ranks after a request has gone wrong, and returns what is known.
+func (f *Fleet) abort(ctx context.Context, failed Request) evidence {
+	e := evidence{nodes: f.Nodes, phase: f.phase, stall: fmt.Sprintf("not done within %v (%s)", failed.Patience, failed.Setting)}
+	if failed.WhileAdvancing {
+		e.stall = fmt.Sprintf("no rank got any further for %v (%s)", failed.Patience, failed.Setting)
+	}
+	// A worker that does not answer is lost within the heartbeat timeout.
+	replies, _ := f.ask(ctx, Request{
+		Command: Same(wire.Command{Verb: wire.Abort}), Patience: f.timeouts.Heartbeat + schemas.Duration(time.Second), Watch: failed.Watch,
+	}, false)
+	for _, reply := range replies {
+		e.steps = append(e.steps, reply.Steps)
+	}
+	e.faults, f.faults = f.faults, nil
+	return e
+}
+
+// Abort kills all ranks.
+func (f *Fleet) Abort(ctx context.Context) { f.abort(ctx, Request{}) }
+
+// Inspect returns each node's health; nil for a node that does not tell.
+func (f *Fleet) Inspect(ctx context.Context) []wire.Report {
+	replies, _ := f.ask(ctx, Request{Command: Same(wire.Command{Verb: wire.Inspect}), Patience: f.timeouts.Progress}, false)
+	return replies
+}
+
+// Loss describes the first worker that has gone away, or is nil.
+func (f *Fleet) Loss() *schemas.Failure {
+	for _, n := range f.Nodes {
+		if n.lost != nil {
+			return evidence{nodes: f.Nodes, faults: []nodeFault{{n, *n.lost}}}.blame()
+		}
+	}
+	return nil
+}
+
+// NodeOf returns the node that has a rank.
+func (f *Fleet) NodeOf(rank int) *Node { return f.Nodes[rank/f.ranksPerNode] }

@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2154
+# Runs on a node: puts muster's binary in place and execs it. The runner sets
+# dir, name, sha256, size, chunk, patience, arch, marker and heartbeat first, and
+# sends the binary on stdin if asked. Lines starting with "muster:" are for it.
+
+say() { printf '\nmuster:%s\n' "$*"; }
+fail() {
+  say error "$*"
+  exit 1
+}
+
+# Nobody else may have been able to write what is executed.
+private() { [[ -O $1 && ! -L $1 && -z $(find "$1" -maxdepth 0 -perm /022) ]]; }
+intact() { [[ -f $1 ]] && private "$1" && [[ $(sha256sum <"$1") == "$sha256 "* ]]; }
+
+# The directory is entered before it is judged, so it cannot be swapped afterwards.
+enter() {
+  mkdir -p -- "$1" 2>/dev/null
+  cd -- "$1" 2>/dev/null && private . || return
+  [[ -x ./$name ]] && return
+  error=$( (: >"$partial" && chmod 700 "$partial") 2>&1) || fail "cannot write to $1 (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
+  [[ -x $partial ]] && return # false on a file system mounted noexec
+  rm -f "$partial"
+  return 1
+}
+
+receive() {
+  say send
+  for ((left = size; left > 0; left -= chunk)); do
+    error=$(timeout "$patience" head -c "$((left < chunk ? left : chunk))" 2>&1 >>"$partial") ||
+      fail "cannot write muster's binary to $PWD (${error##*: }); free some space, or set artifacts.remote_work_dir"
+  done
+  chmod 700 "$partial"
+  intact "$partial" || fail "muster's binary arrived damaged in $PWD"
+  # On a shared home another node may be running its copy: never replace a good one.
+  ln -T "$partial" "./$name" 2>/dev/null || { [[ -x ./$name ]] && intact "./$name"; } || mv -fT "$partial" "./$name" ||
+    fail "cannot put muster's binary in place in $PWD"
+}
+
+machine=$(uname -sm)
+[[ $machine == "$arch" ]] || {
+  say architecture "$machine"
+  exit 1
+}
+
+start=$PWD mask=$(umask) partial=./.$marker
+umask 077
+dir=${dir//\{home\}/"$HOME"}
+[[ $dir == /* ]] || dir=$start/$dir
+error=$(mkdir -p -- "$dir" 2>&1) || fail "cannot create $dir (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
+enter "$dir" || enter "$dir/muster-$UID" || enter "/var/tmp/muster-$UID" || enter "/tmp/muster-$UID" || enter "/dev/shm/muster-$UID" ||
+  fail "neither $dir nor a temporary directory is private and allows execution; set artifacts.remote_work_dir to one that is"
+
+trap 'rm -f "$partial"' EXIT
+trap 'exit 1' PIPE
+{ [[ -x ./$name ]] && intact "./$name"; } || receive
+rm -f "$partial"
+umask "$mask"
+say start "$PWD/$name"
+# The worker goes back to the login directory itself: from there the path could be swapped.
+MUSTER_WORKER_ID=$marker exec -a muster "./$name" worker "$heartbeat" "$start"

@@ -1,0 +1,157 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"muster/runner/internal/fleet"
+	"muster/runner/internal/health"
+	"muster/runner/internal/wire"
+	"muster/runner/verdict"
+	"muster/schemas"
+)
+
+// A survey follows the nodes through the stages of the preflight. Each goes as
+// far as it can, so that one run shows every problem.
+type survey struct {
+	*session
+	checks []schemas.Check
+	// failures holds what stopped each node.
+	failures map[*fleet.Node]*schemas.Failure
+}
+
+// preflight reports whether the cases can run. If so, it leaves ranks that are ready to join.
+func (s *session) preflight(ctx context.Context) bool {
+	if err := s.connect(ctx); err != nil {
+		s.stop(err.Error(), nil)
+		return false
+	}
+	v := &survey{session: s, failures: map[*fleet.Node]*schemas.Failure{}}
+	for _, stage := range []func(context.Context){v.greet, v.configure, v.startRanks} {
+		if stage(ctx); ctx.Err() != nil {
+			return false
+		}
+	}
+	checks := append(v.checks, s.cluster.Preflight()...)
+	problems := verdict.Problems(checks)
+	s.record.update(func(run *schemas.Run) {
+		run.Preflight = checks
+		s.describeCluster(run)
+		run.Environment.TLS = problems == "" && s.cluster.Encrypted()
+	})
+	if problems != "" {
+		s.stop("the preflight failed:\n"+problems, v.firstFailure(checks))
+	}
+	return problems == ""
+}
+
+// stage makes a check of how the nodes that got this far fared.
+func (v *survey) stage(name schemas.CheckName, evidence string, failures map[*fleet.Node]*schemas.Failure) {
+	var findings health.Findings
+	for _, n := range v.fleet.Nodes {
+		switch {
+		case v.failures[n] != nil:
+			findings.Unknownf(n.Name, "did not get this far")
+		case failures[n] != nil:
+			v.failures[n] = failures[n]
+			findings.Failf(n.Name, "%s", failures[n].Message)
+		}
+	}
+	v.checks = append(v.checks, findings.Check(name, evidence))
+}
+
+func (v *survey) greet(ctx context.Context) {
+	_, unreachable := v.fleet.Survey(ctx, fleet.Request{
+		Command: fleet.Same(wire.Command{Verb: wire.Hello}), Patience: v.config.Run.Timeouts.Connect, Setting: "timeouts.connect",
+	})
+	foreign := map[*fleet.Node]*schemas.Failure{}
+	for _, n := range v.fleet.Nodes {
+		switch err := n.LaunchError; {
+		case err == nil:
+		case err.WrongArchitecture:
+			foreign[n] = &schemas.Failure{Kind: schemas.FailureError, Node: &n.Name, Phase: err.Phase, Message: err.Error()}
+		default:
+			unreachable[n] = &schemas.Failure{Kind: schemas.FailureError, Node: &n.Name, Phase: err.Phase, Message: err.Error()}
+		}
+	}
+	v.stage(schemas.CheckReachable, "every node answers", unreachable)
+	v.stage(schemas.CheckArchitecture, "every node runs this binary", foreign)
+}
+
+func (v *survey) configure(ctx context.Context) {
+	v.Observe(Event{Activity: "sourcing the env script"})
+	replies, failures := v.fleet.Survey(ctx, v.configureRequest())
+	for i, reply := range replies {
+		v.cluster.Nodes[i].Info = reply.Node
+	}
+	for _, failure := range failures {
+		if failure.Kind == schemas.FailureStall {
+			failure.Message = "the env script was " + failure.Message
+		}
+	}
+	v.stage(schemas.CheckEnvScript, "every node's environment is set", failures)
+}
+
+// startRanks starts the first case's ranks, which that case then uses. Should
+// its own variables be the trouble, the other cases must not suffer for it.
+func (v *survey) startRanks(ctx context.Context) {
+	v.Observe(Event{Activity: "starting the ranks"})
+	env := v.Setup.Cases[0].Resolved.Env
+	replies, failures := v.fleet.Survey(ctx, v.spawnRequest(env))
+	if len(failures) > 0 && len(env) > 0 && len(v.failures) == 0 && v.fleet.Loss() == nil {
+		env = nil
+		replies, failures = v.fleet.Survey(ctx, v.spawnRequest(env))
+	}
+	v.noteRanks(replies, env)
+	v.stage(schemas.CheckRanks, fmt.Sprintf("all %d ranks started", v.config.Run.NumRanks), failures)
+}
+
+// firstFailure picks the failure of the earliest phase, or else makes one of the first failed check.
+func (v *survey) firstFailure(checks []schemas.Check) *schemas.Failure {
+	var first *schemas.Failure
+	phases := schemas.Phase("").Choices()
+	for _, n := range v.fleet.Nodes {
+		if f := v.failures[n]; f != nil && (first == nil || slices.Index(phases, string(f.Phase)) < slices.Index(phases, string(first.Phase))) {
+			first = f
+		}
+	}
+	return cmp.Or(first, failureOf(checks))
+}
+
+// failureOf turns the first failed check into a failure before init; nil if none has failed.
+func failureOf(checks []schemas.Check) *schemas.Failure {
+	i := slices.IndexFunc(checks, func(c schemas.Check) bool { return c.Status == schemas.Failed })
+	if i < 0 {
+		return nil
+	}
+	failure := &schemas.Failure{Kind: schemas.FailureError, Phase: schemas.PhaseInit, Message: verdict.Problems(checks[i : i+1])}
+	if len(checks[i].Nodes) > 0 {
+		failure.Node = &checks[i].Nodes[0]
+	}
+	return failure
+}
+
+// describeCluster records what is known of the nodes so far.
+func (s *session) describeCluster(run *schemas.Run) {
+	cluster := &run.Cluster
+	cluster.SelectedNodes, cluster.LaunchHosts, cluster.Nodes = nil, nil, nil
+	for _, n := range s.cluster.Nodes {
+		inventory := schemas.Inventory{Name: n.Name, Host: n.Host, Rack: n.Rack, Env: n.Env}
+		if n.Info != nil {
+			inventory.Machine, inventory.NICs = n.Info.Machine, n.Info.NICs
+		}
+		for _, rank := range n.Ranks {
+			inventory.Software, run.Backend = rank.Software, cmp.Or(run.Backend, rank.Backend)
+			if rank.GPU != nil {
+				inventory.GPUs = append(inventory.GPUs, *rank.GPU)
+			}
+		}
+		cluster.SelectedNodes = append(cluster.SelectedNodes, n.Name)
+		cluster.LaunchHosts = append(cluster.LaunchHosts, cmp.Or(n.DataIP, n.Host))
+		cluster.Nodes = append(cluster.Nodes, inventory)
+	}
+	run.Environment = s.cluster.Environment()
+	run.Environment.EnvScript = cmp.Or(run.Environment.EnvScript, string(s.config.Run.EnvScript), string(s.config.Run.EnvScriptLocal))
+}

@@ -1,0 +1,179 @@
+// Package runner carries out a run, from starting the workers to the last write of run.json.
+package runner
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"muster/artifacts"
+	"muster/config"
+	"muster/runner/internal/fleet"
+	"muster/runner/internal/health"
+	"muster/runner/internal/plan"
+	"muster/runner/verdict"
+	"muster/schemas"
+)
+
+// Options say what to run.
+type Options struct {
+	Setup *config.Setup
+	Tool  schemas.Tool
+	// PreflightOnly stops before the first case.
+	PreflightOnly bool
+	// Passphrase asks for an SSH key's; nil where nobody can be asked.
+	Passphrase func(keyFile string) (string, error)
+	// Observe hears of the run's progress, from any goroutine. It must not be nil.
+	Observe func(Event)
+}
+
+// An Event is news of a run. One of its parts is set.
+type Event struct {
+	// Activity says what the run is doing, and Done what share of it is over.
+	Activity string
+	Done     float64
+	// Case has ended, or in a soak has failed for the first time.
+	Case *schemas.Case
+	// Node has printed Lines.
+	Node  string
+	Lines []string
+}
+
+// Result is how a run ended.
+type Result struct {
+	Run *schemas.Run
+	// Path is where run.json is; empty if it could be written nowhere.
+	Path string
+}
+
+// A session is one run in progress.
+type session struct {
+	Options
+	config  schemas.Config
+	dir     *artifacts.Directory
+	record  *recorder
+	fleet   *fleet.Fleet
+	cluster health.Cluster
+	ranks   ranks
+	// cleanups run, last first, after the workers have ended.
+	cleanups []func()
+}
+
+// Run carries out a run, which ending ctx interrupts. An error means that no
+// run.json can be written, and that nothing was started.
+func Run(ctx context.Context, options Options) (Result, error) {
+	s := &session{Options: options, config: options.Setup.Config}
+	started := time.Now().UTC()
+	var err error
+	if s.dir, err = artifacts.Create(string(s.config.Artifacts.OutputDir), started); err == nil {
+		s.record, err = startRecorder(s.dir, s.newRun(started))
+	}
+	if err != nil {
+		return Result{}, fmt.Errorf("cannot write run.json: %w; set artifacts.output_dir or --output-dir to a directory that can be written", err)
+	}
+
+	s.execute(ctx)
+	interrupted := ctx.Err() != nil
+	s.shutDown(ctx)
+	return s.record.finish(func(run *schemas.Run) { s.conclude(run, interrupted) }), nil
+}
+
+func (s *session) execute(ctx context.Context) {
+	// Even a bug must leave run.json, and no process.
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.stop(fmt.Sprintf("internal error: %v\n%s", cause, debug.Stack()), nil)
+		}
+	}()
+	if s.preflight(ctx) && !s.PreflightOnly {
+		s.runCases(ctx)
+	}
+}
+
+// stop records why the run as a whole cannot go on.
+func (s *session) stop(reason string, failure *schemas.Failure) {
+	s.record.update(func(run *schemas.Run) {
+		if run.Error == "" {
+			run.Error, run.Failure = reason, failure
+		}
+	})
+}
+
+const notRunYet = "not run yet"
+
+func (s *session) newRun(started time.Time) *schemas.Run {
+	run := &schemas.Run{
+		SchemaVersion: schemas.RunSchemaVersion, Suite: "muster", Command: "run", RunID: s.dir.RunID(), Tool: s.Tool, StartedAt: started,
+		Summary: schemas.Summary{OverallStatus: schemas.RunRunning}, Topology: plan.Topology(s.config.Run), Config: s.config,
+		Cluster: schemas.ClusterRecord{Launcher: "local"}, Preflight: []schemas.Check{}, Cases: slices.Clone(s.Setup.Cases),
+	}
+	if s.PreflightOnly {
+		run.Command = "preflight"
+	}
+	if s.config.Run.Backend != schemas.Auto {
+		run.Backend = s.config.Run.Backend
+	}
+	for i := range run.Cases {
+		c := &run.Cases[i]
+		c.Status, c.Error, c.Validation = schemas.CaseSkipped, notRunYet, verdict.Validation(nil)
+		c.Checks, c.Metrics.Rows = []schemas.Check{}, []schemas.Row{}
+	}
+	s.cluster = health.Cluster{Config: s.config, Largest: slices.Max(run.Cases[0].Resolved.RequestedSizes())}
+	if cluster := s.Setup.Cluster; cluster != nil {
+		run.Cluster.Launcher, run.Cluster.AllowSharedNodes, s.cluster.AllowSharedNodes = "ssh", cluster.AllowSharedNodes, cluster.AllowSharedNodes
+	}
+	for _, node := range selectNodes(s.Setup) {
+		s.cluster.Nodes = append(s.cluster.Nodes, health.Node{Node: node})
+	}
+	s.describeCluster(run)
+	return run
+}
+
+func (s *session) shutDown(ctx context.Context) {
+	if s.fleet != nil {
+		s.Observe(Event{Activity: "cleaning up", Done: 1})
+		var findings health.Findings
+		unclean := s.fleet.Shutdown(ctx)
+		for _, n := range s.fleet.Nodes {
+			if problem, ok := unclean[n]; ok {
+				findings.Failf(n.Name, "%s", problem)
+			}
+		}
+		check := findings.Check(schemas.CheckCleanup, "every worker that started has left no process")
+		s.record.update(func(run *schemas.Run) { run.Cleanup = &check })
+	}
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
+	}
+}
+
+// conclude gives the verdict on the run. It passes only if all that was planned has.
+func (s *session) conclude(run *schemas.Run, interrupted bool) {
+	status, skipReason := schemas.RunPassed, "only the preflight was asked for"
+	switch {
+	case interrupted:
+		status, skipReason = schemas.RunInterrupted, "the run was interrupted"
+	case run.Error != "":
+		status, skipReason = schemas.RunError, "the run could not start; see its error"
+		if s.ranks.used {
+			skipReason = run.Error
+		}
+	case run.Cleanup.Status != schemas.Passed:
+		status = schemas.RunFailed
+	}
+	for i := range run.Cases {
+		c := &run.Cases[i]
+		switch {
+		case c.Status == schemas.CaseFailed && !interrupted:
+			status = schemas.RunFailed
+		case c.Status == schemas.CaseSkipped:
+			c.Error = skipReason
+			if status == schemas.RunPassed && !s.PreflightOnly {
+				status = schemas.RunError
+			}
+		}
+	}
+	run.Summary.OverallStatus = status
+}

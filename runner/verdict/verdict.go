@@ -1,0 +1,178 @@
+// Package verdict judges measurements. It does no I/O, and trusts nothing about
+// its input: a row that is missing, foreign or absurd never passes.
+package verdict
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"muster/schemas"
+)
+
+// A Standard is what one case is held to.
+type Standard struct {
+	Case       schemas.Resolved
+	Topology   schemas.Topology
+	Validation schemas.ValidationConfig
+}
+
+type rowKey struct {
+	size    schemas.Size
+	inPlace int
+}
+
+func (k rowKey) String() string {
+	return fmt.Sprintf("%v %s", k.size, map[int]string{0: "out of place", 1: "in place"}[k.inPlace])
+}
+
+func keyOf(row schemas.Row) rowKey { return rowKey{row.RequestedSize, row.InPlace} }
+
+// Judge checks the rows of one cycle.
+func (s Standard) Judge(rows []schemas.Row) []schemas.Check {
+	checks := []schemas.Check{outcome(schemas.CheckResults, s.complete(rows), fmt.Sprintf("all %d rows of a cycle are there", len(rows))), s.data(rows)}
+	if s.Validation.Profile != schemas.ProfileNone {
+		checks = append(checks, s.sanity(rows))
+	}
+	return append(checks, s.gates(rows)...)
+}
+
+func outcome(name schemas.CheckName, problem error, evidence string) schemas.Check {
+	if problem != nil {
+		return schemas.Check{Name: name, Status: schemas.Failed, Reason: problem.Error()}
+	}
+	return schemas.Check{Name: name, Status: schemas.Passed, Reason: evidence}
+}
+
+// complete wants exactly the planned rows.
+func (s Standard) complete(rows []schemas.Row) error {
+	collective, sizes := s.Case.Collective.Collective(), s.Case.RequestedSizes()
+	seen := map[rowKey]bool{}
+	for _, row := range rows {
+		size, _ := collective.Extent(row.RequestedSize, s.Case.DataType, s.Topology.NumRanks)
+		switch key := keyOf(row); {
+		case row.Name != collective.RowName() || row.Type != s.Case.DataType || row.Ranks != s.Topology.NumRanks ||
+			collective.Reduces() && row.RedOp != string(s.Case.Op):
+			return fmt.Errorf("the row for %v is of %s (%s, %s) on %d ranks, not of this case", key, row.Name, row.Type, row.RedOp, row.Ranks)
+		case seen[key] || !slices.Contains(sizes, row.RequestedSize) || row.InPlace&^1 != 0 || row.Size != size:
+			return fmt.Errorf("a row for %v with %d bytes was not planned, or is there twice", key, row.Size)
+		}
+		seen[keyOf(row)] = true
+	}
+	for _, size := range sizes {
+		for inPlace := range 2 {
+			if key := (rowKey{size, inPlace}); !seen[key] {
+				return fmt.Errorf("%v was not measured; %d of %d rows are missing", key, 2*len(sizes)-len(seen), 2*len(sizes))
+			}
+		}
+	}
+	if len(rows) == 0 {
+		return errors.New("nothing was measured")
+	}
+	return nil
+}
+
+func (s Standard) data(rows []schemas.Row) schemas.Check {
+	var problem error
+	checked := 0
+	for _, row := range rows {
+		switch {
+		case row.Wrong != nil && *row.Wrong != 0:
+			return outcome(schemas.CheckData, fmt.Errorf("%d wrong elements at %v in cycle %d", *row.Wrong, keyOf(row), row.NumCycle), "")
+		case row.Wrong != nil && row.Size > 0:
+			checked++
+		case row.Wrong == nil && (row.InPlace == 0 || s.Case.Collective.Collective().CheckableInPlace()):
+			problem = fmt.Errorf("the data at %v was not checked", keyOf(row))
+		}
+	}
+	if problem == nil && checked == 0 {
+		return schemas.Check{Name: schemas.CheckData, Status: schemas.NotChecked, Reason: "no output was compared"}
+	}
+	return outcome(schemas.CheckData, problem, fmt.Sprintf("no wrong element in %d checked rows", checked))
+}
+
+func (s Standard) sanity(rows []schemas.Row) schemas.Check {
+	if len(rows) == 0 {
+		return schemas.Check{Name: schemas.CheckSanity, Status: schemas.NotChecked, Reason: "there are no rows"}
+	}
+	factor := s.Case.Collective.Collective().BusFactor(s.Topology.NumRanks)
+	// Written so that NaN fails.
+	near := func(got, want float64) bool { return math.Abs(got-want) <= want/100 }
+	var problem error
+	for _, row := range rows {
+		algBW := float64(row.Size) / row.Time / 1e3
+		if !positive(row.Time) || !near(row.AlgBW, algBW) || !near(row.BusBW, algBW*factor) {
+			problem = fmt.Errorf("the row for %v makes no sense: %g µs, %g GB/s and %g GB/s on the bus", keyOf(row), row.Time, row.AlgBW, row.BusBW)
+			break
+		}
+	}
+	return outcome(schemas.CheckSanity, problem, "times are positive, and bandwidths follow from them")
+}
+
+func positive(x float64) bool { return x > 0 && !math.IsInf(x, 0) }
+
+// Worst merges the checks of a further cycle into those so far, keeping the worst of each.
+func Worst(sofar, cycle []schemas.Check) []schemas.Check {
+	severity := map[schemas.CheckStatus]int{schemas.Passed: 0, schemas.NotChecked: 1, schemas.Failed: 2}
+	merged := slices.Clone(sofar)
+	for _, next := range cycle {
+		i := slices.IndexFunc(merged, func(c schemas.Check) bool {
+			return c.Name == next.Name && c.RequestedSize == next.RequestedSize && (c.InPlace == nil || *c.InPlace == *next.InPlace)
+		})
+		if i < 0 {
+			merged = append(merged, next)
+			continue
+		}
+		kept := merged[i]
+		notes := kept.Notes
+		const mostNotes = 50
+		for _, note := range next.Notes {
+			if len(notes) < mostNotes && !slices.Contains(notes, note) {
+				notes = append(slices.Clip(notes), note)
+			}
+		}
+		if worse := severity[next.Status] - severity[kept.Status]; worse > 0 || worse == 0 && next.Margin != nil && kept.Margin != nil && *next.Margin < *kept.Margin {
+			kept = next
+		}
+		kept.Notes = notes
+		merged[i] = kept
+	}
+	return merged
+}
+
+// Problems words the failed checks; it is empty if there is none.
+func Problems(checks []schemas.Check) string {
+	var problems []string
+	for _, check := range checks {
+		if check.Status == schemas.Failed {
+			problems = append(problems, string(check.Name)+": "+check.Reason)
+		}
+	}
+	return strings.Join(problems, "\n")
+}
+
+// Validation sums checks up under CVS's names.
+func Validation(checks []schemas.Check) schemas.Validation {
+	status := func(name schemas.CheckName) schemas.CaseStatus {
+		status := schemas.CaseSkipped
+		for _, check := range checks {
+			switch {
+			case check.Name == name && check.Status == schemas.Failed:
+				return schemas.CaseFailed
+			case check.Name == name && check.Status == schemas.Passed:
+				status = schemas.CasePassed
+			}
+		}
+		return status
+	}
+	validation := schemas.Validation{
+		Parse: status(schemas.CheckResults), Schema: status(schemas.CheckSanity),
+		ThresholdsBusBW: status(schemas.CheckBusBW), BWDip: status(schemas.CheckBWDip), LatDip: status(schemas.CheckLatencyDip),
+	}
+	if status(schemas.CheckData) == schemas.CaseFailed {
+		validation.Schema = schemas.CaseFailed // where CVS reports wrong data
+	}
+	return validation
+}

@@ -1,0 +1,179 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"muster/runner/internal/probe"
+	"muster/runner/internal/wire"
+	"muster/schemas"
+)
+
+// A node is the worker's state. It loads no GPU library and nothing that the
+// env script preloads, so it outlives whatever happens to the ranks.
+type node struct {
+	heartbeat time.Duration
+	out       *outbox
+	site      *site // nil until configured
+	watch     *probe.Watch
+	crew      atomic.Pointer[crew]
+}
+
+// An order is a command, and a context that ends when a later one overrules it.
+type order struct {
+	ctx context.Context
+	wire.Command
+}
+
+// serveNode takes the heartbeat timeout and the directory to work in.
+func serveNode(args []string) error {
+	marker := os.Getenv(wire.MarkerVariable)
+	if len(args) != 2 || marker == "" {
+		return errNotForUsers
+	}
+	heartbeat, err := time.ParseDuration(args[0])
+	if err != nil {
+		return err
+	}
+	if err := os.Chdir(args[1]); err != nil {
+		return err
+	}
+	// A broken pipe must lead to the clean-up, like any other end.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+
+	n := &node{heartbeat: heartbeat, out: newOutbox(os.Stdout)}
+	orders := make(chan order, 16)
+	ctx, exit := context.WithCancel(ctx)
+	go readOrders(ctx, exit, newDeadman(heartbeat, exit), orders)
+	go n.beat()
+	n.obey(ctx, orders)
+
+	left := n.dismiss()
+	n.out.send(wire.Report{Reply: wire.Exit, Leftovers: append(left, sweep(marker)...)})
+	n.out.drain(time.Second)
+	return nil
+}
+
+// A term lasts from one Abort to the next.
+type term struct {
+	ctx      context.Context
+	overrule context.CancelFunc
+}
+
+func newTerm(life context.Context) term {
+	ctx, cancel := context.WithCancel(life)
+	return term{ctx, cancel}
+}
+
+// readOrders calls exit when told to, or when the runner is gone.
+func readOrders(life context.Context, exit func(), deadman *deadman, orders chan<- order) {
+	defer exit()
+	commands := wire.NewReader[wire.Command](os.Stdin)
+	current := newTerm(life)
+	for {
+		command, err := commands.Read()
+		if err != nil {
+			return
+		}
+		deadman.postpone()
+		switch command.Verb {
+		case wire.Beat:
+		case wire.Exit:
+			exit() // and read on: the runner's beats buy time for the clean-up
+		case wire.Abort:
+			current.overrule()
+			current = newTerm(life)
+			fallthrough
+		default:
+			orders <- order{current.ctx, command}
+		}
+	}
+}
+
+func (n *node) obey(life context.Context, orders <-chan order) {
+	for {
+		select {
+		case <-life.Done():
+			return
+		case o := <-orders:
+			if report := n.handle(o); o.ctx.Err() == nil {
+				report.Reply = o.Verb
+				n.out.send(report)
+			}
+		}
+	}
+}
+
+func (n *node) handle(o order) wire.Report {
+	switch crew := n.crew.Load(); {
+	case o.Verb == wire.Hello:
+		return wire.Report{}
+	case o.Verb == wire.Configure && o.Node != nil:
+		return n.configure(o.ctx, *o.Node)
+	case o.Verb == wire.Spawn && o.Ranks != nil && n.site != nil:
+		return n.spawn(o.ctx, *o.Ranks)
+	case o.Verb == wire.Inspect && n.watch != nil:
+		return wire.Report{Health: new(n.watch.Since())}
+	case o.Verb == wire.Abort:
+		return wire.Report{Steps: crew.abort()}
+	case (o.Verb == wire.Join || o.Verb == wire.Run || o.Verb == wire.Finish) && crew != nil:
+		return crew.relay(o.ctx, o.Command)
+	default:
+		return faultReport(schemas.PhaseInit, fmt.Errorf("the worker cannot %q now", o.Verb))
+	}
+}
+
+func faultReport(phase schemas.Phase, err error) wire.Report {
+	return wire.Report{Fault: wire.NodeFault(schemas.FailureError, phase, err.Error())}
+}
+
+func (n *node) configure(ctx context.Context, setup wire.NodeSetup) wire.Report {
+	site, err := prepareSite(ctx, setup, n.out)
+	if err != nil {
+		return faultReport(schemas.PhaseEnvScript, err)
+	}
+	root := os.DirFS("/")
+	info := site.describe(setup.Nonce)
+	info.Node = probe.Look(root)
+	n.site, n.watch = site, probe.NewWatch(root, info.NICs, "/dev/kmsg", setup.IgnoreKernelLog)
+	return wire.Report{Node: &info}
+}
+
+func (n *node) spawn(ctx context.Context, setup wire.RankSetup) wire.Report {
+	// Until the last ranks are gone, they hold the GPUs' memory.
+	if crew := n.crew.Load(); crew != nil {
+		crew.abort()
+		crew.awaitEnd(ctx)
+	}
+	crew, err := startCrew(n.site, setup, n.out, n.heartbeat)
+	n.crew.Store(crew)
+	if err != nil {
+		return faultReport(schemas.PhaseInit, err)
+	}
+	return crew.collect(ctx)
+}
+
+// reapPatience is how long a killed rank may take to give back its GPU.
+const reapPatience = 30 * time.Second
+
+// dismiss kills the ranks, and describes those that do not end.
+func (n *node) dismiss() []string {
+	ctx, cancel := context.WithTimeout(context.Background(), reapPatience)
+	defer cancel()
+	crew := n.crew.Load()
+	crew.abort()
+	return crew.awaitEnd(ctx)
+}
+
+// beat goes on for the life of the process, the clean-up included.
+func (n *node) beat() {
+	for range time.Tick(wire.BeatInterval(n.heartbeat)) {
+		n.out.send(n.crew.Load().pulse())
+	}
+}

@@ -1,0 +1,108 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"time"
+
+	"muster/runner/internal/backend"
+	"muster/runner/internal/backend/ccl"
+	"muster/runner/internal/backend/host"
+	"muster/runner/internal/bench"
+	"muster/runner/internal/probe"
+	"muster/runner/internal/progress"
+	"muster/runner/internal/self"
+	"muster/runner/internal/wire"
+	"muster/schemas"
+)
+
+// outputMark is the line that a rank prints before each reply.
+const outputMark = "\x1emuster"
+
+// A rank is the state of a rank's process.
+type rank struct {
+	channel *os.File
+	tracker *progress.Tracker
+	options backend.Options
+	backend backend.Backend
+	bench   *bench.Bench
+}
+
+func serveRank([]string) error {
+	if os.Getenv(wire.MarkerVariable) == "" {
+		return errNotForUsers
+	}
+	// The current GPU and the library's groups belong to the thread.
+	runtime.LockOSThread()
+	tracker, _, err := progress.Map(self.Inherited(trackerFile))
+	if err != nil {
+		return err
+	}
+	go func() {
+		for ; ; time.Sleep(50 * time.Millisecond) {
+			tracker.Beat()
+		}
+	}()
+
+	r := &rank{channel: self.Inherited(channelFile), tracker: tracker}
+	commands := wire.NewReader[wire.Command](r.channel)
+	for {
+		command, err := commands.Read()
+		if err != nil {
+			return err
+		}
+		reply, err := r.obey(command)
+		reply.Reply = command.Verb
+		if err != nil {
+			// The rank stays, to be killed with the others: its end would give them errors that hide this one.
+			reply.Fault = &wire.Fault{Message: err.Error(), Secondary: errors.Is(err, backend.ErrPeer)}
+		} else {
+			tracker.SetWaiting(true)
+		}
+		fmt.Fprintln(os.Stderr, "\n"+outputMark)
+		if err := wire.Write(r.channel, reply); err != nil || command.Verb == wire.Finish && reply.Fault == nil {
+			return err
+		}
+	}
+}
+
+func (r *rank) obey(command wire.Command) (wire.Report, error) {
+	switch command.Verb {
+	case wire.Spawn:
+		return r.open(*command.Ranks)
+	case wire.Join:
+		r.tracker.Enter(schemas.PhaseInit, 0)
+		if err := r.backend.Join(*command.Rendezvous); err != nil {
+			return wire.Report{}, err
+		}
+		r.bench = bench.New(r.backend, r.tracker, r.options.Rank, r.options.Ranks)
+		return wire.Report{}, nil
+	case wire.Run:
+		encoding, err := r.bench.Run(*command.Job, func(sample bench.Sample) {
+			_ = wire.Write(r.channel, wire.Report{Samples: []bench.Sample{sample}}) // the reply's write reports it
+		})
+		return wire.Report{Outcome: &wire.Outcome{CheckedOn: r.backend.CheckedOn(), FP8Encoding: encoding}}, err
+	default:
+		r.tracker.Enter(schemas.PhaseTeardown, 0)
+		return wire.Report{}, r.backend.Close()
+	}
+}
+
+func (r *rank) open(setup wire.RankSetup) (report wire.Report, err error) {
+	r.tracker.Enter(schemas.PhaseInit, 0)
+	limits := probe.RaiseLimits()
+	switch r.options = setup.Options; {
+	case setup.Backend != schemas.Host:
+		r.backend, err = ccl.Open(r.options, setup.TLSKey, r.tracker)
+	case setup.TLSKey != nil:
+		err = errors.New("a TLS key is set, but the host backend cannot encrypt; remove the key, or use rccl or nccl")
+	default:
+		r.backend, err = host.Open(r.options, r.tracker)
+	}
+	if err != nil {
+		return report, err
+	}
+	return wire.Report{Ranks: []wire.RankInfo{{Info: r.backend.Info(), Limits: limits}}}, nil
+}
