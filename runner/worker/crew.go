@@ -28,8 +28,6 @@ type crew struct {
 func startCrew(site *site, setup wire.RankSetup, out *outbox, heartbeat time.Duration) (*crew, error) {
 	env := overlay(site.env, setup.Env)
 	out.hide(env)
-	// A crash in the library is told by its first lines; Go's stacks would push them out of the log's tail.
-	env["GOTRACEBACK"] = cmp.Or(env["GOTRACEBACK"], "none")
 	quiet := askForTransportLines(env)
 
 	setup.Env, setup.TLSKey = nil, site.tlsKey

@@ -31,6 +31,8 @@ type libraryLog struct {
 	mutex    sync.Mutex
 	networks []string
 	signal   string
+	// crashed says that the library has, and that only Go's own stacks follow.
+	crashed bool
 }
 
 var (
@@ -43,13 +45,17 @@ var (
 func (l *libraryLog) take(line string) bool {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	if l.crashed {
+		return false
+	}
+	l.crashed = line == "signal arrived during cgo execution"
 	if match := networkLine.FindStringSubmatch(line); match != nil && !slices.Contains(l.networks, match[1]) {
 		l.networks = append(l.networks, match[1])
 	}
 	if l.signal == "" && signalLine.MatchString(line) {
 		l.signal = line
 	}
-	return !l.quiet || !strings.Contains(line, "CCL INFO ")
+	return !l.crashed && (!l.quiet || !strings.Contains(line, "CCL INFO "))
 }
 
 func (l *libraryLog) transports() []string {

@@ -1,0 +1,94 @@
+//go:build gpu
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"muster/cmd/muster/internal/testbed"
+	"muster/schemas"
+)
+
+// These tests need an NVIDIA GPU with 40 GB and the real NCCL. See docs/testing.md.
+
+// gpuBed has a node over SSH for each rank. With a host id of its own, NCCL
+// takes each for another machine, and lets them share the GPU.
+func gpuBed(t *testing.T, ranks int) *bed {
+	hangLimit = 10 * time.Minute
+	var keys []string
+	for i := range ranks {
+		keys = append(keys, fmt.Sprintf("env: {NCCL_HOSTID: node%d, NCCL_SOCKET_IFNAME: lo, LD_LIBRARY_PATH: %q}", i, os.Getenv("LD_LIBRARY_PATH")))
+	}
+	return newBed(t).overSSH(0).nodes(keys...)
+}
+
+func TestGPUOneRankUpTo16GiB(t *testing.T) {
+	o := gpuBed(t, 1).run(spec{ranks: 1, run: allCollectives + ", backend: auto, end_size: 16G, warmups: 10, iterations: 20"})
+	o.allCorrect(10)
+	o.expect(o.Backend == schemas.NCCL && o.Cases[0].Observed.DataCheck == "device", "got %s", asJSON(o.Cases[0].Observed))
+	t.Logf("%s\n%s\n%s", asJSON(o.Cluster.Nodes), asJSON(o.Cases[0].Metrics.Rows[48]), o.stdout)
+}
+
+func TestGPUEveryCombination(t *testing.T) {
+	for ranks := 1; ranks <= 3; ranks++ {
+		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
+			s := everyCombination(ranks, "backend: nccl, start_size: 999, end_size: 1M, step_factor: 301, warmups: 0")
+			s.perNode, s.checks = 1, "transport: socket"
+			o := gpuBed(t, ranks).run(s)
+			o.allCorrect(combinations)
+			o.expect(o.Cases[0].Observed.DataCheck == "device", "got %s", asJSON(o.Cases[0].Observed))
+		})
+	}
+}
+
+func TestGPUFlippedBit(t *testing.T) {
+	b := gpuBed(t, 2)
+	testbed.Command(t, "cc", "-shared", "-fPIC", "testdata/flip.c", "-o", b.path("flip.so"), "-Wl,--no-as-needed", "-l:libnccl.so.2")
+	// One rehearsal, then the only timed call.
+	o := b.run(spec{
+		perNode: 1, run: "backend: nccl, start_size: 1M, end_size: 1M, warmups: 0, iterations: 1",
+		script: fmt.Sprintf("export MUSTER_NCCL_LIBRARY=%q; [ $NCCL_HOSTID = node0 ] || export FLIP_CALL=2", b.path("flip.so")),
+	}).exits(1).says("1 wrong elements on this rank, the first at byte offset 12344")
+	o.blames(o.Cases[0].Failure, "n2", 1, schemas.PhaseCheck)
+	o.expect(o.Cases[0].Observed.DataCheck == "device", "got %s", asJSON(o.Cases[0].Observed))
+}
+
+func TestGPUKilledAndStoppedRanks(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
+		t.Run(signal.String(), func(t *testing.T) {
+			b := gpuBed(t, 2)
+			p := b.start(spec{perNode: 1, run: "backend: nccl, collectives: [broadcast, all_reduce, gather], end_size: 1K, iterations: 400, timeouts: {heartbeat: 3s}"})
+			saved := func(holds func(schemas.Summary) bool) {
+				testbed.Eventually(t, "run.json", func() bool {
+					run, _ := p.archived()
+					return run != nil && holds(run.Summary)
+				})
+			}
+			saved(func(s schemas.Summary) bool { return s.CasesPassed == 1 })
+			for pid, line := range testbed.Processes(b.tag) {
+				if line == "muster rank 1" {
+					testbed.Must(t, syscall.Kill(pid, signal))
+				}
+			}
+			sent := time.Now()
+			saved(func(s schemas.Summary) bool { return s.CasesFailed == 1 })
+			t.Logf("in run.json %v after the signal", time.Since(sent))
+			o := p.finish().exits(1).statuses(passed, failed, passed)
+			o.blames(o.Cases[1].Failure, "n2", 1, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
+			t.Log(o.Cases[1].Error)
+		})
+	}
+}
+
+func TestGPUKeyAgainstAnOlderLibrary(t *testing.T) {
+	o := gpuBed(t, 2).run(spec{perNode: 1, run: "backend: nccl, tls: {generate: true}"})
+	if !strings.Contains(o.Error, "ncclSetEncryption") && o.Cluster.Nodes[0].Library.Version >= "2.32" {
+		t.Skip("this NCCL can encrypt")
+	}
+	t.Log(o.exits(3).says("has no ncclSetEncryption").Error)
+}

@@ -1,0 +1,56 @@
+package testbed
+
+import (
+	"crypto/rand"
+	"fmt"
+	"testing"
+)
+
+// A Network is nodes in network namespaces of their own, on a bridge in a hub
+// namespace, which is the only place that reaches them.
+type Network struct {
+	// Hosts are the nodes' addresses.
+	Hosts []string
+	hub   string
+}
+
+// NewNetwork starts the server in each of several new namespaces.
+func NewNetwork(t testing.TB, s *SSHD, nodes int) *Network {
+	NeedRoot(t)
+	prefix := "muster-test-" + rand.Text()[:8]
+	add := func(name string) string {
+		Command(t, "ip", "netns", "add", prefix+name)
+		t.Cleanup(func() { Command(t, "ip", "netns", "delete", prefix+name) })
+		Command(t, "ip", "-n", prefix+name, "link", "set", "lo", "up")
+		return prefix + name
+	}
+	n := &Network{hub: add("-hub")}
+	Command(t, "ip", "-n", n.hub, "link", "add", "bridge0", "up", "address", "02:00:00:00:00:fe", "type", "bridge")
+	Command(t, "ip", "-n", n.hub, "address", "add", "10.77.0.254/24", "dev", "bridge0")
+
+	s.Port = 2222
+	s.Trust(t, s.Port)
+	for i := range nodes {
+		node, host := add(fmt.Sprint("-", i)), fmt.Sprint("10.77.0.", i+1)
+		Command(t, "ip", "-n", n.hub, "link", "add", port(i), "up", "master", "bridge0", "type", "veth", "peer", "name", "eth0", "netns", node)
+		Command(t, "ip", "-n", node, "address", "add", host+"/24", "dev", "eth0")
+		Command(t, "ip", "-n", node, "link", "set", "eth0", "up")
+		if !s.serve(t, []string{Program(t, "ip"), "netns", "exec", node}, []string{host}) {
+			t.Fatalf("sshd does not start:\n%s", Read(t, s.Log))
+		}
+		n.Hosts = append(n.Hosts, host)
+	}
+	return n
+}
+
+func port(node int) string { return fmt.Sprint("port", node) }
+
+// InHub is the start of a command line that runs in the hub.
+func (n *Network) InHub(t testing.TB) []string {
+	return []string{Program(t, "ip"), "netns", "exec", n.hub}
+}
+
+// Unplug takes a node off the bridge.
+func (n *Network) Unplug(t testing.TB, node int) {
+	Command(t, "ip", "-n", n.hub, "link", "set", port(node), "nomaster")
+}

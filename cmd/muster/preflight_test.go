@@ -1,0 +1,107 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"muster/cmd/muster/internal/testbed"
+	"muster/schemas"
+)
+
+func TestThePreflightListsEveryProblemTogether(t *testing.T) {
+	b := parallelBed(t).overSSH(0)
+	plugin := b.write("librccl-net-site.so", "")
+	// The script makes the differences, so they are not declared.
+	script := fmt.Sprintf(`export NCCL_NET_PLUGIN=%q
+case $ODD in
+  gpus) export STANDIN_GPUS=1 ;;
+  same) export STANDIN_SAME_GPU=1 STANDIN_MEMORY=5000000 ;;
+  software) export STANDIN_VERSION=22707 STANDIN_ARCH=gfx90a NCCL_PROTO=LL NCCL_NET_PLUGIN=none ;;
+  files) ulimit -n 200; export NCCL_SOCKET_IFNAME=eth7 STANDIN_MODEL=Other ;;
+  script) return 1 ;;
+esac`, plugin)
+	b.nodes("", "env: {ODD: gpus}", "env: {ODD: same}", "env: {ODD: software}", "env: {ODD: files}", "env: {ODD: script}", "host: 127.0.0.9", "env: {NCCL_ALGO: Tree}")
+	b.write("cluster.yaml", strings.ReplaceAll(testbed.Read(t, b.path("cluster.yaml")), "allow_shared_nodes: true", ""))
+	o := b.prepareRun("preflight", b.config(spec{ranks: 16, perNode: 2, standIn: schemas.RCCL, script: script})).start().finish()
+
+	o.exits(3).statuses(skipped).says("is the same machine as n1", "shows 1 GPUs", "rccl 2.27.7, but rccl 2.21.5 on 5 of 6 nodes", "connection refused")
+	o.check(schemas.CheckReachable, schemas.Failed, "n7")
+	o.check(schemas.CheckEnvScript, schemas.Failed, "n6")
+	o.check(schemas.CheckGPUs, schemas.Failed, "n2", "n3")
+	o.check(schemas.CheckMemory, schemas.Failed, "n3")
+	o.check(schemas.CheckOpenFiles, schemas.Failed, "n5")
+	for _, name := range []schemas.CheckName{schemas.CheckLibrary, schemas.CheckNetPlugin, schemas.CheckGPUModel, schemas.CheckVariables} {
+		o.check(name, schemas.Failed, "n4")
+	}
+	o.says(`n5: NCCL_SOCKET_IFNAME is "eth7"`, "n5: the GPU is Other")
+	o.check(schemas.CheckDriver, schemas.NotChecked)
+}
+
+func TestThePreflightAloneRunsNoCase(t *testing.T) {
+	b := parallelBed(t).overSSH(2)
+	o := b.prepareRun("preflight", b.config(spec{perNode: 1, standIn: schemas.RCCL, script: "ulimit -S -n 100"})).start().finish()
+	o.exits(0).statuses(skipped).check(schemas.CheckOpenFiles, schemas.Passed)
+	o.check(schemas.CheckDistinctNodes, schemas.NotChecked)
+}
+
+func TestACasesOwnVariablesSpoilOnlyThatCase(t *testing.T) {
+	b := parallelBed(t).overSSH(0).nodes("", "env: {STANDIN_VERSION: 22707}")
+	o := b.run(spec{perNode: 1, standIn: schemas.RCCL, matrix: `kind: variants, cases: [
+		{name: same, env: {STANDIN_VERSION: 22105}}, {name: differing, env: {A: b}}, {name: nothing, env: {LD_LIBRARY_PATH: /nowhere}}]`})
+	o.exits(1).statuses(passed, failed, failed).blames(o.Cases[1].Failure, "n2", -1, schemas.PhaseInit)
+
+	o = b.nodes("").run(spec{standIn: schemas.RCCL, matrix: "kind: variants, cases: [{name: broken, env: {STANDIN_GPUS: 0}}, {name: good}]"})
+	o.exits(1).statuses(failed, passed)
+}
+
+func TestARequiredTransport(t *testing.T) {
+	b := parallelBed(t).overSSH(0).nodes("env: {STANDIN_NETWORK: IB}", "")
+	s := spec{perNode: 1, standIn: schemas.RCCL, checks: "transport: rdma"}
+	o := b.run(s).exits(1).says("the library chose Socket, not rdma")
+	o.check(schemas.CheckTransport, schemas.Failed, "n2")
+	o.expect(fmt.Sprint(o.Cases[0].Observed.Transports) == "[IB Socket]" && !strings.Contains(o.everythingWritten(), "NCCL INFO"), "got %s", asJSON(o.Cases[0]))
+
+	s.script = "export STANDIN_NETWORK=IB-CAST"
+	b.run(s).exits(0).check(schemas.CheckTransport, schemas.Passed)
+	s.script += " NCCL_DEBUG_FILE=/dev/null"
+	b.run(s).exits(1).says("could not be made")
+}
+
+func TestKernelErrorsAreBlamedOnTheirOwnCase(t *testing.T) {
+	b := parallelBed(t)
+	const xid = "NVRM: Xid (PCI:0000:18:00): 79, pid=1, GPU has fallen off the bus."
+	log := b.write("kmsg", "3,1,1,-;"+xid+" (before the run)\n")
+	counter := b.write("class/infiniband/mlx5_0/ports/1/counters/link_downed", "7\n")
+	b.mounted("mount --bind kmsg /dev/kmsg; mount --bind class /sys/class")
+	during := func(checks string, happen func()) *outcome {
+		p := b.start(spec{
+			standIn: schemas.RCCL, checks: checks,
+			matrix: "kind: variants, cases: [{name: a}, {name: b, env: {STANDIN_FAULT: pause@timed@0}}, {name: c, env: {C: c}}]",
+		})
+		b.awaitFault()
+		happen()
+		b.resume()
+		return p.finish()
+	}
+	logXid := func() {
+		file, err := os.OpenFile(log, os.O_APPEND|os.O_WRONLY, 0)
+		testbed.Must(t, err)
+		defer file.Close()
+		_, err = file.WriteString("3,2,2,-;" + xid + "\n")
+		testbed.Must(t, err)
+	}
+
+	during("ignore: []", logXid).exits(1).statuses(passed, failed, passed).says("kernel_log: localhost: " + xid)
+	o := during("ignore: [], ignore_kernel_log: ['Xid .*: 79,']", logXid).exits(0)
+	o.expect(strings.Contains(asJSON(o.Cases[1].Checks), "ignored by the config: "+xid), "got %s", asJSON(o.Cases[1].Checks))
+	during("ignore: []", func() { testbed.Write(t, counter, "9\n") }).exits(1).statuses(passed, failed, passed).says("link_downed of port mlx5_0:1 grew by 2")
+}
+
+func TestACheckThatCannotBeMadeFailsOnlyIfRequired(t *testing.T) {
+	b := parallelBed(t)
+	b.run(spec{}).exits(0).check(schemas.CheckGPUs, schemas.NotChecked)
+	o := b.run(spec{checks: "require: [gpus]"}).exits(3)
+	o.expect(o.check(schemas.CheckGPUs, schemas.Failed).Required, "run.json does not say that it was required")
+}

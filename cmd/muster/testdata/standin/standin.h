@@ -1,0 +1,23 @@
+// A stand-in for RCCL with HIP, or with -DNVIDIA for an older NCCL with the CUDA
+// driver. "Device" memory is the heap, a stream is a thread, and ranks talk over
+// Unix sockets. It is for tests only. The STANDIN_* variables are its switches.
+#define _GNU_SOURCE
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// enqueue runs work on the stream with a copy of the argument.
+void enqueue(void (*work)(void *), const void *argument, size_t bytes);
+void check_stream(void *stream);
+
+// fault carries out STANDIN_FAULT=ACTION@PLACE@RANK if this is the place. It
+// returns the action if that is left to the caller, and otherwise "".
+const char *fault(const char *place);
+const char *setting(const char *name, const char *fallback);
+
+// barriers counts those that muster has made: one before each timed loop.
+extern int barriers;
+#define FAULTY_BARRIER 3
