@@ -107,8 +107,8 @@ func (d *document) failSyntax(text string, err error) {
 		}
 	}
 	remedy := "from this line on, check the indentation and brackets, and quote values that hold {, [, : or #"
-	if tab := strings.Index(text, "\n\t"); tab >= 0 && !strings.HasPrefix(strings.TrimSpace(text), "{") {
-		line, remedy = strings.Count(text[:tab], "\n")+2, "indent with spaces, not tabs"
+	if before, _, tabbed := strings.Cut(text, "\n\t"); tabbed && !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		line, remedy = strings.Count(before, "\n")+2, "indent with spaces, not tabs"
 	}
 	d.failAt(line, "", "not valid YAML or JSON: %s; %s", message, remedy)
 }

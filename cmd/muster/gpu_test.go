@@ -39,8 +39,13 @@ func TestGPUEveryCombination(t *testing.T) {
 		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
 			s := everyCombination(ranks, "backend: nccl, start_size: 999, end_size: 1M, step_factor: 301, warmups: 0")
 			s.perNode, s.checks = 1, "transport: socket"
+			cases := combinations
+			if ranks == 1 {
+				// On one rank NCCL 2.28 gets floating averages wrong; see docs/measurement.md.
+				s.matrix, cases = s.matrix+", exclude: [{op: avg}]", cases-3*12
+			}
 			o := gpuBed(t, ranks).run(s)
-			o.allCorrect(combinations)
+			o.allCorrect(cases)
 			o.expect(o.Cases[0].Observed.DataCheck == "device", "got %s", asJSON(o.Cases[0].Observed))
 		})
 	}

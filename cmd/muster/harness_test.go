@@ -358,12 +358,12 @@ func (o *outcome) blames(failure *schemas.Failure, node string, rank int, phases
 
 // everythingWritten is all that the run has printed or put in its directory.
 func (o *outcome) everythingWritten() string {
-	all := o.stdout + o.stderr + testbed.Read(o.T, o.runDir+"/run.json")
+	all := []string{o.stdout, o.stderr, testbed.Read(o.T, o.runDir+"/run.json")}
 	files, _ := filepath.Glob(o.runDir + "/*/*")
 	for _, file := range files {
-		all += file + testbed.Read(o.T, file)
+		all = append(all, file, testbed.Read(o.T, file))
 	}
-	return all
+	return strings.Join(all, "\n")
 }
 
 func asJSON[T any](value T) string {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -77,28 +78,21 @@ func printRows(w io.Writer, cases []schemas.Case) {
 	t.end()
 }
 
+// printCases shows each case's last row out of place, which is of its largest size.
 func printCases(w io.Writer, cases []schemas.Case) {
-	t := newTable(w, "CASE", "RESULT", "PEAK BUSBW", "AT", "WRONG")
+	t := newTable(w, "CASE", "RESULT", "SIZE", "TIME us", "ALGBW GB/s", "BUSBW GB/s", "WRONG")
 	for _, c := range cases {
-		if len(c.Metrics.Rows) == 0 {
-			t.row(c.CaseID, string(c.Status), "-", "-", "-")
-			continue
-		}
-		peak := c.Metrics.Rows[0]
+		cells := []string{"-", "-", "-", "-"}
 		var wrong *int64
 		for _, row := range c.Metrics.Rows {
-			// Rows that cannot be checked may have moved nothing.
-			if row.Wrong == nil {
-				continue
+			if row.InPlace == 0 {
+				cells = []string{row.RequestedSize.String(), figure(row.Time), figure(row.AlgBW), figure(row.BusBW)}
 			}
-			if wrong == nil {
-				wrong = new(int64)
-			}
-			if *wrong += *row.Wrong; row.BusBW >= peak.BusBW {
-				peak = row
+			if row.Wrong != nil {
+				wrong = new(*cmp.Or(wrong, new(int64)) + *row.Wrong)
 			}
 		}
-		t.row(c.CaseID, string(c.Status), figure(peak.BusBW)+" GB/s", peak.RequestedSize.String(), wrongCount(wrong))
+		t.row(slices.Concat([]string{c.CaseID, string(c.Status)}, cells, []string{wrongCount(wrong)})...)
 	}
 	t.end()
 }

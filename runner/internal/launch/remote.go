@@ -3,6 +3,7 @@ package launch
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -132,7 +133,8 @@ func (s *session) converse(ctx context.Context, moved func()) (*Link, error) {
 		line, _, err := stdout.ReadLine()
 		if err != nil {
 			<-stderrRead
-			return failed(fmt.Errorf("the login ended before the worker started (%v); nodes need bash and coreutils. It last printed: %q", command.Wait(), s.lastStderr))
+			return failed(fmt.Errorf("the login ended before the worker started (%w); nodes need bash and coreutils. It last printed: %q",
+				cmp.Or(command.Wait(), io.EOF), s.lastStderr))
 		}
 		word, detail, _ := strings.Cut(string(line), " ")
 		switch word {

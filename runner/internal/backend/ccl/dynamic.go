@@ -55,7 +55,7 @@ var libc = &sharedObject{handle: purego.RTLD_DEFAULT}
 func (o *sharedObject) path() string {
 	const requestLinkMap = 2
 	type linkMap struct {
-		base uintptr
+		_    uintptr
 		name *byte
 	}
 	var dlinfo func(handle uintptr, request int32, out **linkMap) int32
