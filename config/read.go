@@ -107,10 +107,29 @@ func (d *document) failSyntax(text string, err error) {
 		}
 	}
 	remedy := "from this line on, check the indentation and brackets, and quote values that hold {, [, : or #"
-	if before, _, tabbed := strings.Cut(text, "\n\t"); tabbed && !strings.HasPrefix(strings.TrimSpace(text), "{") {
-		line, remedy = strings.Count(before, "\n")+2, "indent with spaces, not tabs"
+	for i, content := range strings.Split(text, "\n") {
+		if cause := usualCause(content, strings.HasPrefix(strings.TrimSpace(text), "{")); cause != "" {
+			line, remedy = i+1, cause
+			break
+		}
 	}
 	d.failAt(line, "", "not valid YAML or JSON: %s; %s", message, remedy)
+}
+
+// usualCause gives the remedy for a line that pasting or another format's habits have spoilt.
+func usualCause(line string, inJSON bool) string {
+	switch content := strings.TrimSpace(line); {
+	case strings.HasPrefix(content, "#"):
+	case strings.HasPrefix(content, "```"):
+		return "remove the Markdown fence"
+	case strings.HasPrefix(content, "//"), strings.HasPrefix(content, "/*"):
+		return "write a comment with #, or as a key that starts with _"
+	case strings.Contains(line, "\u00a0"):
+		return "this line has a no-break space; use a plain one"
+	case strings.HasPrefix(line, "\t") && !inJSON:
+		return "indent with spaces, not tabs"
+	}
+	return ""
 }
 
 // parseJSON turns valid JSON into the tree that the same YAML would give.
