@@ -13,12 +13,7 @@ import (
 // expandCases lists the cases, or none if a mistake leaves them in doubt.
 func expandCases(d *document, config *schemas.Config) []schemas.Case {
 	checkMatrix(d, config)
-	for _, key := range []string{"num_ranks", "collectives", "datatype", "op", "root", "start_size", "end_size", "step_factor"} {
-		if !d.sound(child(runPath, key)) {
-			return nil
-		}
-	}
-	if !d.sound(matrixPath) {
+	if !d.sound(matrixPath) || !d.soundInRun(sizeKeys...) || !d.soundInRun("collectives", "datatype", "op", "root") || d.groupSize(config.Run) == 0 {
 		return nil
 	}
 	count := countPoints(config)
@@ -51,8 +46,12 @@ func expandCases(d *document, config *schemas.Config) []schemas.Case {
 func resolve(run schemas.RunConfig, p parameters) schemas.Resolved {
 	resolved := schemas.Resolved{
 		Collective: p.collective, DataType: p.datatype, Env: p.env,
-		StartSize: run.StartSize, EndSize: run.EndSize, StepFactor: run.StepFactor,
+		StartSize: run.StartSize, EndSize: run.EndSize, StepFactor: run.StepFactor, StepBytes: run.StepBytes, Sizes: run.Sizes,
 		Warmups: run.Warmups, Iterations: run.Iterations, Cycles: run.Cycles, Duration: run.Duration,
+		GraphLaunches: run.GraphLaunches, PerIteration: run.PerIteration, Split: run.Split,
+	}
+	if run.Register.On() {
+		resolved.Register = run.Register
 	}
 	if p.collective.Collective().Reduces() {
 		resolved.Op = p.op
@@ -67,16 +66,16 @@ func checkCaseSizes(d *document, cases []schemas.Case, run schemas.RunConfig) {
 	if len(cases) == 0 {
 		return
 	}
-	sizes := cases[0].Resolved.RequestedSizes()
-	if rows := len(cases) * len(sizes) * 2 * max(1, run.Cycles); rows > maxRows && d.sound(runPath+".cycles") {
+	sizes, ranks := cases[0].Resolved.RequestedSizes(), d.groupSize(run)
+	if rows := len(cases) * len(sizes) * 2 * max(1, run.Cycles) * (run.NumRanks / ranks); rows > maxRows && d.sound(runPath+".cycles") {
 		d.failf(runPath+".cycles", "%d cases, %d sizes and %d cycles give %d rows, and the limit is %d; for a long run use `duration`",
 			len(cases), len(sizes), run.Cycles, rows, maxRows)
 	}
 	largest := sizes[len(sizes)-1]
 	for _, c := range cases {
-		if size, _ := c.Resolved.Collective.Collective().Extent(largest, c.Resolved.DataType, run.NumRanks); size == 0 {
+		if size, _ := c.Resolved.Collective.Collective().Extent(largest, c.Resolved.DataType, ranks); size == 0 {
 			d.failf(runPath+".end_size", "every size up to %v rounds down to 0 bytes for %s on %d ranks, which would show nothing; raise it",
-				largest, c.Name, run.NumRanks)
+				largest, c.Name, ranks)
 			return
 		}
 	}
@@ -110,6 +109,15 @@ func caseKey(r schemas.Resolved) string {
 	}
 	if r.Root != nil {
 		parts = append(parts, "root="+strconv.Itoa(*r.Root))
+	}
+	if r.Split != "" {
+		parts = append(parts, "split="+string(r.Split))
+	}
+	if r.GraphLaunches > 0 {
+		parts = append(parts, "graph")
+	}
+	if r.Register != "" {
+		parts = append(parts, "register="+string(r.Register))
 	}
 	if len(r.Env) > 0 {
 		parts = append(parts, r.Env.String())

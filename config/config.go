@@ -15,6 +15,7 @@ const (
 	maxValues    = 1_000_000 // after aliases are expanded
 	maxNodes     = 16_384
 	maxCases     = 10_000
+	maxSizes     = 4096
 	maxRows      = 2_000_000
 	maxSize      = schemas.Size(1 << 40)
 	maxDuration  = 1000 * time.Hour

@@ -128,6 +128,18 @@ func TestEachMistakeGivesOneMessage(t *testing.T) {
 		{withRun("warmups: -1"), "must be at least 0"},
 		{withRun("warmups:"), ":3: rccl.run.warmups: has no value"},
 		{withRun("step_factor: 1"), "never reaches end_size"},
+		{withRun("step_bytes: 1k"), "more than 4096 sizes"},
+		{withRun("step_bytes: 8g\n    step_factor: 2"), "cannot be combined"},
+		{edited("start_size: 1024", "sizes: [8g, 16g]"), "end_size: cannot be combined with `sizes`"},
+		{edited("start_size: 1024", "sizes: []", "end_size", "_end"), "has 0 entries"},
+		{withRun("split: mod 0"), "is not a split"},
+		{withRun("split: MOD 3"), "groups of 6 and of 5 ranks"},
+		{withRun("split: rail\n    root: 2"), "there is no rank 2"},
+		{withRun("backend: host\n    graph_launches: 1"), "has no graphs"},
+		{withRun("backend: host\n    register: local"), "registers nothing"},
+		{withRun("per_iteration: true\n    graph_launches: 1"), "inside a graph"},
+		{withRun("per_iteration: true\n    iterations: 10001"), "at most 10000"},
+		{withSection("matrix: {kind: cartesian, dimensions: {env.NCCL_TESTS_SPLIT: [a]}}"), "use rccl.run.split"},
 		{withRun("root: 16"), "there is no rank 16"},
 		{withRun("op: !custom sum"), "the tag !custom"},
 		{withRun("backend: rcl"), "did you mean `rccl`?"},
@@ -145,7 +157,7 @@ func TestEachMistakeGivesOneMessage(t *testing.T) {
 		{edited("/opt/site", "/{usr}"), "did you mean `{user}`?"},
 		{edited("all_gather]", "all_gather, ~]"), "collectives[2]: has no value"},
 		{edited("all_gather]", "allgather]"), "did you mean `all_gather`?"},
-		{edited("[all_reduce_perf, all_gather]", "[]"), "is empty"},
+		{edited("[all_reduce_perf, all_gather]", "[]"), "has 0 entries"},
 		{edited("[all_reduce_perf, all_gather]", "all_gather"), "must be a list"},
 		{edited("1024", "1,024"), "is not a size"},
 		{edited("1024", "1.024"), "is not a size"},
@@ -251,6 +263,20 @@ func TestRepeatedIdsAndKeysAreSetApart(t *testing.T) {
 	}
 	if len(ids) != 8 || len(keys) != 8 || len(cases[1].CaseID) != len(cases[0].CaseID+"__dup12345678") {
 		t.Errorf("got %v and %v", ids, keys)
+	}
+}
+
+func TestWaysToGiveSizes(t *testing.T) {
+	for keys, want := range map[string]string{
+		"start_size: 1k\n    end_size: 10k\n    step_factor: 3": "[1 KiB 3 KiB 9 KiB]",
+		"start_size: 1k\n    end_size: 8k\n    step_bytes: 3k":  "[1 KiB 4 KiB 7 KiB]",
+		"start_size: 1k\n    end_size: 1k\n    step_factor: 1":  "[1 KiB]",
+		"sizes: [1M, 3000, 1024k]":                              "[3000 B 1 MiB]",
+	} {
+		text := edited("start_size: 1024\n    end_size: 16g", keys, "strict", "smoke", "thresholds:", "_none:")
+		if got := fmt.Sprint(mustLoad(t, "config.yaml", text).Cases[0].Resolved.RequestedSizes()); got != want {
+			t.Errorf("%s gives %s", keys, got)
+		}
 	}
 }
 

@@ -103,6 +103,7 @@ func checkMatrix(d *document, config *schemas.Config) {
 		d.failf(child(matrixPath, own), "kind %s needs at least one entry here; add one", matrix.Kind)
 	}
 
+	ranks := d.groupSize(config.Run)
 	normalize := func(path string, dimension schemas.Dimension, value string) string {
 		if !d.sound(path) {
 			return value
@@ -112,7 +113,7 @@ func checkMatrix(d *document, config *schemas.Config) {
 		if err != nil {
 			d.failf(path, "%v", err)
 		} else if dimension == rootDimension {
-			d.checkRoot(path, p.root, config.Run.NumRanks)
+			d.checkRoot(path, p.root, ranks)
 		}
 		return normal
 	}

@@ -40,7 +40,7 @@ func (d *document) checkBounds(root string, value any) {
 		bound := map[string]string{"min": "at least", "max": "at most", "lt": "less than"}[f.Tag()] + " " + f.Param()
 		switch f.Kind() {
 		case reflect.Slice:
-			d.failf(path, "is empty; list %s", bound)
+			d.failf(path, "has %d entries; list %s", reflect.ValueOf(f.Value()).Len(), bound)
 		case reflect.String:
 			d.failf(path, "must have a length of %s", bound)
 		default:
@@ -79,15 +79,9 @@ func checkRun(d *document, setup *Setup) {
 		d.failf(numRanksPath, "%d ranks do not divide into nodes of %d; use a multiple of ranks_per_node, such as %d",
 			run.NumRanks, run.RanksPerNode, (run.NumRanks/run.RanksPerNode+1)*run.RanksPerNode)
 	}
-	d.checkRoot(runPath+".root", run.Root, run.NumRanks)
-	if d.sound(runPath+".start_size", runPath+".end_size", runPath+".step_factor") {
-		switch {
-		case run.EndSize < run.StartSize:
-			d.failf(runPath+".end_size", "%v is less than start_size, %v; raise it", run.EndSize, run.StartSize)
-		case run.StepFactor == 1 && run.EndSize > run.StartSize:
-			d.failf(runPath+".step_factor", "1 never reaches end_size; use 2 or more")
-		}
-	}
+	checkSizes(d, run)
+	checkMethod(d, run)
+	d.checkRoot(runPath+".root", run.Root, d.groupSize(*run))
 	d.exclusive(runPath, "cycles", "duration")
 	if run.Duration > 0 {
 		run.Cycles = 0
@@ -99,7 +93,7 @@ func checkRun(d *document, setup *Setup) {
 }
 
 func (d *document) checkRoot(path string, root, ranks int) {
-	if d.sound(path, numRanksPath) && (root < 0 || root >= ranks) {
+	if d.sound(path) && ranks > 0 && (root < 0 || root >= ranks) {
 		d.failf(path, "there is no rank %d; use 0 to %d", root, ranks-1)
 	}
 }

@@ -38,6 +38,10 @@ func parseScalar(text string, target reflect.Value, names placeholders) (err err
 		*into, err = parseVariable(word)
 	case *schemas.Dimension:
 		*into, err = parseDimension(word)
+	case *schemas.Split:
+		if *into = schemas.Split(strings.ToLower(word)); word == "" || into.Groups(1, 1) == nil {
+			err = fmt.Errorf("%q is not a split; use rail, node, or one of MOD, DIV, AND and OR with a number, such as MOD 8", word)
+		}
 	case *schemas.Path:
 		*into, err = names.fillPath(word)
 	case enum:
@@ -129,6 +133,8 @@ func parseVariable(word string) (schemas.Variable, error) {
 	switch {
 	case !variableName.MatchString(word):
 		return "", fmt.Errorf("%q is not a variable name; use letters, digits and _, and do not start with a digit", word)
+	case strings.HasPrefix(word, "NCCL_TESTS_SPLIT"):
+		return "", errors.New("only nccl-tests reads this variable; use rccl.run.split")
 	case word == schemas.TLSKeyVariable:
 		return "", errors.New("the TLS key does not belong in this file; use rccl.run.tls, or export it in the env script")
 	}

@@ -9,6 +9,7 @@ import (
 
 // checkThresholds reads thresholds_file, if there is one, and returns its document.
 func checkThresholds(d *document, setup *Setup, names placeholders) (fileDoc *document) {
+	ranks := d.groupSize(setup.Config.Run)
 	const inlinePath, filePath = validationPath + ".thresholds", validationPath + ".thresholds_file"
 	validation := &setup.Config.Validation
 	inline, fromFile := len(validation.Thresholds) > 0, validation.ThresholdsFile != ""
@@ -29,7 +30,7 @@ func checkThresholds(d *document, setup *Setup, names placeholders) (fileDoc *do
 		return nil
 	}
 	if !fromFile {
-		d.checkLimits(inlinePath, setup)
+		d.checkLimits(inlinePath, setup, ranks)
 		return nil
 	}
 
@@ -43,13 +44,13 @@ func checkThresholds(d *document, setup *Setup, names placeholders) (fileDoc *do
 		if len(validation.Thresholds) == 0 && len(fileDoc.problems) == 0 {
 			fileDoc.failf("", "has no thresholds; add one, such as `all_reduce: {bus_bw: {16G: 350}}`")
 		}
-		fileDoc.checkLimits("", setup)
+		fileDoc.checkLimits("", setup, ranks)
 	}
 	return fileDoc
 }
 
 // checkLimits refuses a limit that could not fail, or that no case would be held to.
-func (d *document) checkLimits(root string, setup *Setup) {
+func (d *document) checkLimits(root string, setup *Setup, ranks int) {
 	thresholds := setup.Config.Validation.Thresholds
 	seen := map[schemas.Collective]string{}
 	for _, name := range slices.Sorted(maps.Keys(thresholds)) {
@@ -75,7 +76,7 @@ func (d *document) checkLimits(root string, setup *Setup) {
 					d.failf(at, "is %v, but a limit must be more than 0; correct it or remove it", limit)
 				}
 				if len(cases) > 0 {
-					d.checkGatedSize(at, size, cases[0].Resolved, setup.Config.Run.NumRanks)
+					d.checkGatedSize(at, size, cases[0].Resolved, ranks)
 				}
 			}
 		}

@@ -26,7 +26,7 @@ func (l *ledger) elapsed() time.Duration { return time.Since(l.start) }
 
 func (l *ledger) judge(t *turn, interrupted bool) []schemas.Check {
 	standard := verdict.Standard{Case: t.resolved, Topology: plan.Topology(l.config.Run), Validation: l.config.Validation}
-	checks := standard.Judge(t.tally.Rows)
+	checks := standard.Judge(t.tally.Rows())
 	if !interrupted {
 		return append(checks, l.cluster.AroundCase(t.after)...)
 	}
@@ -81,14 +81,14 @@ func (l *ledger) enter(t *turn, interrupted bool) {
 
 func (l *ledger) addRows(c *schemas.Case, t *turn, problem string, interrupted bool) {
 	if t.resolved.Duration == 0 {
-		c.Metrics.Rows = append(c.Metrics.Rows, t.tally.Rows...)
+		c.Metrics.Rows = append(c.Metrics.Rows, t.tally.Rows()...)
 		return
 	}
 	if l.soaks[t.Case] == nil {
-		l.soaks[t.Case] = &tally.Soak{}
+		l.soaks[t.Case] = &tally.Soak{Largest: l.cluster.Largest}
 	}
-	if !interrupted || len(t.tally.Rows) > 0 || problem != "" {
-		l.soaks[t.Case].Add(t.tally.Rows, l.elapsed(), problem)
+	if !interrupted || len(t.tally.Rows()) > 0 || problem != "" {
+		l.soaks[t.Case].Add(t.tally.Rows(), l.elapsed(), problem)
 	}
 	c.Metrics = l.soaks[t.Case].Metrics()
 }

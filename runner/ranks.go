@@ -29,8 +29,8 @@ func (s *session) spawnRequest(env schemas.Env) fleet.Request {
 				return wire.Command{Verb: wire.Hello} // its env script has failed
 			}
 			return wire.Command{Verb: wire.Spawn, Ranks: &wire.RankSetup{
-				Options: backend.Options{Backend: run.Backend, Rank: n.Index * run.RanksPerNode, Ranks: run.NumRanks, DataAddress: node.DataIP},
-				Count:   run.RanksPerNode, Env: wire.Variables(env),
+				Options: backend.Options{Backend: run.Backend, Rank: n.Index * run.RanksPerNode, Ranks: run.NumRanks, Register: run.Register, DataAddress: node.DataIP},
+				Count:   run.RanksPerNode, Split: run.Split, Env: wire.Variables(env),
 			}}
 		},
 	}

@@ -72,7 +72,7 @@ func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn
 	}
 	job := plan.Job(c.Resolved, which.Cycle)
 	announce := func() {
-		rows := len(t.tally.Rows)
+		rows := t.tally.Measured()
 		activity := fmt.Sprintf("%s at %v", c.Name, job.Sizes[min(rows/2, len(job.Sizes)-1)])
 		s.Observe(Event{Activity: activity, Done: done(float64(rows) / float64(2*len(job.Sizes)))})
 	}
@@ -85,14 +85,14 @@ func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn
 		Phase: schemas.PhaseWarmup, Patience: s.config.Run.Timeouts.Progress, Setting: "timeouts.progress", WhileAdvancing: true,
 		Command: fleet.Same(wire.Command{Verb: wire.Run, Job: &job}),
 		Watch: func(_ *fleet.Node, report wire.Report) {
-			before := len(t.tally.Rows)
+			before := t.tally.Measured()
 			for _, sample := range report.Samples {
 				t.tally.Add(sample)
 			}
 			if s.config.Artifacts.ExportRaw {
 				t.samples = append(t.samples, report.Samples...)
 			}
-			if len(t.tally.Rows) > before {
+			if t.tally.Measured() > before {
 				announce()
 			}
 		},

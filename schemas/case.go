@@ -1,5 +1,7 @@
 package schemas
 
+import "slices"
+
 // Case is one collective with one set of parameters, and what became of it.
 type Case struct {
 	// The id that CVS gives the case; it depends on the order in the config.
@@ -26,26 +28,34 @@ type Resolved struct {
 	// Absent for a collective without a reduction.
 	Op Op `json:"op,omitempty"`
 	// Absent for a collective without a root.
-	Root       *int `json:"root,omitempty"`
-	StartSize  Size `json:"start_size"`
-	EndSize    Size `json:"end_size"`
-	StepFactor int  `json:"step_factor"`
-	Warmups    int  `json:"warmups"`
-	Iterations int  `json:"iterations"`
+	Root      *int `json:"root,omitempty"`
+	StartSize Size `json:"start_size"`
+	EndSize   Size `json:"end_size"`
+	// 0 if the sizes are given by one of the next two.
+	StepFactor int    `json:"step_factor"`
+	StepBytes  Size   `json:"step_bytes,omitempty"`
+	Sizes      []Size `json:"sizes,omitempty"`
+	Warmups    int    `json:"warmups"`
+	Iterations int    `json:"iterations"`
 	// 0 in a soak, which has a duration instead.
-	Cycles   int      `json:"cycles"`
-	Duration Duration `json:"duration,omitempty"`
-	Env      Env      `json:"env"`
+	Cycles        int          `json:"cycles"`
+	Duration      Duration     `json:"duration,omitempty"`
+	GraphLaunches int          `json:"graph_launches,omitempty"`
+	Register      Registration `json:"register,omitempty"`
+	PerIteration  bool         `json:"per_iteration,omitempty"`
+	Split         Split        `json:"split,omitempty"`
+	Env           Env          `json:"env"`
 }
 
 // RequestedSizes lists the case's sizes, ascending.
 func (r Resolved) RequestedSizes() []Size {
+	if len(r.Sizes) > 0 {
+		return slices.Clone(r.Sizes)
+	}
 	var sizes []Size
-	for size := r.StartSize; size > 0 && size <= r.EndSize; size *= Size(r.StepFactor) {
+	for size, last := r.StartSize, Size(0); size > last && size <= r.EndSize; {
 		sizes = append(sizes, size)
-		if r.StepFactor < 2 {
-			break
-		}
+		last, size = size, max(size*Size(r.StepFactor), size+r.StepBytes)
 	}
 	return sizes
 }
@@ -121,6 +131,12 @@ type Row struct {
 	TimeMin     float64 `json:"timeMin"`
 	TimeMax     float64 `json:"timeMax"`
 	SlowestRank int     `json:"slowestRank"`
+	// With a split: the row's group, numbered by first rank. Ranks and nodes are then the group's.
+	Group *int `json:"group,omitempty"`
+	// With per_iteration: microseconds for single calls, each taken from its slowest rank.
+	IterP50 float64 `json:"iterP50,omitempty"`
+	IterP99 float64 `json:"iterP99,omitempty"`
+	IterMax float64 `json:"iterMax,omitempty"`
 }
 
 // RankRow is one rank's share of a row, as raw/<case_id>.json lists it.
@@ -149,6 +165,7 @@ type Soak struct {
 type SoakSize struct {
 	RequestedSize Size   `json:"requested_size"`
 	InPlace       int    `json:"in_place"`
+	Group         *int   `json:"group,omitempty"`
 	TimeUS        Spread `json:"time_us"`
 	BusBW         Spread `json:"bus_bw"`
 	WorstCycle    int    `json:"worst_cycle"`

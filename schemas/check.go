@@ -15,10 +15,11 @@ type Check struct {
 	Required bool `json:"required,omitempty"`
 	Ignored  bool `json:"ignored,omitempty"`
 
-	// The row that a gate judges; of several cycles, the worst.
+	// The row that a gate judges; of several cycles and groups, the worst.
 	RequestedSize Size `json:"requested_size,omitempty"`
 	InPlace       *int `json:"in_place,omitempty"`
 	Cycle         *int `json:"cycle,omitempty"`
+	Group         *int `json:"group,omitempty"`
 	// For a dip, the limit is the value measured at the gated size before.
 	Limit     *float64 `json:"limit,omitempty"`
 	Tolerance *float64 `json:"tolerance,omitempty"`

@@ -1,6 +1,9 @@
 package schemas
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
 func TestRoundingAndBusFactorsAreThoseOfNCCLTests(t *testing.T) {
 	for _, test := range []struct {
@@ -22,6 +25,17 @@ func TestRoundingAndBusFactorsAreThoseOfNCCLTests(t *testing.T) {
 		size, count := test.collective.Extent(test.requested, test.datatype, test.ranks)
 		if factor := test.collective.BusFactor(test.ranks); size != test.size || count != test.count || factor != test.factor {
 			t.Errorf("%+v: got %d bytes, count %d, factor %g", test, size, count, factor)
+		}
+	}
+}
+
+func TestSplits(t *testing.T) {
+	const rails, nodes = "[[0 2 4] [1 3 5]]", "[[0 1] [2 3] [4 5]]"
+	for split, want := range map[Split]string{
+		"": "[[0 1 2 3 4 5]]", SplitRail: rails, "mod 2": rails, "&0x1": rails, SplitNode: nodes, "/ 2": nodes, "or 0b1": nodes, "div 0": "[]", "rack": "[]",
+	} {
+		if got := fmt.Sprint(split.Groups(6, 2)); got != want {
+			t.Errorf("%q gives %s", split, got)
 		}
 	}
 }

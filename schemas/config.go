@@ -34,11 +34,16 @@ type RunConfig struct {
 	// The operation of all_reduce, reduce_scatter and reduce.
 	Op Op `json:"op"`
 	// The root rank of broadcast, reduce, gather and scatter.
-	Root      int  `json:"root" validate:"min=0"`
-	StartSize Size `json:"start_size" config:"required"`
-	EndSize   Size `json:"end_size" config:"required"`
+	Root int `json:"root" validate:"min=0"`
+	// Required, with end_size, unless sizes are listed.
+	StartSize Size `json:"start_size"`
+	EndSize   Size `json:"end_size"`
 	// Each size is the one before times this.
-	StepFactor int `json:"step_factor" validate:"min=1,max=1048576"`
+	StepFactor int `json:"step_factor,omitempty" validate:"min=1,max=1048576"`
+	// Instead of step_factor: each size is the one before plus this.
+	StepBytes Size `json:"step_bytes,omitempty"`
+	// Instead of a range: these sizes.
+	Sizes []Size `json:"sizes,omitempty" validate:"min=1,max=4096"`
 	// Untimed calls at each size before the measurements.
 	Warmups int `json:"warmups" validate:"min=0,max=1000000"`
 	// Timed calls for each size and placement.
@@ -47,9 +52,33 @@ type RunConfig struct {
 	Cycles int `json:"cycles,omitempty" validate:"min=1,max=100000"`
 	// Instead of cycles: go through all cases again and again for this long.
 	Duration Duration `json:"duration,omitempty"`
+	// Capture the timed calls in a graph, and time this many launches of it.
+	GraphLaunches int `json:"graph_launches,omitempty" validate:"min=0,max=1000000"`
+	// Register the buffers with the library.
+	Register Registration `json:"register,omitempty"`
+	// Also time each call by itself, for percentiles.
+	PerIteration bool `json:"per_iteration,omitempty"`
+	// Run the collective in groups side by side: rail, node, or a rule such as "mod 8".
+	Split    Split    `json:"split,omitempty"`
 	Timeouts Timeouts `json:"timeouts"`
 	TLS      TLS      `json:"tls,omitzero"`
 }
+
+// Registration is a way to register buffers with the library.
+type Registration string
+
+// The registrations, which are -R 0, 1 and 2 of nccl-tests.
+const (
+	RegisterNone      Registration = "none"
+	RegisterLocal     Registration = "local"
+	RegisterSymmetric Registration = "symmetric"
+)
+
+// Choices lists the valid values.
+func (Registration) Choices() []string { return names(RegisterNone, RegisterLocal, RegisterSymmetric) }
+
+// On reports whether buffers are registered.
+func (r Registration) On() bool { return r != "" && r != RegisterNone }
 
 // Timeouts bound every wait.
 type Timeouts struct {

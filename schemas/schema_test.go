@@ -118,6 +118,9 @@ func inputSchema(t *testing.T, root reflect.Type) *jsonschema.Schema {
 		return nil
 	}).ReflectFromType(root)
 	applyTags(schema, schema.Definitions, root)
+	if run := schema.Definitions["RunConfig"]; run != nil {
+		run.AnyOf = []*jsonschema.Schema{{Required: []string{"start_size", "end_size"}}, {Required: []string{"sizes"}}}
+	}
 	if node := schema.Definitions["Node"]; node != nil {
 		schema.Definitions["Node"] = anyOf(typed("string"), node)
 	}
@@ -165,7 +168,7 @@ func applyBounds(property *jsonschema.Schema, field reflect.StructField) {
 		switch kind := field.Type.Kind(); {
 		case kind == reflect.Slice && name == "min":
 			property.MinItems = new(uint64(1))
-		case kind == reflect.String:
+		case kind == reflect.String || kind == reflect.Slice:
 		case name == "min":
 			property.Minimum = json.Number(bound)
 		case name == "max":

@@ -37,7 +37,8 @@ func (o *outcome) allCorrect(cases int) {
 	o.Helper()
 	o.exits(0).expect(o.Summary.CasesPassed == cases && len(o.Cases) == cases, "want %d passed cases", cases)
 	for _, c := range o.Cases {
-		o.expect(len(c.Metrics.Rows) == 2*len(c.Resolved.RequestedSizes())*c.Resolved.Cycles, "%s has %d rows", c.CaseID, len(c.Metrics.Rows))
+		groups := o.Topology.NumRanks / c.Metrics.Rows[0].Ranks
+		o.expect(len(c.Metrics.Rows) == 2*len(c.Resolved.RequestedSizes())*c.Resolved.Cycles*groups, "%s has %d rows", c.CaseID, len(c.Metrics.Rows))
 		for _, row := range c.Metrics.Rows {
 			unchecked := row.InPlace == 1 && slices.Contains([]string{"SendRecv", "AllToAll", "AllToAllV"}, row.Name)
 			o.expect(unchecked && row.Wrong == nil || !unchecked && row.Wrong != nil && *row.Wrong == 0, "%s has the row %s", c.CaseID, asJSON(row))

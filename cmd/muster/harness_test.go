@@ -51,7 +51,7 @@ func TestMain(m *testing.M) {
 
 // A bed is one test's directory, nodes and environment.
 type bed struct {
-	*testing.T
+	testing.TB
 	dir string
 	// tag is in the environment of every process that the test causes.
 	tag string
@@ -63,8 +63,8 @@ type bed struct {
 	cluster []string
 }
 
-func newBed(t *testing.T) *bed {
-	b := &bed{T: t, dir: t.TempDir(), tag: "MUSTER_TEST_TAG=" + rand.Text()}
+func newBed(t testing.TB) *bed {
+	b := &bed{TB: t, dir: t.TempDir(), tag: "MUSTER_TEST_TAG=" + rand.Text()}
 	b.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.dir, "TMPDIR=" + b.dir, b.tag}
 	t.Cleanup(func() {
 		for pid := range testbed.Processes(b.tag) {
@@ -358,10 +358,10 @@ func (o *outcome) blames(failure *schemas.Failure, node string, rank int, phases
 
 // everythingWritten is all that the run has printed or put in its directory.
 func (o *outcome) everythingWritten() string {
-	all := []string{o.stdout, o.stderr, testbed.Read(o.T, o.runDir+"/run.json")}
+	all := []string{o.stdout, o.stderr, testbed.Read(o.TB, o.runDir+"/run.json")}
 	files, _ := filepath.Glob(o.runDir + "/*/*")
 	for _, file := range files {
-		all = append(all, file, testbed.Read(o.T, file))
+		all = append(all, file, testbed.Read(o.TB, file))
 	}
 	return strings.Join(all, "\n")
 }

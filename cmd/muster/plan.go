@@ -58,6 +58,9 @@ func printPlan(w io.Writer, plan runner.Plan, config schemas.Config) {
 	}
 	facts.row("Sizes", strings.Join(sizes, ", "))
 	facts.row("Calls", fmt.Sprintf("%s and %s a size, %s", count(run.Warmups, "warm-up"), count(run.Iterations, "iteration"), length))
+	if groups := run.Split.Groups(run.NumRanks, run.RanksPerNode); run.Split != "" {
+		facts.row("Split", fmt.Sprintf("%s: %s of %s", run.Split, count(len(groups), "group"), count(len(groups[0]), "rank")))
+	}
 	facts.row("Profile", fmt.Sprintf("%s, tolerance %.4g%%", config.Validation.Profile, 100*config.Validation.Tolerance))
 	facts.end()
 

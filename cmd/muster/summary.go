@@ -67,26 +67,40 @@ func wrongCount(wrong *int64) string {
 	return fmt.Sprint(*wrong)
 }
 
+func inGroup(caseID string, group *int) string {
+	if group == nil {
+		return caseID
+	}
+	return fmt.Sprintf("%s, group %d", caseID, *group)
+}
+
 func printRows(w io.Writer, cases []schemas.Case) {
 	t := newTable(w, "CASE", "CYCLE", "BYTES", "PLACEMENT", "TIME us", "ALGBW GB/s", "BUSBW GB/s", "WRONG")
+	if cases[0].Resolved.PerIteration {
+		t.header = append(t.header, "P50 us", "P99 us", "MAX us")
+	}
 	for _, c := range cases {
 		for _, row := range c.Metrics.Rows {
-			t.row(c.CaseID, fmt.Sprint(row.NumCycle), fmt.Sprint(int64(row.Size)), placement(row.InPlace),
-				figure(row.Time), figure(row.AlgBW), figure(row.BusBW), wrongCount(row.Wrong))
+			cells := []string{
+				inGroup(c.CaseID, row.Group), fmt.Sprint(row.NumCycle), fmt.Sprint(int64(row.Size)), placement(row.InPlace),
+				figure(row.Time), figure(row.AlgBW), figure(row.BusBW), wrongCount(row.Wrong), figure(row.IterP50), figure(row.IterP99), figure(row.IterMax),
+			}
+			t.row(cells[:len(t.header)]...)
 		}
 	}
 	t.end()
 }
 
-// printCases shows each case's last row out of place, which is of its largest size.
+// printCases shows each case's slowest row out of place at its largest size.
 func printCases(w io.Writer, cases []schemas.Case) {
 	t := newTable(w, "CASE", "RESULT", "SIZE", "TIME us", "ALGBW GB/s", "BUSBW GB/s", "WRONG")
 	for _, c := range cases {
 		cells := []string{"-", "-", "-", "-"}
+		var shown schemas.Row
 		var wrong *int64
 		for _, row := range c.Metrics.Rows {
-			if row.InPlace == 0 {
-				cells = []string{row.RequestedSize.String(), figure(row.Time), figure(row.AlgBW), figure(row.BusBW)}
+			if row.InPlace == 0 && cmp.Or(cmp.Compare(row.RequestedSize, shown.RequestedSize), cmp.Compare(row.Time, shown.Time)) > 0 {
+				shown, cells = row, []string{row.RequestedSize.String(), figure(row.Time), figure(row.AlgBW), figure(row.BusBW)}
 			}
 			if row.Wrong != nil {
 				wrong = new(*cmp.Or(wrong, new(int64)) + *row.Wrong)
@@ -111,7 +125,7 @@ func printGates(w io.Writer, cases []schemas.Case) {
 					result += ", within tolerance"
 				}
 			}
-			t.row(c.CaseID, string(gate.Name), gate.RequestedSize.String(), placement(*gate.InPlace), describeLimit(gate), measured, margin, result)
+			t.row(inGroup(c.CaseID, gate.Group), string(gate.Name), gate.RequestedSize.String(), placement(*gate.InPlace), describeLimit(gate), measured, margin, result)
 		}
 	}
 	t.end()

@@ -30,9 +30,37 @@ func (k rowKey) String() string {
 
 func keyOf(row schemas.Row) rowKey { return rowKey{row.RequestedSize, row.InPlace} }
 
-// Judge checks the rows of one cycle.
-func (s Standard) Judge(rows []schemas.Row) []schemas.Check {
-	checks := []schemas.Check{outcome(schemas.CheckResults, s.complete(rows), fmt.Sprintf("all %d rows of a cycle are there", len(rows))), s.data(rows)}
+// Judge checks the rows of one cycle. With a split, every group must pass.
+func (s Standard) Judge(rows []schemas.Row) (checks []schemas.Check) {
+	if s.Case.Split == "" {
+		return s.judgeGroup(rows)
+	}
+	groups := s.Case.Split.Groups(s.Topology.NumRanks, s.Topology.RanksPerNode)
+	byGroup := make([][]schemas.Row, len(groups))
+	for _, row := range rows {
+		if row.Group == nil || *row.Group < 0 || *row.Group >= len(groups) {
+			return []schemas.Check{outcome(schemas.CheckResults, fmt.Errorf("the row for %v is of no planned group", keyOf(row)), "")}
+		}
+		byGroup[*row.Group] = append(byGroup[*row.Group], row)
+	}
+	for group, ranks := range groups {
+		s.Topology.NumRanks = len(ranks)
+		own := s.judgeGroup(byGroup[group])
+		for i := range own {
+			if own[i].Status == schemas.Failed {
+				own[i].Reason = fmt.Sprintf("group %d, which starts with rank %d: %s", group, ranks[0], own[i].Reason)
+			}
+			if own[i].Status == schemas.Failed || own[i].Measured != nil {
+				own[i].Group = &group
+			}
+		}
+		checks = Worst(checks, own)
+	}
+	return checks
+}
+
+func (s Standard) judgeGroup(rows []schemas.Row) []schemas.Check {
+	checks := []schemas.Check{outcome(schemas.CheckResults, s.complete(rows), "every planned row is there"), s.data(rows)}
 	if s.Validation.Profile != schemas.ProfileNone {
 		checks = append(checks, s.sanity(rows))
 	}
@@ -90,7 +118,7 @@ func (s Standard) data(rows []schemas.Row) schemas.Check {
 	if problem == nil && checked == 0 {
 		return schemas.Check{Name: schemas.CheckData, Status: schemas.NotChecked, Reason: "no output was compared"}
 	}
-	return outcome(schemas.CheckData, problem, fmt.Sprintf("no wrong element in %d checked rows", checked))
+	return outcome(schemas.CheckData, problem, "no wrong element")
 }
 
 func (s Standard) sanity(rows []schemas.Row) schemas.Check {

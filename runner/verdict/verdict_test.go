@@ -104,6 +104,27 @@ func TestAllToAllIsJudgedOutOfPlace(t *testing.T) {
 	}
 }
 
+func TestEveryGroupOfASplitMustPass(t *testing.T) {
+	for slow, want := range map[string]schemas.CheckName{"no group": "", "second group": schemas.CheckBusBW, "missing group": schemas.CheckResults} {
+		whole, other := newTrial(schemas.ProfileThresholds), newTrial(schemas.ProfileThresholds)
+		whole.Case.Split, whole.Topology = schemas.SplitNode, schemas.Topology{NumRanks: 48, RanksPerNode: 24}
+		for i := range whole.rows {
+			whole.rows[i].Group, other.rows[i].Group = new(0), new(1)
+		}
+		switch want {
+		case schemas.CheckBusBW:
+			other.setBusBW(1, 50)
+		case schemas.CheckResults:
+			other.rows = nil
+		}
+		checks := whole.Judge(append(whole.rows, other.rows...))
+		i := slices.IndexFunc(checks, func(c schemas.Check) bool { return c.Status == schemas.Failed })
+		if (i < 0) != (want == "") || i >= 0 && (checks[i].Name != want || *checks[i].Group != 1) {
+			t.Errorf("%s: got %+v", slow, checks)
+		}
+	}
+}
+
 func TestTheWorstCycleCounts(t *testing.T) {
 	var checks []schemas.Check
 	for cycle, busBW := range []float64{150, 90, 50, 300} {

@@ -173,7 +173,7 @@ func (n *node) dismiss() []string {
 
 // beat goes on for the life of the process, the clean-up included.
 func (n *node) beat() {
-	for range time.Tick(wire.BeatInterval(n.heartbeat)) {
+	for range time.Tick(wire.ReportInterval(n.heartbeat)) {
 		n.out.send(n.crew.Load().pulse())
 	}
 }

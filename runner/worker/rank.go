@@ -25,7 +25,7 @@ const outputMark = "\x1emuster"
 type rank struct {
 	channel *os.File
 	tracker *progress.Tracker
-	options backend.Options
+	setup   wire.RankSetup
 	backend backend.Backend
 	bench   *bench.Bench
 }
@@ -77,8 +77,11 @@ func (r *rank) obey(command wire.Command) (wire.Report, error) {
 		if err := r.backend.Join(*command.Rendezvous); err != nil {
 			return wire.Report{}, err
 		}
-		r.bench = bench.New(r.backend, r.tracker, r.options.Rank, r.options.Ranks)
-		return wire.Report{}, nil
+		r.bench = bench.New(r.backend, r.tracker, r.setup.Rank, r.setup.Ranks)
+		if r.setup.Split == "" {
+			return wire.Report{}, nil
+		}
+		return wire.Report{}, r.bench.Split(r.setup.Split.Groups(r.setup.Ranks, r.setup.Count))
 	case wire.Run:
 		encoding, err := r.bench.Run(*command.Job, func(sample bench.Sample) {
 			_ = wire.Write(r.channel, wire.Report{Samples: []bench.Sample{sample}}) // the reply's write reports it
@@ -93,13 +96,13 @@ func (r *rank) obey(command wire.Command) (wire.Report, error) {
 func (r *rank) open(setup wire.RankSetup) (report wire.Report, err error) {
 	r.tracker.Enter(schemas.PhaseInit, 0)
 	limits := probe.RaiseLimits()
-	switch r.options = setup.Options; {
+	switch r.setup = setup; {
 	case setup.Backend != schemas.Host:
-		r.backend, err = ccl.Open(r.options, setup.TLSKey, r.tracker)
+		r.backend, err = ccl.Open(setup.Options, setup.TLSKey, r.tracker)
 	case setup.TLSKey != nil:
 		err = errors.New("a TLS key is set, but the host backend cannot encrypt; remove the key, or use rccl or nccl")
 	default:
-		r.backend, err = host.Open(r.options, r.tracker)
+		r.backend, err = host.Open(setup.Options, r.tracker)
 	}
 	if err != nil {
 		return report, err

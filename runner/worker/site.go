@@ -41,6 +41,11 @@ func prepareSite(ctx context.Context, setup wire.NodeSetup, out *outbox) (*site,
 		}
 		s.env = overlay(s.env, setup.NodeEnv)
 	}
+	for _, name := range []schemas.Variable{"NCCL_TESTS_SPLIT", "NCCL_TESTS_SPLIT_MASK"} {
+		if s.env[name] != "" {
+			return nil, fmt.Errorf("%s is set, but only nccl-tests reads it; unset it, and use rccl.run.split", name)
+		}
+	}
 	s.settleKey(setup.TLSKey)
 	return s, nil
 }

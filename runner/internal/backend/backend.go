@@ -17,6 +17,9 @@ type Backend interface {
 	Info() Info
 	// Join forms the communicator. It returns once all ranks have joined, or sooner.
 	Join(Rendezvous) error
+	// Split makes the calls that are prepared from now on run within a group:
+	// these ranks, ascending, this one among them. Every rank must call it, before Reserve.
+	Split(group []int) error
 
 	// Reserve replaces the arena, the one allocation to which all offsets refer.
 	Reserve(bytes int64) error
@@ -36,12 +39,30 @@ type Backend interface {
 	Mark() error
 	// Wait returns when every launched call has completed.
 	Wait() error
+	// Capture records the launches that calls makes, without running them.
+	Capture(calls func() error) (Graph, error)
+	// Stopwatch returns one that is ready for so many laps, and spoils the one before.
+	Stopwatch(laps int) (Stopwatch, error)
 
 	Close() error
 }
 
 // Launch starts a collective on the buffers at two offsets.
 type Launch func(send, recv int64) error
+
+// A Graph is recorded launches.
+type Graph struct {
+	// Launch starts them all. Release may be called once they have completed.
+	Launch, Release func() error
+}
+
+// A Stopwatch times single calls without waiting for them.
+type Stopwatch interface {
+	// Stamp notes when the calls launched so far complete. It allocates nothing.
+	Stamp() error
+	// Laps returns the microseconds between the stamps, once all calls have completed.
+	Laps() ([]float64, error)
+}
 
 // ErrPeer marks an error that another rank, or the way to it, has caused.
 var ErrPeer = errors.New("a peer or the network failed")
@@ -53,6 +74,7 @@ var ErrNoRoom = errors.New("not enough memory")
 type Options struct {
 	Backend                schemas.Backend
 	Rank, Ranks, LocalRank int
+	Register               schemas.Registration
 	// DataAddress is where the host backend listens.
 	DataAddress string
 }

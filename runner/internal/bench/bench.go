@@ -24,6 +24,8 @@ type Job struct {
 	// Sizes are as requested, ascending.
 	Sizes               []schemas.Size
 	Warmups, Iterations int
+	GraphLaunches       int
+	PerIteration        bool
 }
 
 // Sample is one rank's measurement of one size and placement.
@@ -33,6 +35,8 @@ type Sample struct {
 	InPlace bool         `json:",omitempty"`
 	// Microseconds is the time for one call.
 	Microseconds float64
+	// Laps has each call's own time, if asked for.
+	Laps []float64 `json:",omitempty"`
 	// Compared counts the bytes of output that were checked, and Wrong the wrong elements.
 	Compared int64 `json:",omitempty"`
 	Wrong    int64 `json:",omitempty"`
@@ -42,9 +46,10 @@ type Sample struct {
 
 // Bench runs jobs on one rank. Every rank must be given the same jobs.
 type Bench struct {
-	backend     backend.Backend
-	tracker     *progress.Tracker
-	rank, ranks int
+	backend backend.Backend
+	tracker *progress.Tracker
+	// worldRank is the rank in the run; rank and ranks refer to its group.
+	worldRank, rank, ranks int
 
 	// The arena holds scratch space, then a send and a receive buffer of this size.
 	buffer int64
@@ -66,9 +71,18 @@ func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
 
 // New returns a benchmark on a backend that has joined its communicator.
 func New(b backend.Backend, tracker *progress.Tracker, rank, ranks int) *Bench {
-	// An element for each rank takes every step of a ring, so all leave it together.
+	// With an element for each rank, all leave even a ring at about the same time.
 	barrier := backend.Call{Collective: schemas.AllReduce, DataType: schemas.Uint8, Op: schemas.Sum, Count: int64(ranks)}
-	return &Bench{backend: b, tracker: tracker, rank: rank, ranks: ranks, synchronize: b.Prepare(barrier)}
+	return &Bench{backend: b, tracker: tracker, worldRank: rank, rank: rank, ranks: ranks, synchronize: b.Prepare(barrier)}
+}
+
+// Split makes jobs run within groups. The barrier still spans all ranks, so
+// that the groups load the network at the same time.
+func (b *Bench) Split(groups [][]int) error {
+	b.tracker.Enter(schemas.PhaseInit, 0)
+	group := groups[slices.IndexFunc(groups, func(group []int) bool { return slices.Contains(group, b.worldRank) })]
+	b.rank, b.ranks = slices.Index(group, b.worldRank), len(group)
+	return b.backend.Split(group)
 }
 
 func (b *Bench) sendBuffer() int64 { return alignment }

@@ -64,27 +64,98 @@ func (m *measurement) fill(inPlace bool, slots int64) error {
 	return m.backend.Fill(pattern.Input, m.placed(m.inputs, send, slots))
 }
 
-// run launches calls back to back and waits for them, with a sign of progress after every so many.
-func (m *measurement) run(inPlace bool, calls, markEvery int) error {
-	send, recv := m.buffers(inPlace)
-	for i := range calls {
-		shift := int64(i) % m.slots * m.stride
-		if err := m.launch(send+shift, recv+shift); err != nil {
-			return err
-		}
-		m.tracker.Called()
-		if (i+1)%markEvery == 0 && i+1 < calls {
-			if err := m.backend.Mark(); err != nil {
+// A loop is calls launched back to back.
+type loop struct {
+	inPlace bool
+	calls   int
+	// markEvery is after how many calls to have a sign of progress; 0 for none.
+	markEvery int
+	stopwatch backend.Stopwatch // may be nil
+}
+
+func (m *measurement) enqueue(l loop) error {
+	send, recv := m.buffers(l.inPlace)
+	var shift int64
+	for i := 1; i <= l.calls; i++ {
+		if l.stopwatch != nil {
+			if err := l.stopwatch.Stamp(); err != nil {
 				return err
 			}
 		}
+		if err := m.launch(send+shift, recv+shift); err != nil {
+			return err
+		}
+		if shift += m.stride; shift == m.slots*m.stride {
+			shift = 0
+		}
+		if err := m.called(i, l); err != nil {
+			return err
+		}
+	}
+	if l.stopwatch != nil {
+		return l.stopwatch.Stamp()
+	}
+	return nil
+}
+
+// called notes that the loop's i'th launch has returned.
+func (m *measurement) called(i int, l loop) error {
+	m.tracker.Called()
+	if l.markEvery > 0 && i >= l.markEvery && i < l.calls && i%l.markEvery == 0 {
+		return m.backend.Mark()
+	}
+	return nil
+}
+
+func (m *measurement) run(l loop) error {
+	if err := m.enqueue(l); err != nil {
+		return err
 	}
 	return m.wait()
 }
 
+// timeLoop runs a loop after a barrier, and returns the microseconds for one call.
+func (m *measurement) timeLoop(l loop) (float64, error) {
+	if err := m.barrier(); err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	err := m.run(l)
+	return microseconds(time.Since(start), l.calls), err
+}
+
+// timeGraph does the same with a loop that is captured first, and then launched several times.
+func (m *measurement) timeGraph(l loop, launches int) (float64, error) {
+	graph, err := m.backend.Capture(func() error { return m.enqueue(loop{inPlace: l.inPlace, calls: l.calls}) })
+	if err != nil {
+		return 0, err
+	}
+	if err := m.barrier(); err != nil {
+		return 0, err
+	}
+	replay := loop{calls: launches, markEvery: 1 + l.markEvery/l.calls}
+	start := time.Now()
+	for i := 1; i <= launches; i++ {
+		if err := graph.Launch(); err != nil {
+			return 0, err
+		}
+		if err := m.called(i, replay); err != nil {
+			return 0, err
+		}
+	}
+	if err := m.wait(); err != nil {
+		return 0, err
+	}
+	return microseconds(time.Since(start), l.calls*launches), graph.Release()
+}
+
+func microseconds(total time.Duration, calls int) float64 {
+	return float64(total.Nanoseconds()) / 1e3 / float64(calls)
+}
+
 func (m *measurement) warmUp() error {
 	m.tracker.Enter(schemas.PhaseWarmup, m.requested)
-	return m.run(false, m.job.Warmups, 1)
+	return m.run(loop{calls: m.job.Warmups, markEvery: 1})
 }
 
 // rehearse makes the untimed call before a timed loop. From its time it picks
@@ -96,19 +167,27 @@ func (m *measurement) rehearse(inPlace bool, slots int64) (markEvery int, err er
 		return 0, err
 	}
 	start := time.Now()
-	err = m.run(inPlace, 1, 1)
+	err = m.run(loop{inPlace: inPlace, calls: 1})
 	return 1 + int(markInterval/(time.Since(start)+1)), err
 }
 
-func (m *measurement) timed(inPlace bool, markEvery int) (Sample, error) {
+func (m *measurement) timed(inPlace bool, markEvery int) (sample Sample, err error) {
 	m.tracker.Enter(schemas.PhaseTimed, m.requested)
-	if err := m.barrier(); err != nil {
-		return Sample{}, err
+	sample = Sample{Rank: m.worldRank, Size: m.requested, InPlace: inPlace}
+	l := loop{inPlace: inPlace, calls: m.job.Iterations, markEvery: markEvery}
+	if m.job.GraphLaunches > 0 {
+		sample.Microseconds, err = m.timeGraph(l, m.job.GraphLaunches)
+		return sample, err
 	}
-	start := time.Now()
-	err := m.run(inPlace, m.job.Iterations, markEvery)
-	microseconds := float64(time.Since(start).Nanoseconds()) / 1e3 / float64(m.job.Iterations)
-	return Sample{Rank: m.rank, Size: m.requested, InPlace: inPlace, Microseconds: microseconds}, err
+	if m.job.PerIteration {
+		if l.stopwatch, err = m.backend.Stopwatch(l.calls); err != nil {
+			return sample, err
+		}
+	}
+	if sample.Microseconds, err = m.timeLoop(l); err == nil && l.stopwatch != nil {
+		sample.Laps, err = l.stopwatch.Laps()
+	}
+	return sample, err
 }
 
 // check compares the outputs in the first slots.
@@ -161,7 +240,13 @@ func (m *measurement) inPlace() (Sample, error) {
 	if err := m.fill(true, 1); err != nil {
 		return Sample{}, err
 	}
-	if err := m.run(true, 1, 1); err != nil {
+	// The checked call takes the same way as the timed ones.
+	if one := (loop{inPlace: true, calls: 1}); m.job.GraphLaunches > 0 {
+		_, err = m.timeGraph(one, 1)
+	} else {
+		err = m.run(one)
+	}
+	if err != nil {
 		return Sample{}, err
 	}
 	err = m.check(&sample, 1)

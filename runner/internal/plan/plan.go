@@ -20,7 +20,7 @@ func Topology(run schemas.RunConfig) schemas.Topology {
 func Job(c schemas.Resolved, cycle int) bench.Job {
 	job := bench.Job{
 		Collective: c.Collective.Collective(), DataType: c.DataType, Op: c.Op,
-		Sizes: c.RequestedSizes(), Iterations: c.Iterations,
+		Sizes: c.RequestedSizes(), Iterations: c.Iterations, GraphLaunches: c.GraphLaunches, PerIteration: c.PerIteration,
 	}
 	if c.Root != nil {
 		job.Root = *c.Root

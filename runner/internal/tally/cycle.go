@@ -12,20 +12,30 @@ import (
 
 // A Cycle gathers the samples of one cycle of a case.
 type Cycle struct {
-	// Rows has a row for each size and placement that all ranks have reported.
-	Rows []schemas.Row
 	// FirstWrong is the earliest sample with wrong data; of several ranks', the lowest.
 	FirstWrong *bench.Sample
 
-	resolved schemas.Resolved
-	topology schemas.Topology
-	number   int
-	pending  map[key]*partial
+	resolved     schemas.Resolved
+	ranksPerNode int
+	number       int
+	groups       [][]int
+	// places holds each rank's group, and its place in that.
+	places  [][2]int
+	pending map[key]*partial
+	rows    []schemas.Row
 }
 
 type key struct {
-	size    schemas.Size
-	inPlace int
+	size           schemas.Size
+	inPlace, group int
+}
+
+func keyOfRow(row schemas.Row) key {
+	return key{row.RequestedSize, row.InPlace, *cmp.Or(row.Group, new(0))}
+}
+
+func (k key) compare(other key) int {
+	return cmp.Or(cmp.Compare(k.size, other.size), k.inPlace-other.inPlace, k.group-other.group)
 }
 
 type partial struct {
@@ -34,32 +44,67 @@ type partial struct {
 	total            float64
 	fastest, slowest bench.Sample
 	compared, wrong  int64
+	// laps has each call's time on its slowest rank.
+	laps []float64
 }
 
 // NewCycle starts a cycle.
 func NewCycle(resolved schemas.Resolved, topology schemas.Topology, number int) *Cycle {
-	return &Cycle{resolved: resolved, topology: topology, number: number, pending: map[key]*partial{}}
+	c := &Cycle{
+		resolved: resolved, ranksPerNode: topology.RanksPerNode, number: number, pending: map[key]*partial{},
+		groups: resolved.Split.Groups(topology.NumRanks, topology.RanksPerNode), places: make([][2]int, topology.NumRanks),
+	}
+	for group, ranks := range c.groups {
+		for place, rank := range ranks {
+			c.places[rank] = [2]int{group, place}
+		}
+	}
+	return c
 }
 
-func keyOf(s bench.Sample) key {
+// Rows has a row for each size, placement and group that all its ranks have reported, in that order.
+func (c *Cycle) Rows() []schemas.Row {
+	slices.SortFunc(c.rows, func(a, b schemas.Row) int { return keyOfRow(a).compare(keyOfRow(b)) })
+	return c.rows
+}
+
+// Measured counts the sizes and placements that are done, averaged over groups.
+func (c *Cycle) Measured() int { return len(c.rows) / len(c.groups) }
+
+func placement(s bench.Sample) int {
 	if s.InPlace {
-		return key{s.Size, 1}
+		return 1
 	}
-	return key{s.Size, 0}
+	return 0
 }
 
 // Add takes in a sample. One that no rank of this run should have sent is dropped.
 func (c *Cycle) Add(s bench.Sample) {
-	k := keyOf(s)
-	p := c.pending[k]
-	if p == nil {
-		p = &partial{reported: make([]bool, c.topology.NumRanks), fastest: s, slowest: s}
-		c.pending[k] = p
-	}
-	if s.Rank < 0 || s.Rank >= len(p.reported) || p.reported[s.Rank] {
+	if s.Rank < 0 || s.Rank >= len(c.places) {
 		return
 	}
-	p.reported[s.Rank] = true
+	group, place := c.places[s.Rank][0], c.places[s.Rank][1]
+	k := key{s.Size, placement(s), group}
+	p := c.pending[k]
+	if p == nil {
+		p = &partial{reported: make([]bool, len(c.groups[group])), fastest: s, slowest: s, laps: make([]float64, len(s.Laps))}
+		c.pending[k] = p
+	}
+	if p.reported[place] || len(s.Laps) != len(p.laps) {
+		return
+	}
+	p.reported[place] = true
+	p.add(s)
+	if first := c.FirstWrong; s.Wrong > 0 && (first == nil || cmp.Or(cmp.Compare(s.Size, first.Size), k.inPlace-placement(*first), s.Rank-first.Rank) < 0) {
+		c.FirstWrong = new(s)
+	}
+	if p.ranks == len(p.reported) {
+		c.rows = append(c.rows, c.row(k, p))
+		delete(c.pending, k)
+	}
+}
+
+func (p *partial) add(s bench.Sample) {
 	p.ranks, p.total, p.compared, p.wrong = p.ranks+1, p.total+s.Microseconds, p.compared+s.Compared, p.wrong+s.Wrong
 	if s.Microseconds < p.fastest.Microseconds {
 		p.fastest = s
@@ -67,27 +112,38 @@ func (c *Cycle) Add(s bench.Sample) {
 	if s.Microseconds > p.slowest.Microseconds {
 		p.slowest = s
 	}
-	if first := c.FirstWrong; s.Wrong > 0 && (first == nil || cmp.Or(cmp.Compare(s.Size, first.Size), k.inPlace-keyOf(*first).inPlace, s.Rank-first.Rank) < 0) {
-		c.FirstWrong = &s
-	}
-	if p.ranks == c.topology.NumRanks {
-		c.Rows = append(c.Rows, c.row(k, p))
-		delete(c.pending, k)
+	for i, lap := range s.Laps {
+		p.laps[i] = max(p.laps[i], lap)
 	}
 }
 
 func (c *Cycle) row(k key, p *partial) schemas.Row {
-	collective, ranks := c.resolved.Collective.Collective(), c.topology.NumRanks
+	collective, ranks := c.resolved.Collective.Collective(), p.ranks
 	row := schemas.Row{
 		NumCycle: c.number, Name: collective.RowName(), Type: c.resolved.DataType, RedOp: string(cmp.Or(c.resolved.Op, schemas.NoOp)),
-		InPlace: k.inPlace, RequestedSize: k.size,
-		Nodes: c.topology.RequiredNodes, Ranks: ranks, RanksPerNode: c.topology.RanksPerNode, GPUsPerRank: 1,
+		InPlace: k.inPlace, RequestedSize: k.size, Ranks: ranks, GPUsPerRank: 1,
 		Time: p.total / float64(ranks), TimeMin: p.fastest.Microseconds, TimeMax: p.slowest.Microseconds, SlowestRank: p.slowest.Rank,
 	}
+	lastNode := -1
+	for _, rank := range c.groups[k.group] {
+		if node := rank / c.ranksPerNode; node != lastNode {
+			row.Nodes, lastNode = row.Nodes+1, node
+		}
+	}
+	row.RanksPerNode = (ranks + row.Nodes - 1) / row.Nodes
+	if c.resolved.Split != "" {
+		row.Group = new(k.group)
+	}
+
 	row.Size, row.Count = collective.Extent(k.size, row.Type, ranks)
 	if row.Time > 0 {
 		row.AlgBW = float64(row.Size) / row.Time / 1e3
 		row.BusBW = row.AlgBW * collective.BusFactor(ranks)
+	}
+	if calls := len(p.laps); calls > 0 {
+		slices.Sort(p.laps)
+		nearestRank := func(percent int) float64 { return p.laps[(calls*percent+99)/100-1] }
+		row.IterP50, row.IterP99, row.IterMax = nearestRank(50), nearestRank(99), nearestRank(100)
 	}
 	// Between them the ranks hold at least one whole message; less is no check.
 	if p.wrong != 0 || p.compared >= int64(row.Size) && (k.inPlace == 0 || collective.CheckableInPlace()) {
@@ -100,7 +156,7 @@ func (c *Cycle) row(k key, p *partial) schemas.Row {
 func Raw(samples []bench.Sample, cycle int, node func(rank int) string) []schemas.RankRow {
 	rows := make([]schemas.RankRow, len(samples))
 	for i, s := range samples {
-		rows[i] = schemas.RankRow{NumCycle: cycle, RequestedSize: s.Size, InPlace: keyOf(s).inPlace, Node: node(s.Rank), Rank: s.Rank, Time: s.Microseconds}
+		rows[i] = schemas.RankRow{NumCycle: cycle, RequestedSize: s.Size, InPlace: placement(s), Node: node(s.Rank), Rank: s.Rank, Time: s.Microseconds}
 		if s.Compared > 0 {
 			rows[i].Wrong = new(s.Wrong)
 		}

@@ -18,7 +18,10 @@ const (
 
 // A Soak sums up any count of cycles of one case.
 type Soak struct {
-	sizes            []*soakSize
+	// Largest is the size that the series follows.
+	Largest schemas.Size
+
+	sizes            map[key]*soakSize
 	cycles, failures int
 	failed           []schemas.SoakFailure
 	series           []schemas.SoakPoint
@@ -42,16 +45,22 @@ func (s *Soak) Add(rows []schemas.Row, elapsed time.Duration, problem string) {
 			s.failed = append(s.failed, schemas.SoakFailure{Cycle: cycle, ElapsedSeconds: elapsed.Seconds(), Error: problem})
 		}
 	}
-	// Rows come in the same order in every cycle, though a broken one stops short.
-	for i, row := range rows {
-		if i == len(s.sizes) {
-			s.sizes = append(s.sizes, &soakSize{worst: row, fastest: row, slowest: row, times: map[int]int{}})
-		}
-		s.sizes[i].add(row)
+	if s.sizes == nil {
+		s.sizes = map[key]*soakSize{}
 	}
-	if len(rows) >= 2 && len(rows) == len(s.sizes) {
-		largest := rows[(len(rows)-2)&^1]
-		s.plot(schemas.SoakPoint{Cycle: cycle, ElapsedSeconds: elapsed.Seconds(), TimeUS: largest.Time, BusBW: largest.BusBW})
+	point := schemas.SoakPoint{Cycle: cycle, ElapsedSeconds: elapsed.Seconds()}
+	for _, row := range rows {
+		k := keyOfRow(row)
+		if s.sizes[k] == nil {
+			s.sizes[k] = &soakSize{worst: row, fastest: row, slowest: row, times: map[int]int{}}
+		}
+		s.sizes[k].add(row)
+		if k.size == s.Largest && k.inPlace == 0 && row.Time > point.TimeUS {
+			point.TimeUS, point.BusBW = row.Time, row.BusBW
+		}
+	}
+	if point.TimeUS > 0 {
+		s.plot(point)
 	}
 }
 
@@ -111,7 +120,8 @@ func (s *Soak) Metrics() schemas.Metrics {
 		Cycles: s.cycles, FailedCycles: s.failures, Sizes: []schemas.SoakSize{},
 		Series: append([]schemas.SoakPoint{}, s.series...), Failures: append([]schemas.SoakFailure{}, s.failed...),
 	}}
-	for _, size := range s.sizes {
+	for _, k := range slices.SortedFunc(maps.Keys(s.sizes), key.compare) {
+		size := s.sizes[k]
 		time := schemas.Spread{Min: size.fastest.Time, Median: size.medianTime(), Max: size.slowest.Time}
 		bandwidth := schemas.Spread{Min: size.slowest.BusBW, Max: size.fastest.BusBW}
 		if time.Median > 0 {
@@ -119,7 +129,7 @@ func (s *Soak) Metrics() schemas.Metrics {
 		}
 		metrics.Rows = append(metrics.Rows, size.worst)
 		metrics.Soak.Sizes = append(metrics.Soak.Sizes, schemas.SoakSize{
-			RequestedSize: size.worst.RequestedSize, InPlace: size.worst.InPlace, TimeUS: time, BusBW: bandwidth, WorstCycle: size.worst.NumCycle,
+			RequestedSize: size.worst.RequestedSize, InPlace: size.worst.InPlace, Group: size.worst.Group, TimeUS: time, BusBW: bandwidth, WorstCycle: size.worst.NumCycle,
 		})
 	}
 	return metrics

@@ -12,15 +12,30 @@ import (
 )
 
 func TestARowNeedsEveryRankAndACheckOfTheWholeMessage(t *testing.T) {
-	c := NewCycle(schemas.Resolved{Collective: "all_reduce", DataType: schemas.Float, Op: schemas.Sum}, schemas.Topology{NumRanks: 2}, 0)
+	c := NewCycle(schemas.Resolved{Collective: "all_reduce", DataType: schemas.Float, Op: schemas.Sum}, schemas.Topology{NumRanks: 2, RanksPerNode: 2}, 0)
 	for _, rank := range []int{0, 0, 7, -1} {
 		c.Add(bench.Sample{Rank: rank, Size: 4000, Microseconds: 1})
 	}
-	if len(c.Rows) != 0 {
-		t.Fatalf("one rank made the row %+v", c.Rows)
+	if len(c.Rows()) != 0 {
+		t.Fatalf("one rank made the row %+v", c.Rows())
 	}
 	c.Add(bench.Sample{Rank: 1, Size: 4000, Microseconds: 3, Compared: 3999})
-	if row := c.Rows[0]; row.Time != 2 || row.AlgBW != 2 || row.BusBW != 2 || row.TimeMin != 1 || row.SlowestRank != 1 || row.Wrong != nil {
+	if row := c.Rows()[0]; row.Time != 2 || row.AlgBW != 2 || row.BusBW != 2 || row.TimeMin != 1 || row.SlowestRank != 1 || row.Wrong != nil {
+		t.Errorf("got %+v", row)
+	}
+}
+
+func TestEachGroupHasItsOwnRowAndPercentiles(t *testing.T) {
+	c := NewCycle(schemas.Resolved{Collective: "broadcast", DataType: schemas.Float, Split: schemas.SplitRail}, schemas.Topology{NumRanks: 4, RanksPerNode: 2}, 0)
+	for rank := 3; rank >= 0; rank-- {
+		laps := make([]float64, 200)
+		for i := rank / 2; i < len(laps); i += 2 {
+			laps[i] = float64(200 - i) // each call is slowest on one of the two ranks
+		}
+		c.Add(bench.Sample{Rank: rank, Size: 8, Microseconds: float64(rank), Laps: laps})
+	}
+	row := c.Rows()[1]
+	if *row.Group != 1 || row.Time != 2 || row.Ranks != 2 || row.Nodes != 2 || row.RanksPerNode != 1 || row.IterP50 != 100 || row.IterP99 != 198 || row.IterMax != 200 {
 		t.Errorf("got %+v", row)
 	}
 }
@@ -36,7 +51,7 @@ func TestASoakStaysSmallAndKeepsItsWorstCycle(t *testing.T) {
 			row.Time = 5000
 		}
 		row.BusBW, times = 1000/row.Time, append(times, row.Time)
-		soak.Add([]schemas.Row{row, row}, time.Duration(cycle)*time.Second, []string{"bad", ""}[min(cycle%100, 1)])
+		soak.Add([]schemas.Row{row}, time.Duration(cycle)*time.Second, []string{"bad", ""}[min(cycle%100, 1)])
 	}
 	slices.Sort(times)
 	metrics := soak.Metrics()
@@ -47,7 +62,7 @@ func TestASoakStaysSmallAndKeepsItsWorstCycle(t *testing.T) {
 	if len(series) > mostPoints || len(series) < mostPoints/2 || !slices.ContainsFunc(series, func(p schemas.SoakPoint) bool { return p.Cycle == dip }) {
 		t.Errorf("the series has %d points, or lacks the dip", len(series))
 	}
-	if metrics.Soak.FailedCycles != 2001 || len(metrics.Soak.Failures) != mostFailures || len(soak.sizes[0].times) > 1000 {
-		t.Errorf("%d failed cycles, %d kept, %d buckets", metrics.Soak.FailedCycles, len(metrics.Soak.Failures), len(soak.sizes[0].times))
+	if metrics.Soak.FailedCycles != 2001 || len(metrics.Soak.Failures) != mostFailures || len(soak.sizes[key{}].times) > 1000 {
+		t.Errorf("%d failed cycles, %d kept, %d buckets", metrics.Soak.FailedCycles, len(metrics.Soak.Failures), len(soak.sizes[key{}].times))
 	}
 }

@@ -16,9 +16,12 @@ import (
 // a value of its own, so that what is left of them can be found without names.
 const MarkerVariable = "MUSTER_WORKER_ID"
 
-// BeatInterval is how often each side gives a sign of life.
-func BeatInterval(heartbeatTimeout time.Duration) time.Duration {
-	return min(heartbeatTimeout/5, 250*time.Millisecond)
+// BeatInterval is how often the runner gives a sign of life.
+func BeatInterval(heartbeatTimeout time.Duration) time.Duration { return heartbeatTimeout / 5 }
+
+// ReportInterval is how often a worker does. It is shorter, since its reports also carry progress.
+func ReportInterval(heartbeatTimeout time.Duration) time.Duration {
+	return min(BeatInterval(heartbeatTimeout), 250*time.Millisecond)
 }
 
 // Verb says what a command asks for. Each but Beat gets one reply.
@@ -67,6 +70,7 @@ type NodeSetup struct {
 type RankSetup struct {
 	backend.Options
 	Count  int
+	Split  schemas.Split
 	Env    Variables
 	TLSKey *string
 }

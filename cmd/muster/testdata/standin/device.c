@@ -1,5 +1,6 @@
 #include "standin.h"
 #include <pthread.h>
+#include <time.h>
 
 #ifdef NVIDIA
 #define API(hip, cuda) cuda
@@ -14,7 +15,7 @@ static struct { unsigned x, y; } blockIdx, blockDim, threadIdx, gridDim;
 #define atomicMin(p, v) (*(p) = *(p) < (v) ? *(p) : (v))
 #include "tile.hip"
 
-typedef struct task { void (*work)(void *); struct task *next; char argument[]; } task;
+typedef struct task { void (*work)(void *); struct task *next; size_t bytes; char argument[]; } task;
 static struct { pthread_mutex_t lock; pthread_cond_t filled; task *head, *tail; _Atomic long queued, done; } the_stream =
     {.lock = PTHREAD_MUTEX_INITIALIZER, .filled = PTHREAD_COND_INITIALIZER};
 
@@ -32,10 +33,18 @@ static void *drain(void *unused) {
   return unused;
 }
 
+typedef struct { task *first, **end; } graph;
+static graph *capturing;
+int graphs;
+
 void enqueue(void (*work)(void *), const void *argument, size_t bytes) {
   task *t = calloc(1, sizeof *t + bytes);
-  t->work = work;
+  t->work = work, t->bytes = bytes;
   memcpy(t->argument, argument, bytes);
+  if (capturing) {
+    *capturing->end = t, capturing->end = &t->next;
+    return;
+  }
   pthread_mutex_lock(&the_stream.lock);
   if (the_stream.head) the_stream.tail->next = t; else the_stream.head = t;
   the_stream.tail = t;
@@ -93,9 +102,41 @@ int API(hipStreamCreateWithFlags, cuStreamCreate)(void **stream, unsigned flags)
 // Sleeping keeps many ranks on few CPUs from starving the streams.
 static int reached(long position) { return the_stream.done >= position ? 0 : (usleep(20), 600); }
 int API(hipStreamQuery, cuStreamQuery)(void *stream) { check_stream(stream); return reached(the_stream.queued); }
-int API(hipEventCreateWithFlags, cuEventCreate)(long **event, unsigned flags) { *event = calloc(1, sizeof **event); return flags & ~2u; }
-int API(hipEventRecord, cuEventRecord)(long *event, void *stream) { check_stream(stream); *event = the_stream.queued; return 0; }
-int API(hipEventQuery, cuEventQuery)(long *event) { return reached(*event); }
+
+typedef struct { long position; int timed; double milliseconds; } event;
+static void stamp(void *argument) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  (*(event **)argument)->milliseconds = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+int API(hipEventCreateWithFlags, cuEventCreate)(event **e, unsigned flags) { *e = calloc(1, sizeof **e), (*e)->timed = !flags; return flags & ~2u; }
+int API(hipEventRecord, cuEventRecord)(event *e, void *stream) {
+  check_stream(stream);
+  if (capturing) return 900;
+  if (e->timed) enqueue(stamp, &e, sizeof e);
+  e->position = the_stream.queued;
+  return 0;
+}
+int API(hipEventQuery, cuEventQuery)(event *e) { return reached(e->position); }
+int API(hipEventElapsedTime, cuEventElapsedTime)(float *milliseconds, event *from, event *to) {
+  *milliseconds = to->milliseconds - from->milliseconds;
+  return from->timed && to->timed ? reached(to->position) : 400;
+}
+
+int API(hipStreamBeginCapture, cuStreamBeginCapture_v2)(void *stream, int mode) {
+  check_stream(stream);
+  capturing = calloc(1, sizeof *capturing), capturing->end = &capturing->first, graphs++;
+  return mode != 1;
+}
+int API(hipStreamEndCapture, cuStreamEndCapture)(void *stream, graph **g) { check_stream(stream); *g = capturing, capturing = NULL; return 0; }
+int API(hipGraphInstantiateWithFlags, cuGraphInstantiateWithFlags)(graph **executable, graph *g, uint64_t flags) { *executable = g, graphs++; return flags; }
+int API(hipGraphLaunch, cuGraphLaunch)(graph *g, void *stream) {
+  check_stream(stream);
+  for (task *t = g->first; t && !getenv("STANDIN_IDLE_GRAPHS"); t = t->next) enqueue(t->work, t->argument, t->bytes);
+  return 0;
+}
+int API(hipGraphExecDestroy, cuGraphExecDestroy)(graph *g) { graphs--; return !g; }
+int API(hipGraphDestroy, cuGraphDestroy)(graph *g) { graphs--; return !g; }
 
 static const char compiled[] = "stand-in code object";
 // The stand-in cannot compile PTX, so under NVIDIA's names muster must check on the host.

@@ -11,6 +11,8 @@
 
 // enqueue runs work on the stream with a copy of the argument.
 void enqueue(void (*work)(void *), const void *argument, size_t bytes);
+// graphs counts those that have not been destroyed.
+extern int graphs;
 void check_stream(void *stream);
 
 // fault carries out STANDIN_FAULT=ACTION@PLACE@RANK if this is the place. It

@@ -17,39 +17,27 @@ var (
 type communicator struct {
 	api    *library
 	device *device
-	comm   uintptr // 0 until joined
+	comm   uintptr
 	ranks  int
 	// unevenCounts holds alltoallv's four arrays, for the one call prepared last.
 	unevenCounts []uintptr
 }
 
-func (c *communicator) join(id uniqueID, rank, ranks int) error {
-	c.device.tracker.SetWaiting(true)
-	defer c.device.tracker.SetWaiting(false)
-	if err := c.api.check("ncclCommInitRank", c.api.commInitRank(&c.comm, int32(ranks), id, int32(rank))); err != nil {
-		return err
-	}
+// equip readies a new communicator for calls, and has the device watch it.
+func (c *communicator) equip() error {
 	state, err := offHeap[int32](1)
 	if err != nil {
 		return err
 	}
 	query := c.api.asyncError.with(c.comm, addressOf(&state[0]))
-	c.device.healthy = func() error {
+	c.device.watched = append(c.device.watched, func() error {
 		if err := c.api.check(query.name, query.run()); err != nil {
 			return err
 		}
 		return c.api.check("the running collective", state[0])
-	}
-	c.ranks = ranks
-	c.unevenCounts, err = offHeap[uintptr](4 * ranks)
+	})
+	c.unevenCounts, err = offHeap[uintptr](4 * c.ranks)
 	return err
-}
-
-func (c *communicator) leave() error {
-	if c.comm == 0 {
-		return nil
-	}
-	return c.api.check("ncclCommDestroy", c.api.commDestroy(c.comm))
 }
 
 // A step is one library call of a collective, with its buffers left open.

@@ -36,9 +36,11 @@ type deviceAPI struct {
 	download     func(dst *byte, src, bytes, stream uintptr) int32
 	createStream func(stream *uintptr, flags uint32) int32
 	createEvent  func(event *uintptr, flags uint32) int32
+	elapsedTime  func(milliseconds *float32, from, to uintptr) int32
 	loadModule   func(module *uintptr, image *byte) int32
 	getFunction  func(function *uintptr, module uintptr, name string) int32
 
+	graphAPI
 	launchKernel, queryStream, recordEvent, queryEvent symbol
 
 	// Bound by the vendor.
@@ -60,14 +62,14 @@ type device struct {
 	// marks is a ring of events; those from reached up to recorded are pending.
 	marks             [64]mark
 	reached, recorded int
-	// healthy reports the communicator's asynchronous error.
-	healthy func() error
+	// watched report the communicators' asynchronous errors.
+	watched []func() error
 }
 
 type mark struct{ record, done fastCall }
 
 func bindDevice(v vendor, library *sharedObject) (*device, error) {
-	d := &device{vendor: v, library: library, healthy: func() error { return nil }}
+	d := &device{vendor: v, library: library}
 	// The CUDA names with _v2 are the ones that its headers map the plain names to.
 	need := func(hip, cuda string) symbol { return library.required(v.pick(hip, cuda)) }
 	bind(&d.initialize, need("hipInit", "cuInit"))
@@ -91,6 +93,8 @@ func bindDevice(v vendor, library *sharedObject) (*device, error) {
 	d.queryStream = need("hipStreamQuery", "cuStreamQuery")
 	d.recordEvent = need("hipEventRecord", "cuEventRecord")
 	d.queryEvent = need("hipEventQuery", "cuEventQuery")
+	bind(&d.elapsedTime, need("hipEventElapsedTime", "cuEventElapsedTime"))
+	d.graphAPI.bind(need)
 	v.bindOwn(d)
 	return d, library.complete()
 }
@@ -204,5 +208,10 @@ func (d *device) poll() error {
 	}
 	// The library's proxy threads may need this CPU.
 	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	return d.healthy()
+	for _, failed := range d.watched {
+		if err := failed(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

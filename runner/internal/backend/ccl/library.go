@@ -20,6 +20,7 @@ type library struct {
 	getVersion    func(code *int32) int32
 	getUniqueID   func(id *uniqueID) int32
 	commInitRank  func(comm *uintptr, ranks int32, id uniqueID, rank int32) int32
+	commSplit     func(comm uintptr, colour, key int32, group *uintptr, config uintptr) int32 // may be nil
 	commDestroy   func(comm uintptr) int32
 	errorText     func(result int32) string
 	lastError     func(comm uintptr) string            // may be nil
@@ -49,6 +50,7 @@ func bindLibrary(file *sharedObject) (*library, error) {
 	bind(&l.commInitRank, file.required("ncclCommInitRank"))
 	bind(&l.commDestroy, file.required("ncclCommDestroy"))
 	bind(&l.errorText, file.required("ncclGetErrorString"))
+	bind(&l.commSplit, file.optional("ncclCommSplit"))
 	bind(&l.lastError, file.optional("ncclGetLastError"))
 	bind(&l.setEncryption, file.optional("ncclSetEncryption"))
 	return l, file.complete()

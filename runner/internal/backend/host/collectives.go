@@ -1,43 +1,63 @@
 package host
 
 import (
+	"slices"
+
 	"muster/runner/internal/backend"
 	"muster/schemas"
 )
 
+// A group is the ranks of a collective, numbered from 0.
+type group struct {
+	*Backend
+	members     []int
+	rank, ranks int
+}
+
+func (g group) exchange(to int, out []byte, from int, in []byte) error {
+	return g.mesh.exchange(g.members[to], out, g.members[from], in)
+}
+
+// smallMessage is up to where an all_reduce costs more in steps than in bytes.
+const smallMessage = 32 << 10
+
 // Prepare implements [backend.Backend].
 func (b *Backend) Prepare(call backend.Call) backend.Launch {
+	g := group{b, b.group, slices.Index(b.group, b.rank), len(b.group)}
 	width := int64(call.DataType.Bytes())
 	bytes := call.Count * width
-	reducer := newReducer(call.DataType, call.Op, b.ranks)
+	reducer := newReducer(call.DataType, call.Op, g.ranks)
 	// blocks[r] to blocks[r+1] is rank r's share of the message.
-	blocks := make([]int64, b.ranks+1)
+	blocks := make([]int64, g.ranks+1)
 	for r := range blocks {
 		blocks[r] = bytes * int64(r)
 		if call.Collective == schemas.AllReduce {
-			blocks[r] = call.Count * int64(r) / int64(b.ranks) * width
+			blocks[r] = call.Count * int64(r) / int64(g.ranks) * width
 		}
 	}
 
 	return func(sendAt, recvAt int64) error {
-		send, recv := b.arena[sendAt:], b.arena[recvAt:]
+		send, recv := g.arena[sendAt:], g.arena[recvAt:]
 		switch call.Collective {
 		case schemas.AllReduce:
-			if err := b.reduceScatter(reducer, send, recv[blocks[b.rank]:], blocks); err != nil {
+			if bytes <= smallMessage && g.ranks > 2 {
+				return g.treeAllReduce(reducer, send[:bytes], recv[:bytes])
+			}
+			if err := g.reduceScatter(reducer, send, recv[blocks[g.rank]:], blocks); err != nil {
 				return err
 			}
-			return b.allGather(recv, blocks)
+			return g.allGather(recv, blocks)
 		case schemas.ReduceScatter:
-			return b.reduceScatter(reducer, send, recv, blocks)
+			return g.reduceScatter(reducer, send, recv, blocks)
 		case schemas.AllGather:
-			move(recv[blocks[b.rank]:], send[:bytes])
-			return b.allGather(recv, blocks)
+			move(recv[blocks[g.rank]:], send[:bytes])
+			return g.allGather(recv, blocks)
 		case schemas.Broadcast:
-			return b.broadcast(send[:bytes], recv[:bytes], call.Root)
+			return g.broadcast(send[:bytes], recv[:bytes], call.Root)
 		case schemas.Reduce:
-			return b.reduce(reducer, send[:bytes], recv[:bytes], call.Root)
+			return g.reduce(reducer, send[:bytes], recv[:bytes], call.Root)
 		default:
-			return b.transfer(send, recv, call.Sends, call.Recvs)
+			return g.transfer(send, recv, call.Sends, call.Recvs)
 		}
 	}
 }
@@ -50,7 +70,7 @@ func move(dst, src []byte) {
 }
 
 // around is the rank that many places on round the ring.
-func (b *Backend) around(places int) int { return ((b.rank+places)%b.ranks + b.ranks) % b.ranks }
+func (g group) around(places int) int { return ((g.rank+places)%g.ranks + g.ranks) % g.ranks }
 
 // part returns the segment at offset at of a rank's block; it is empty past the block's end.
 func part(message []byte, blocks []int64, rank int, at int64) []byte {
@@ -59,21 +79,21 @@ func part(message []byte, blocks []int64, rank int, at int64) []byte {
 }
 
 // reduceScatter passes each segment once round the ring, ending at its owner.
-func (b *Backend) reduceScatter(r reducer, send, recv []byte, blocks []int64) error {
-	longest := blocks[b.ranks] - blocks[b.ranks-1]
+func (g group) reduceScatter(r reducer, send, recv []byte, blocks []int64) error {
+	longest := blocks[g.ranks] - blocks[g.ranks-1]
 	for at := int64(0); at < longest; at += segment {
-		sum := r.contribution(b.scaled, part(send, blocks, b.around(-1), at))
-		for step := 2; step <= b.ranks; step++ {
-			own := part(send, blocks, b.around(-step), at)
-			in, into := b.incoming[:len(own)], b.partial
-			if err := b.exchange(b.around(1), sum, b.around(-1), in); err != nil {
+		sum := r.contribution(g.scaled, part(send, blocks, g.around(-1), at))
+		for step := 2; step <= g.ranks; step++ {
+			own := part(send, blocks, g.around(-step), at)
+			in, into := g.incoming[:len(own)], g.partial
+			if err := g.exchange(g.around(1), sum, g.around(-1), in); err != nil {
 				return err
 			}
-			if step == b.ranks {
+			if step == g.ranks {
 				into = recv[at:]
 			}
 			sum = into[:len(own)]
-			r.combine(sum, in, r.contribution(b.scaled, own))
+			r.combine(sum, in, r.contribution(g.scaled, own))
 		}
 		move(recv[at:], sum)
 		r.finish(recv[at:][:len(sum)])
@@ -81,10 +101,40 @@ func (b *Backend) reduceScatter(r reducer, send, recv []byte, blocks []int64) er
 	return nil
 }
 
-func (b *Backend) allGather(message []byte, blocks []int64) error {
-	for step := range b.ranks - 1 {
-		out, in := b.around(-step), b.around(-step-1)
-		err := b.exchange(b.around(1), message[blocks[out]:blocks[out+1]], b.around(-1), message[blocks[in]:blocks[in+1]])
+// treeAllReduce reduces up a binomial tree to rank 0, and hands the result back down.
+func (g group) treeAllReduce(r reducer, send, recv []byte) error {
+	move(recv, r.contribution(g.scaled, send))
+	in, span := g.incoming[:len(recv)], 1
+	for ; span < g.ranks && g.rank&span == 0; span *= 2 {
+		if g.rank+span < g.ranks {
+			if err := g.exchange(0, nil, g.rank+span, in); err != nil {
+				return err
+			}
+			r.combine(recv, recv, in)
+		}
+	}
+	if g.rank == 0 {
+		r.finish(recv)
+	} else {
+		// One buffer serves both ways, since the parent answers only after it has received everything.
+		if err := g.exchange(g.rank-span, recv, g.rank-span, recv); err != nil {
+			return err
+		}
+	}
+	for span /= 2; span > 0; span /= 2 {
+		if g.rank+span < g.ranks {
+			if err := g.exchange(g.rank+span, recv, 0, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (g group) allGather(message []byte, blocks []int64) error {
+	for step := range g.ranks - 1 {
+		out, in := g.around(-step), g.around(-step-1)
+		err := g.exchange(g.around(1), message[blocks[out]:blocks[out+1]], g.around(-1), message[blocks[in]:blocks[in+1]])
 		if err != nil {
 			return err
 		}
@@ -93,16 +143,16 @@ func (b *Backend) allGather(message []byte, blocks []int64) error {
 }
 
 // broadcast passes segments down a chain that starts at the root.
-func (b *Backend) broadcast(send, recv []byte, root int) error {
+func (g group) broadcast(send, recv []byte, root int) error {
 	for at := 0; at < len(recv); at += segment {
 		end := min(at+segment, len(recv))
-		if b.rank == root {
+		if g.rank == root {
 			move(recv[at:], send[at:end])
-		} else if err := b.exchange(0, nil, b.around(-1), recv[at:end]); err != nil {
+		} else if err := g.exchange(0, nil, g.around(-1), recv[at:end]); err != nil {
 			return err
 		}
-		if b.around(1) != root {
-			if err := b.exchange(b.around(1), recv[at:end], 0, nil); err != nil {
+		if g.around(1) != root {
+			if err := g.exchange(g.around(1), recv[at:end], 0, nil); err != nil {
 				return err
 			}
 		}
@@ -111,22 +161,22 @@ func (b *Backend) broadcast(send, recv []byte, root int) error {
 }
 
 // reduce passes segments down a chain that ends at the root.
-func (b *Backend) reduce(r reducer, send, recv []byte, root int) error {
+func (g group) reduce(r reducer, send, recv []byte, root int) error {
 	for at := 0; at < len(send); at += segment {
 		end := min(at+segment, len(send))
-		sum := r.contribution(b.scaled, send[at:end])
-		if b.around(-1) != root {
-			in := b.incoming[:len(sum)]
-			if err := b.exchange(0, nil, b.around(-1), in); err != nil {
+		sum := r.contribution(g.scaled, send[at:end])
+		if g.around(-1) != root {
+			in := g.incoming[:len(sum)]
+			if err := g.exchange(0, nil, g.around(-1), in); err != nil {
 				return err
 			}
 			r.combine(in, in, sum)
 			sum = in
 		}
-		if b.rank == root {
+		if g.rank == root {
 			move(recv[at:], sum)
 			r.finish(recv[at:end])
-		} else if err := b.exchange(b.around(1), sum, 0, nil); err != nil {
+		} else if err := g.exchange(g.around(1), sum, 0, nil); err != nil {
 			return err
 		}
 	}
@@ -135,13 +185,13 @@ func (b *Backend) reduce(r reducer, send, recv []byte, root int) error {
 
 // transfer makes the sends and receives in pairs. Both lists start with the
 // rank's transfer to itself, if it has one.
-func (b *Backend) transfer(send, recv []byte, sends, recvs []backend.Transfer) error {
+func (g group) transfer(send, recv []byte, sends, recvs []backend.Transfer) error {
 	for i := range max(len(sends), len(recvs)) {
 		to, out := nth(sends, i, send)
 		from, in := nth(recvs, i, recv)
-		if to == b.rank {
+		if to == g.rank && len(out) > 0 {
 			move(in, out)
-		} else if err := b.exchange(to, out, from, in); err != nil {
+		} else if err := g.exchange(to, out, from, in); err != nil {
 			return err
 		}
 	}
@@ -150,7 +200,7 @@ func (b *Backend) transfer(send, recv []byte, sends, recvs []backend.Transfer) e
 
 func nth(transfers []backend.Transfer, i int, buffer []byte) (peer int, data []byte) {
 	if i >= len(transfers) {
-		return -1, nil
+		return 0, nil
 	}
 	return transfers[i].Peer, buffer[transfers[i].Offset:][:transfers[i].Bytes]
 }

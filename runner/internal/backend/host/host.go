@@ -2,7 +2,9 @@
 package host
 
 import (
+	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +21,8 @@ const segment = 256 << 10
 // Backend implements [backend.Backend]. Its calls complete before they return.
 type Backend struct {
 	*mesh
+	// group is the ranks that calls are prepared for.
+	group []int
 	arena []byte
 	tiles pattern.Tiles
 	// Segments in flight during a reduction.
@@ -31,12 +35,19 @@ func Open(options backend.Options, tracker *progress.Tracker) (*Backend, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{mesh: mesh, incoming: make([]byte, segment), partial: make([]byte, segment), scaled: make([]byte, segment)}, nil
+	everyone := schemas.Split("").Groups(options.Ranks, 1)[0]
+	return &Backend{mesh: mesh, group: everyone, incoming: make([]byte, segment), partial: make([]byte, segment), scaled: make([]byte, segment)}, nil
 }
 
 // Info implements [backend.Backend].
 func (b *Backend) Info() backend.Info {
 	return backend.Info{Backend: schemas.Host, Contact: []byte(b.listener.Addr().String())}
+}
+
+// Split implements [backend.Backend].
+func (b *Backend) Split(group []int) error {
+	b.group = group
+	return nil
 }
 
 // Reserve implements [backend.Backend].
@@ -90,3 +101,27 @@ func (*Backend) Mark() error { return nil }
 
 // Wait implements [backend.Backend].
 func (*Backend) Wait() error { return nil }
+
+// Capture implements [backend.Backend].
+func (*Backend) Capture(func() error) (backend.Graph, error) {
+	return backend.Graph{}, errors.New("the host backend has no graphs")
+}
+
+type stopwatch struct{ stamps []time.Time }
+
+// Stopwatch implements [backend.Backend].
+func (*Backend) Stopwatch(laps int) (backend.Stopwatch, error) {
+	return &stopwatch{make([]time.Time, 0, laps+1)}, nil
+}
+
+func (s *stopwatch) Stamp() error {
+	s.stamps = append(s.stamps, time.Now())
+	return nil
+}
+
+func (s *stopwatch) Laps() (laps []float64, _ error) {
+	for i, stamp := range s.stamps[1:] {
+		laps = append(laps, float64(stamp.Sub(s.stamps[i]).Nanoseconds())/1e3)
+	}
+	return laps, nil
+}

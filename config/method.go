@@ -1,0 +1,86 @@
+package config
+
+import (
+	"slices"
+
+	"muster/schemas"
+)
+
+// The keys of the run that together give the sizes.
+var sizeKeys = []string{"sizes", "start_size", "end_size", "step_factor", "step_bytes"}
+
+// checkSizes settles on one of the three ways to give sizes, and fills in the range of a list.
+func checkSizes(d *document, run *schemas.RunConfig) {
+	path := func(key string) string { return child(runPath, key) }
+	if d.has(path("sizes")) {
+		for _, key := range sizeKeys[1:] {
+			d.exclusive(runPath, "sizes", key)
+		}
+		if d.sound(path("sizes")) {
+			run.Sizes = slices.Compact(slices.Sorted(slices.Values(run.Sizes)))
+			run.StartSize, run.EndSize, run.StepFactor = run.Sizes[0], run.Sizes[len(run.Sizes)-1], 0
+		}
+		return
+	}
+	for _, key := range []string{"start_size", "end_size"} {
+		if !d.has(path(key)) && d.sound(path(key), path("sizes")) {
+			d.failf(path(key), "is required; add it, or list `sizes`")
+		}
+	}
+	d.exclusive(runPath, "step_factor", "step_bytes")
+	if run.StepBytes > 0 {
+		run.StepFactor = 0
+	}
+	switch {
+	case !d.soundInRun(sizeKeys...):
+	case run.EndSize < run.StartSize:
+		d.failf(path("end_size"), "%v is less than start_size, %v; raise it", run.EndSize, run.StartSize)
+	case run.StepFactor == 1 && run.EndSize > run.StartSize:
+		d.failf(path("step_factor"), "1 never reaches end_size; use 2 or more, or `step_bytes`")
+	case run.StepBytes > 0 && (run.EndSize-run.StartSize)/run.StepBytes >= maxSizes:
+		d.failf(path("step_bytes"), "gives more than %d sizes, which is the limit; raise it", maxSizes)
+	}
+}
+
+func (d *document) soundInRun(keys ...string) bool {
+	return !slices.ContainsFunc(keys, func(key string) bool { return !d.sound(child(runPath, key)) })
+}
+
+// checkMethod checks the keys that change how a case is measured.
+func checkMethod(d *document, run *schemas.RunConfig) {
+	const mostTimedSingly = 10_000
+	if run.Backend == schemas.Host && run.GraphLaunches > 0 {
+		d.failf(runPath+".graph_launches", "the host backend has no graphs; remove this, or use rccl or nccl")
+	}
+	if run.Backend == schemas.Host && run.Register.On() {
+		d.failf(runPath+".register", "the host backend registers nothing; remove this, or use rccl or nccl")
+	}
+	if run.PerIteration && run.GraphLaunches > 0 {
+		d.failf(runPath+".per_iteration", "cannot time single calls inside a graph; remove this or `graph_launches`")
+	}
+	if run.PerIteration && run.Iterations > mostTimedSingly {
+		d.failf(runPath+".per_iteration", "takes at most %d iterations; lower them, or use more `cycles`", mostTimedSingly)
+	}
+
+	if !d.soundInRun("split", "num_ranks", "ranks_per_node") {
+		return
+	}
+	groups := run.Split.Groups(run.NumRanks, run.RanksPerNode)
+	if i := slices.IndexFunc(groups, func(group []int) bool { return len(group) != len(groups[0]) }); i >= 0 {
+		d.failf(runPath+".split", "gives groups of %d and of %d ranks, which one limit cannot judge; choose a rule that divides num_ranks evenly",
+			len(groups[0]), len(groups[i]))
+	}
+}
+
+// groupSize is the count of ranks in a collective, or 0 if a mistake leaves it in doubt.
+func (d *document) groupSize(run schemas.RunConfig) int {
+	switch {
+	case !d.soundInRun("num_ranks", "split"):
+		return 0
+	case run.Split == "":
+		return run.NumRanks
+	case !d.soundInRun("ranks_per_node"):
+		return 0
+	}
+	return len(run.Split.Groups(run.NumRanks, run.RanksPerNode)[0])
+}

@@ -1,0 +1,59 @@
+package ccl
+
+import (
+	"fmt"
+
+	"muster/schemas"
+)
+
+// A registry allocates the arena from the library and registers it with the
+// communicator, so that the network and the GPUs' links can use it without a copy.
+type registry struct {
+	api      *library
+	allocate func(address *uintptr, bytes uintptr) int32
+	free     func(address uintptr) int32
+	// Only a window takes the flags; C ignores an argument too many.
+	register   func(comm, address, bytes uintptr, handle *uintptr, flags int32) int32
+	deregister func(comm, handle uintptr) int32
+
+	comm, address, handle uintptr
+}
+
+func newRegistry(api *library, kind schemas.Registration) (*registry, error) {
+	r := &registry{api: api}
+	calls := "ncclComm"
+	if kind == schemas.RegisterSymmetric {
+		calls = "ncclCommWindow"
+	}
+	bind(&r.allocate, api.file.required("ncclMemAlloc"))
+	bind(&r.free, api.file.required("ncclMemFree"))
+	bind(&r.register, api.file.required(calls+"Register"))
+	bind(&r.deregister, api.file.required(calls+"Deregister"))
+	if err := api.file.complete(); err != nil {
+		return nil, fmt.Errorf("register: %s: %w", kind, err)
+	}
+	return r, nil
+}
+
+// reserve replaces the registered memory. For a window, every rank must call it.
+func (r *registry) reserve(comm uintptr, bytes int64) (uintptr, error) {
+	const symmetric = 1
+	if err := r.release(); err != nil {
+		return 0, err
+	}
+	if err := r.api.check(fmt.Sprintf("ncclMemAlloc of %v", schemas.Size(bytes)), r.allocate(&r.address, uintptr(bytes))); err != nil {
+		return 0, err
+	}
+	r.comm = comm
+	return r.address, r.api.check("registering the buffers", r.register(comm, r.address, uintptr(bytes), &r.handle, symmetric))
+}
+
+func (r *registry) release() error {
+	if r == nil || r.address == 0 {
+		return nil
+	}
+	if err := r.api.check("deregistering the buffers", r.deregister(r.comm, r.handle)); err != nil {
+		return err
+	}
+	return r.api.check("ncclMemFree", r.free(r.address))
+}
