@@ -78,7 +78,7 @@ func FuzzCluster(f *testing.F) {
 	f.Add(cvsClusterFile)
 	f.Add("cluster:\n  ssh: {user: u, port: 22}\n  nodes:\n    - a[01-03,7]\n    - {host: '::1', name: n, env: {A: b}}\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		setup, err := load(t, "config.yaml", clean, "cluster.yaml", text)
+		setup, err := Load(Sources{ConfigFile: inMemory(t, clean), ClusterFile: inMemory(t, text)})
 		if err != nil {
 			return
 		}

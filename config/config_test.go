@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
 
 	"muster/schemas"
@@ -288,15 +289,29 @@ func TestKeysDoNotDependOnOrderOrSpelling(t *testing.T) {
 	}
 }
 
+// inMemory returns the path of a file that costs a fuzzer no disk.
+func inMemory(t *testing.T, text string) string {
+	fd, err := unix.MemfdCreate("input", 0)
+	if err == nil {
+		t.Cleanup(func() { _ = unix.Close(fd) })
+		_, err = unix.Write(fd, []byte(text))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprint("/proc/self/fd/", fd)
+}
+
 // FuzzConfig wants a clean refusal, or a config that reads back from run.json's form as it was.
 func FuzzConfig(f *testing.F) {
 	f.Add(clean)
 	f.Add(withSection("matrix: {kind: cartesian, dimensions: {env.A: &v [0, 1], root: *v}, exclude: [{root: 1}]}"))
+	f.Add(edited("start_size: 1024", "sizes: [8g, 16g]", "end_size: 16g", "split: mod 4"))
 	f.Add(withRun("<<: {duration: 1h, timeouts: {init: 5m}}"))
 	f.Add(`{"rccl": {"run": {"num_ranks": 1, "ranks_per_node": 1, "collectives": ["gather"], "start_size": 16, "end_size": "1k"},
 		"matrix": {"kind": "variants", "cases": [{"name": "a", "env": {"A": 1}}]}, "validation": {"profile": "none"}, "artifacts": {"output_dir": "/x"}}}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		setup, err := load(t, "config.yaml", text)
+		setup, err := Load(Sources{ConfigFile: inMemory(t, text)})
 		if err != nil {
 			return
 		}

@@ -18,7 +18,7 @@ import (
 
 // gpuBed has a node over SSH for each rank. With a host id of its own, NCCL
 // takes each for another machine, and lets them share the GPU.
-func gpuBed(t *testing.T, ranks int) *bed {
+func gpuBed(t testing.TB, ranks int) *bed {
 	hangLimit = 10 * time.Minute
 	var keys []string
 	for i := range ranks {
@@ -47,6 +47,22 @@ func TestGPUEveryCombination(t *testing.T) {
 			o := gpuBed(t, ranks).run(s)
 			o.allCorrect(cases)
 			o.expect(o.Cases[0].Observed.DataCheck == "device", "got %s", asJSON(o.Cases[0].Observed))
+		})
+	}
+}
+
+func TestGPUGraphsRegistrationAndSplits(t *testing.T) {
+	for _, test := range []struct {
+		ranks int
+		run   string
+	}{
+		{1, "graph_launches: 3"}, {2, "graph_launches: 2"}, {1, "register: symmetric"}, {2, "register: symmetric"}, {2, "register: local"},
+		{2, "per_iteration: true"}, {4, "split: MOD 2"}, {4, "split: DIV 2, root: 1, graph_launches: 1, register: local"},
+	} {
+		t.Run(fmt.Sprint(test.ranks, " ", test.run), func(t *testing.T) {
+			o := gpuBed(t, test.ranks).run(spec{ranks: test.ranks, perNode: 1, run: allCollectives + ", backend: nccl, end_size: 4M, step_factor: 4096, " + test.run})
+			o.allCorrect(10)
+			t.Log(asJSON(o.Cases[0].Metrics.Rows[1]))
 		})
 	}
 }

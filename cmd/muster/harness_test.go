@@ -89,6 +89,19 @@ func (b *bed) overSSH(nodes int, sshdOptions ...string) *bed {
 	return b.nodes(make([]string, nodes)...)
 }
 
+// networkBed has its nodes in network namespaces.
+func networkBed(t testing.TB, nodes int, sshdOptions ...string) (*bed, *testbed.Network) {
+	b := newBed(t)
+	b.sshd = testbed.NewSSHD(t, b.tag, sshdOptions...)
+	network := testbed.NewNetwork(t, b.sshd, nodes)
+	b.wrapper = network.InHub(t)
+	var keys []string
+	for _, host := range network.Hosts {
+		keys = append(keys, "host: "+host)
+	}
+	return b.nodes(keys...), network
+}
+
 // nodes writes a cluster file with further keys for each node, such as "env: {A: b}".
 func (b *bed) nodes(keys ...string) *bed {
 	var list []string

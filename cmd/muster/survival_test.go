@@ -96,11 +96,8 @@ func TestAKilledRankOfTheHostBackendIsToldFromItsVictims(t *testing.T) {
 }
 
 func TestAnUnpluggedNode(t *testing.T) {
-	b := parallelBed(t)
-	b.sshd = testbed.NewSSHD(t, b.tag)
-	network := testbed.NewNetwork(t, b.sshd, 3)
-	b.wrapper = network.InHub(t)
-	b.nodes("host: "+network.Hosts[0], "host: "+network.Hosts[1], "host: "+network.Hosts[2])
+	t.Parallel()
+	b, network := networkBed(t, 3)
 	p := b.start(spec{ranks: 3, perNode: 1, run: "collectives: [all_reduce, alltoall], duration: 1h, timeouts: {heartbeat: 4s}"})
 	testbed.Eventually(t, "a cycle", func() bool {
 		run, _ := p.archived()

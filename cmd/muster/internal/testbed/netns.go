@@ -14,7 +14,7 @@ type Network struct {
 	hub   string
 }
 
-// NewNetwork starts the server in each of several new namespaces.
+// NewNetwork starts the server in each of several new namespaces, with a hostname and a /dev/shm of its own.
 func NewNetwork(t testing.TB, s *SSHD, nodes int) *Network {
 	NeedRoot(t)
 	prefix := "muster-test-" + rand.Text()[:8]
@@ -35,7 +35,8 @@ func NewNetwork(t testing.TB, s *SSHD, nodes int) *Network {
 		Command(t, "ip", "-n", n.hub, "link", "add", port(i), "up", "master", "bridge0", "type", "veth", "peer", "name", "eth0", "netns", node)
 		Command(t, "ip", "-n", node, "address", "add", host+"/24", "dev", "eth0")
 		Command(t, "ip", "-n", node, "link", "set", "eth0", "up")
-		if !s.serve(t, []string{Program(t, "ip"), "netns", "exec", node}, []string{host}) {
+		own := fmt.Sprintf(`echo node%d >/proc/sys/kernel/hostname; mount -t tmpfs none /dev/shm; exec "$@"`, i)
+		if !s.serve(t, []string{Program(t, "ip"), "netns", "exec", node, "unshare", "--uts", "sh", "-ec", own, "sh"}, []string{host}) {
 			t.Fatalf("sshd does not start:\n%s", Read(t, s.Log))
 		}
 		n.Hosts = append(n.Hosts, host)
@@ -53,4 +54,11 @@ func (n *Network) InHub(t testing.TB) []string {
 // Unplug takes a node off the bridge.
 func (n *Network) Unplug(t testing.TB, node int) {
 	Command(t, "ip", "-n", n.hub, "link", "set", port(node), "nomaster")
+}
+
+// Shape limits what each node receives to a rate such as "1gbit".
+func (n *Network) Shape(t testing.TB, rate string) {
+	for node := range n.Hosts {
+		Command(t, "tc", "-n", n.hub, "qdisc", "add", "dev", port(node), "root", "tbf", "rate", rate, "burst", "256kb", "latency", "20ms")
+	}
 }

@@ -1,0 +1,158 @@
+package runner_test
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"muster/artifacts"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A simulation runs the real binary against simulated workers.
+type simulation struct {
+	testing.TB
+	dir  string
+	port int
+}
+
+func newSimulation(t testing.TB) *simulation {
+	s := &simulation{TB: t, dir: t.TempDir()}
+	build := exec.Command("go", "build", "-ldflags=-s", "-o", s.dir, "muster/cmd/muster")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	must(t, build.Run())
+
+	public, key, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	block, err := ssh.MarshalPrivateKey(key, "")
+	must(t, err)
+	known, err := ssh.NewPublicKey(public)
+	must(t, err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go simulate(listener, key)
+
+	s.port = listener.Addr().(*net.TCPAddr).Port
+	s.write("key", string(pem.EncodeToMemory(block)))
+	s.write("known", fmt.Sprintf("[127.0.0.1]:%d %s", s.port, ssh.MarshalAuthorizedKey(known)))
+	return s
+}
+
+func (s *simulation) write(name, text string) {
+	must(s, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
+}
+
+// A load is nodes of eight ranks, and variants of some collectives at 25 sizes.
+type load struct {
+	nodes, variants int
+	collectives     string
+}
+
+const nine = "all_reduce, all_gather, reduce_scatter, broadcast, gather, scatter, sendrecv, alltoall, alltoallv"
+
+// costNames go with what run returns.
+var costNames = []string{"wall-s", "cpu-s", "peak-MB", "run.json-MB"}
+
+func (s *simulation) run(l load) []float64 {
+	cluster := fmt.Sprintf("cluster:\n  ssh: {port: %d, key_file: key, known_hosts: known, config_file: /dev/null}\n  nodes:\n", s.port)
+	var nodes, variants []string
+	for i := range l.nodes {
+		nodes = append(nodes, fmt.Sprintf("  - {host: 127.0.0.1, name: gpu%04d}\n", i))
+	}
+	for i := range l.variants {
+		variants = append(variants, strconv.Itoa(i))
+	}
+	s.write("cluster.yaml", cluster+strings.Join(nodes, ""))
+	s.write("config.yaml", fmt.Sprintf(`rccl:
+  run: {num_ranks: %d, ranks_per_node: 8, collectives: [%s], start_size: 1K, end_size: 16G}
+  matrix: {kind: cartesian, dimensions: {env.VARIANT: [%s]}}
+  validation: {profile: strict, thresholds: {all_reduce: {bus_bw: {8G: 1, 16G: 1}}}}
+  artifacts: {output_dir: runs}
+`, 8*l.nodes, l.collectives, strings.Join(variants, ", ")))
+	must(s, os.RemoveAll(s.dir+"/runs"))
+
+	cmd := exec.Command("./muster", "run", "config.yaml", "--cluster", "cluster.yaml", "--output", "silent")
+	cmd.Dir, cmd.Stderr = s.dir, os.Stderr
+	start := time.Now()
+	must(s, cmd.Start())
+	peak := make(chan float64)
+	go func() { peak <- watchPeakMB(cmd.Process.Pid) }()
+	err := cmd.Wait()
+	wall, peakMB := time.Since(start), <-peak
+	must(s, err)
+
+	files, _ := filepath.Glob(s.dir + "/runs/*/run.json")
+	run, err := artifacts.Read(files[0])
+	must(s, err)
+	if want := l.variants * len(strings.Fields(l.collectives)); run.Summary.CasesPassed != want || len(run.Cluster.Nodes) != l.nodes {
+		s.Fatalf("%+v on %d nodes, want %d cases", run.Summary, len(run.Cluster.Nodes), want)
+	}
+	info, err := os.Stat(files[0])
+	must(s, err)
+	return []float64{wall.Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), peakMB, float64(info.Size()) / 1e6}
+}
+
+var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+// watchPeakMB follows a process to its end. Its rusage would include the peak of this one, from which it was forked.
+func watchPeakMB(pid int) (peak float64) {
+	for ; ; time.Sleep(5 * time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		match := peakLine.FindSubmatch(status)
+		if match == nil {
+			return peak
+		}
+		kibibytes, _ := strconv.ParseFloat(string(match[1]), 64)
+		peak = kibibytes * 1024 / 1e6
+	}
+}
+
+func TestMoreNodesThanAreLaunchedAtOnce(t *testing.T) {
+	newSimulation(t).run(load{nodes: 150, variants: 2, collectives: "all_reduce"})
+}
+
+// BenchmarkScale interleaves a large run with a small one, and prints medians and ratios.
+func BenchmarkScale(b *testing.B) {
+	for name, loads := range map[string][2]load{
+		"nodes": {{128, 1, nine}, {1024, 1, nine}},
+		"cases": {{2, 10, nine + ", reduce"}, {2, 100, nine + ", reduce"}},
+	} {
+		b.Run(name, func(b *testing.B) {
+			s := newSimulation(b)
+			var costs [2][][]float64
+			for b.Loop() {
+				for side, l := range loads {
+					costs[side] = append(costs[side], s.run(l))
+				}
+			}
+			for i, cost := range costNames {
+				var medians [2]float64
+				for side, runs := range costs {
+					slices.SortFunc(runs, func(x, y []float64) int { return cmp.Compare(x[i], y[i]) })
+					medians[side] = runs[len(runs)/2][i]
+				}
+				fmt.Printf("%s %-12s %8.2f %8.2f  ratio %.1f\n", name, cost, medians[0], medians[1], medians[1]/medians[0])
+			}
+		})
+	}
+}
