@@ -3,6 +3,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -60,10 +61,13 @@ func median(values []float64) float64 {
 
 func (c comparison) print(unit, peer string) {
 	t := newTable(os.Stdout, "", "muster "+unit, peer+" "+unit, "ratio")
+	var logRatios float64
 	for _, name := range c.names {
 		ours, theirs := median(c.ours[name]), median(c.peer[name])
 		t.row(name, figure(ours), figure(theirs), fmt.Sprintf("%.3f", ours/theirs))
+		logRatios += math.Log(ours / theirs)
 	}
+	t.row("geometric mean", "", "", fmt.Sprintf("%.3f", math.Exp(logRatios/float64(len(c.names)))))
 	fmt.Println()
 	t.end()
 }

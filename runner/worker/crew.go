@@ -19,9 +19,9 @@ type crew struct {
 	heartbeat time.Duration
 	members   []*member
 
-	mutex   sync.Mutex
-	aborted bool
-	ticks   int64
+	mutex  sync.Mutex
+	halted bool
+	ticks  int64
 }
 
 // startCrew returns the ranks that did start even with an error.
@@ -91,7 +91,7 @@ func (c *crew) pulse() (report wire.Report) {
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.aborted {
+	if c.halted {
 		return report
 	}
 	var ticks int64
@@ -108,26 +108,31 @@ func (c *crew) pulse() (report wire.Report) {
 	return report
 }
 
-// abort returns where the ranks stood and kills them, without waiting.
-func (c *crew) abort() (steps []wire.Step) {
+// halt returns where the ranks stand, and reports no fault that comes after.
+func (c *crew) halt() (steps []wire.Step) {
 	if c == nil {
 		return nil
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.aborted {
+	if c.halted {
 		return nil
 	}
-	c.aborted = true
-	// All are looked at before any is killed, which would disturb the others.
+	c.halted = true
 	for _, m := range c.members {
 		steps = append(steps, m.step())
 		m.giveUp()
 	}
-	for _, m := range c.members {
-		m.kill()
-	}
 	return steps
+}
+
+// kill does not wait for the ranks to end.
+func (c *crew) kill() {
+	if c.halt(); c != nil {
+		for _, m := range c.members {
+			m.kill()
+		}
+	}
 }
 
 // awaitEnd describes the ranks that are still there when ctx ends.

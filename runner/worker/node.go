@@ -60,7 +60,7 @@ func serveNode(args []string) error {
 	return nil
 }
 
-// A term lasts from one Abort to the next.
+// A term lasts from one Halt to the next.
 type term struct {
 	ctx      context.Context
 	overrule context.CancelFunc
@@ -86,7 +86,7 @@ func readOrders(life context.Context, exit func(), deadman *deadman, orders chan
 		case wire.Beat:
 		case wire.Exit:
 			exit() // and read on: the runner's beats buy time for the clean-up
-		case wire.Abort:
+		case wire.Halt:
 			current.overrule()
 			current = newTerm(life)
 			fallthrough
@@ -120,8 +120,11 @@ func (n *node) handle(o order) wire.Report {
 		return n.spawn(o.ctx, *o.Ranks)
 	case o.Verb == wire.Inspect && n.watch != nil:
 		return wire.Report{Health: new(n.watch.Since())}
-	case o.Verb == wire.Abort:
-		return wire.Report{Steps: crew.abort()}
+	case o.Verb == wire.Halt:
+		return wire.Report{Steps: crew.halt()}
+	case o.Verb == wire.Kill:
+		crew.kill()
+		return wire.Report{}
 	case (o.Verb == wire.Join || o.Verb == wire.Run || o.Verb == wire.Finish) && crew != nil:
 		return crew.relay(o.ctx, o.Command)
 	default:
@@ -148,7 +151,7 @@ func (n *node) configure(ctx context.Context, setup wire.NodeSetup) wire.Report 
 func (n *node) spawn(ctx context.Context, setup wire.RankSetup) wire.Report {
 	// Until the last ranks are gone, they hold the GPUs' memory.
 	if crew := n.crew.Load(); crew != nil {
-		crew.abort()
+		crew.kill()
 		crew.awaitEnd(ctx)
 	}
 	crew, err := startCrew(n.site, setup, n.out, n.heartbeat)
@@ -167,7 +170,7 @@ func (n *node) dismiss() []string {
 	ctx, cancel := context.WithTimeout(context.Background(), reapPatience)
 	defer cancel()
 	crew := n.crew.Load()
-	crew.abort()
+	crew.kill()
 	return crew.awaitEnd(ctx)
 }
 

@@ -58,9 +58,8 @@ func serveRank([]string) error {
 		if err != nil {
 			// The rank stays, to be killed with the others: its end would give them errors that hide this one.
 			reply.Fault = &wire.Fault{Message: err.Error(), Secondary: errors.Is(err, backend.ErrPeer)}
-		} else {
-			tracker.SetWaiting(true)
 		}
+		tracker.SetWaiting(err == nil || reply.Fault.Secondary)
 		fmt.Fprintln(os.Stderr, "\n"+outputMark)
 		if err := wire.Write(r.channel, reply); err != nil || command.Verb == wire.Finish && reply.Fault == nil {
 			return err

@@ -202,12 +202,16 @@ func (f *Fleet) abort(ctx context.Context, failed Request) evidence {
 		e.stall = fmt.Sprintf("no rank got any further for %v (%s)", failed.Patience, failed.Setting)
 	}
 	// A worker that does not answer is lost within the heartbeat timeout.
-	replies, _ := f.ask(ctx, Request{
-		Command: Same(wire.Command{Verb: wire.Abort}), Patience: f.timeouts.Heartbeat + schemas.Duration(time.Second), Watch: failed.Watch,
-	}, false)
-	for _, reply := range replies {
+	tell := func(verb wire.Verb) []wire.Report {
+		patience := f.timeouts.Heartbeat + schemas.Duration(time.Second)
+		replies, _ := f.ask(ctx, Request{Command: Same(wire.Command{Verb: verb}), Patience: patience, Watch: failed.Watch}, false)
+		return replies
+	}
+	// Every node is looked at before any kills its ranks, which would disturb the others'.
+	for _, reply := range tell(wire.Halt) {
 		e.steps = append(e.steps, reply.Steps)
 	}
+	tell(wire.Kill)
 	e.faults, f.faults = f.faults, nil
 	return e
 }
@@ -215,7 +219,7 @@ func (f *Fleet) abort(ctx context.Context, failed Request) evidence {
 // Abort kills all ranks.
 func (f *Fleet) Abort(ctx context.Context) { f.abort(ctx, Request{}) }
 
-// Inspect returns each node's health; nil for a node that does not tell.
+// Inspect returns each node's report; it has no health if the node does not tell.
 func (f *Fleet) Inspect(ctx context.Context) []wire.Report {
 	replies, _ := f.ask(ctx, Request{Command: Same(wire.Command{Verb: wire.Inspect}), Patience: f.timeouts.Progress}, false)
 	return replies

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Runs on a node: puts muster's binary in place and execs it. The runner sets
-# dir, name, sha256, size, chunk, patience, arch, marker and heartbeat first, and
+# dir, name, crc, size, chunk, patience, arch, marker and heartbeat first, and
 # sends the binary on stdin if asked. Lines starting with "muster:" are for it.
 
 say() { printf '\nmuster:%s\n' "$*"; }
@@ -11,11 +11,12 @@ fail() {
 
 # Nobody else may have been able to write what is executed.
 private() { [[ -O $1 && ! -L $1 && -z $(find "$1" -maxdepth 0 -perm /022) ]]; }
-intact() { [[ -f $1 ]] && private "$1" && [[ $(sha256sum <"$1") == "$sha256 "* ]]; }
+# So only damage is left to find, and a CRC does that in a tenth of the time of a hash.
+intact() { [[ -f $1 ]] && private "$1" && [[ $(cksum <"$1") == "$crc $size" ]]; }
 
 # The directory is entered before it is judged, so it cannot be swapped afterwards.
 enter() {
-  mkdir -p -- "$1" 2>/dev/null
+  [[ -d $1 ]] || mkdir -p -- "$1" 2>/dev/null
   cd -- "$1" 2>/dev/null && private . || return
   [[ -x ./$name ]] && return
   error=$( (: >"$partial" && chmod 700 "$partial") 2>&1) || fail "cannot write to $1 (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
@@ -47,14 +48,15 @@ start=$PWD mask=$(umask) partial=./.$marker
 umask 077
 dir=${dir//\{home\}/"$HOME"}
 [[ $dir == /* ]] || dir=$start/$dir
-error=$(mkdir -p -- "$dir" 2>&1) || fail "cannot create $dir (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
+[[ -d $dir ]] || error=$(mkdir -p -- "$dir" 2>&1) ||
+  fail "cannot create $dir (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
 enter "$dir" || enter "$dir/muster-$UID" || enter "/var/tmp/muster-$UID" || enter "/tmp/muster-$UID" || enter "/dev/shm/muster-$UID" ||
   fail "neither $dir nor a temporary directory is private and allows execution; set artifacts.remote_work_dir to one that is"
 
 trap 'rm -f "$partial"' EXIT
 trap 'exit 1' PIPE
 { [[ -x ./$name ]] && intact "./$name"; } || receive
-rm -f "$partial"
+[[ ! -e $partial ]] || rm -f "$partial"
 umask "$mask"
 say start "$PWD/$name"
 # The worker goes back to the login directory itself: from there the path could be swapped.

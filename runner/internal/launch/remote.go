@@ -10,8 +10,10 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"math"
+	"math/bits"
 	"os"
 	"runtime"
 	"slices"
@@ -43,7 +45,7 @@ type Remote struct {
 	workDir            string
 	connect, heartbeat time.Duration
 	binary             []byte
-	sha256             string
+	name, crc          string
 	slots              chan struct{}
 }
 
@@ -55,7 +57,8 @@ func NewRemote(workDir schemas.Path, timeouts schemas.Timeouts) (*Remote, error)
 	}
 	return &Remote{
 		workDir: string(workDir), connect: time.Duration(timeouts.Connect), heartbeat: time.Duration(timeouts.Heartbeat),
-		binary: binary, sha256: fmt.Sprintf("%x", sha256.Sum256(binary)), slots: make(chan struct{}, mostLaunches),
+		binary: binary, name: fmt.Sprintf("muster-%.8x", sha256.Sum256(binary)), crc: fmt.Sprint(cksum(binary)),
+		slots: make(chan struct{}, mostLaunches),
 	}, nil
 }
 
@@ -175,7 +178,7 @@ func (s *session) run(ctx context.Context, script string) (*ssh.Command, error) 
 func (s *session) script() string {
 	var script strings.Builder
 	for name, value := range map[string]string{
-		"dir": s.workDir, "name": "muster-" + s.sha256[:16], "sha256": s.sha256, "size": fmt.Sprint(len(s.binary)),
+		"dir": s.workDir, "name": s.name, "crc": s.crc, "size": fmt.Sprint(len(s.binary)),
 		"chunk": fmt.Sprint(uploadChunk), "patience": fmt.Sprint(math.Ceil(s.connect.Seconds()) + 1),
 		"arch": platform(), "marker": s.marker, "heartbeat": s.heartbeat.String(),
 	} {
@@ -211,6 +214,19 @@ func (s *session) sweep(ctx context.Context, binary string) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// cksum is the CRC that the program of that name prints. It is Ethernet's with
+// the bits in the other order, over the data and then its length.
+func cksum(data []byte) uint32 {
+	reversed := make([]byte, len(data), len(data)+8)
+	for i, b := range data {
+		reversed[i] = bits.Reverse8(b)
+	}
+	for length := len(data); length > 0; length >>= 8 {
+		reversed = append(reversed, bits.Reverse8(byte(length)))
+	}
+	return bits.Reverse32(crc32.Update(math.MaxUint32, crc32.IEEETable, reversed))
 }
 
 // platform is what `uname -sm` prints where this binary runs.

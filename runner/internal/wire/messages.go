@@ -36,7 +36,8 @@ const (
 	Join      Verb = "join"      // form the communicator
 	Run       Verb = "run"       // run a job
 	Finish    Verb = "finish"    // destroy the communicator and let the ranks end
-	Abort     Verb = "abort"     // note where the ranks stand and kill them
+	Halt      Verb = "halt"      // give up the command before, and tell where the ranks stand
+	Kill      Verb = "kill"      // kill the ranks
 	Inspect   Verb = "inspect"   // report kernel errors and counters since the last time
 	Exit      Verb = "exit"      // end everything and say what would not end
 )
@@ -83,7 +84,7 @@ type Report struct {
 	Ranks   []RankInfo    `json:",omitempty"` // for Spawn
 	Outcome *Outcome      `json:",omitempty"` // for Run
 	Health  *probe.Health `json:",omitempty"` // for Inspect
-	// Steps has every rank for Abort, and otherwise the node's first.
+	// Steps has every rank for Halt, and otherwise the node's first.
 	Steps []Step `json:",omitempty"`
 	// Leftovers describes the processes that did not end, for Exit.
 	Leftovers []string `json:",omitempty"`
