@@ -2,7 +2,6 @@
 package artifacts
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -16,8 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"muster/schemas"
 )
 
@@ -25,7 +22,8 @@ const runFile = "run.json"
 
 // A Directory holds the artifacts of one run.
 type Directory struct {
-	path string
+	path  string
+	saved []savedCase
 
 	mutex  sync.Mutex
 	logged map[string]int
@@ -51,38 +49,6 @@ func (d *Directory) RunID() string { return filepath.Base(d.path) }
 
 // RunFile is the path of run.json.
 func (d *Directory) RunFile() string { return filepath.Join(d.path, runFile) }
-
-// Save replaces run.json, so that a reader sees either the old or the new one, whole.
-func (d *Directory) Save(run *schemas.Run) error {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", " ")
-	if err := encoder.Encode(run); err != nil {
-		return err
-	}
-	return renameio.WriteFile(d.RunFile(), text.Bytes(), 0o666, renameio.WithTempDir(d.path))
-}
-
-// Read opens a run.json, or the one in a directory.
-func Read(path string) (*schemas.Run, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, runFile)
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var run schemas.Run
-	err = json.Unmarshal(text, &run)
-	if _, garbled := errors.AsType[*json.SyntaxError](err); !garbled && run.SchemaVersion != schemas.RunSchemaVersion {
-		err = fmt.Errorf("its format is %q, and this release reads %s", run.SchemaVersion, schemas.RunSchemaVersion)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return &run, nil
-}
 
 // AppendLog adds to logs/<node>.log, up to a limit that keeps a chatty library
 // from filling the disk. It is safe for concurrent use.

@@ -38,7 +38,7 @@ func startRecorder(dir *artifacts.Directory, run *schemas.Run) (*recorder, error
 				return
 			case <-ticks:
 				// A full disk is no reason to stop measuring: the last save has another way.
-				if r.changed() && dir.Save(r.snapshot()) != nil {
+				if r.changed() && dir.SaveAgain(r.snapshot()) != nil {
 					r.update(func(*schemas.Run) {})
 				}
 			}

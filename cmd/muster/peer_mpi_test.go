@@ -97,7 +97,7 @@ func BenchmarkShapedLink(b *testing.B) {
 		names, link[string(collective)] = append(names, string(collective)), gigabit
 	}
 	interleave(names, func() figures {
-		o, _ := bed.timed(spec{perNode: 1, run: "start_size: 64M, end_size: 64M, iterations: 5, collectives: " + flowList(hostCollectives)})
+		o, _ := bed.timed(spec{perNode: 1, run: "start_size: 32M, end_size: 32M, iterations: 5, collectives: " + flowList(hostCollectives)})
 		bandwidths := figures{}
 		for _, c := range o.Cases {
 			// The slowest rank's time, since a sender is done while its last bytes are still on their way.

@@ -53,7 +53,7 @@ func BenchmarkGPUCallTime(b *testing.B) {
 		name        string
 		first, last schemas.Size
 		iterations  int
-	}{{"small", 8, 1 << 20, 1000}, {"large", 16 << 20, 16 << 30, 20}} {
+	}{{"small", 8, 1 << 20, 20}, {"sustained", 8, 1 << 20, 1000}, {"large", 16 << 20, 16 << 30, 20}} {
 		b.Run(sweep.name, func(b *testing.B) {
 			bed := localGPUBed(b)
 			var names []string

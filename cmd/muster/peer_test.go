@@ -60,14 +60,15 @@ func median(values []float64) float64 {
 }
 
 func (c comparison) print(unit, peer string) {
-	t := newTable(os.Stdout, "", "muster "+unit, peer+" "+unit, "ratio")
+	t := newTable(os.Stdout, "", "muster "+unit, "range", peer+" "+unit, "range", "ratio")
+	spread := func(values []float64) string { return figure(slices.Min(values)) + "-" + figure(slices.Max(values)) }
 	var logRatios float64
 	for _, name := range c.names {
 		ours, theirs := median(c.ours[name]), median(c.peer[name])
-		t.row(name, figure(ours), figure(theirs), fmt.Sprintf("%.3f", ours/theirs))
+		t.row(name, figure(ours), spread(c.ours[name]), figure(theirs), spread(c.peer[name]), fmt.Sprintf("%.3f", ours/theirs))
 		logRatios += math.Log(ours / theirs)
 	}
-	t.row("geometric mean", "", "", fmt.Sprintf("%.3f", math.Exp(logRatios/float64(len(c.names)))))
+	t.row("geometric mean", "", "", "", "", fmt.Sprintf("%.3f", math.Exp(logRatios/float64(len(c.names)))))
 	fmt.Println()
 	t.end()
 }

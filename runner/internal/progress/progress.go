@@ -49,10 +49,7 @@ func (t *Tracker) Enter(phase schemas.Phase, size schemas.Size) {
 }
 
 // Called notes that a call of the collective has returned.
-func (t *Tracker) Called() {
-	t.calls.Add(1)
-	t.Tick()
-}
+func (t *Tracker) Called() { t.calls.Add(1) }
 
 // Tick notes that work was done within a step.
 func (t *Tracker) Tick() { t.ticks.Add(1) }
@@ -66,8 +63,8 @@ func (t *Tracker) Beat() { t.beats.Add(1) }
 // Beats counts the calls of Beat.
 func (t *Tracker) Beats() int64 { return t.beats.Load() }
 
-// Ticks grows whenever the rank gets further.
-func (t *Tracker) Ticks() int64 { return t.ticks.Load() }
+// Ticks changes whenever the rank gets further.
+func (t *Tracker) Ticks() int64 { return t.ticks.Load()<<32 + t.calls.Load() }
 
 // Position is where a rank stands.
 type Position struct {

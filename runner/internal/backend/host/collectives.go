@@ -37,6 +37,7 @@ func (b *Backend) Prepare(call backend.Call) backend.Launch {
 	}
 
 	return func(sendAt, recvAt int64) error {
+		defer g.finishCopy()
 		send, recv := g.arena[sendAt:], g.arena[recvAt:]
 		switch call.Collective {
 		case schemas.AllReduce:
@@ -46,12 +47,12 @@ func (b *Backend) Prepare(call backend.Call) backend.Launch {
 			if err := g.reduceScatter(reducer, send, recv[blocks[g.rank]:], blocks); err != nil {
 				return err
 			}
-			return g.allGather(recv, blocks)
+			return g.allGather(recv[blocks[g.rank]:blocks[g.rank+1]], recv, blocks)
 		case schemas.ReduceScatter:
 			return g.reduceScatter(reducer, send, recv, blocks)
 		case schemas.AllGather:
-			move(recv[blocks[g.rank]:], send[:bytes])
-			return g.allGather(recv, blocks)
+			g.copyMeanwhile(recv[blocks[g.rank]:], send[:bytes])
+			return g.allGather(send[:bytes], recv, blocks)
 		case schemas.Broadcast:
 			return g.broadcast(send[:bytes], recv[:bytes], call.Root)
 		case schemas.Reduce:
@@ -131,13 +132,14 @@ func (g group) treeAllReduce(r reducer, send, recv []byte) error {
 	return nil
 }
 
-func (g group) allGather(message []byte, blocks []int64) error {
-	for step := range g.ranks - 1 {
-		out, in := g.around(-step), g.around(-step-1)
-		err := g.exchange(g.around(1), message[blocks[out]:blocks[out+1]], g.around(-1), message[blocks[in]:blocks[in+1]])
-		if err != nil {
+// allGather passes the blocks round the ring, starting with its own.
+func (g group) allGather(out, message []byte, blocks []int64) error {
+	for step := 1; step < g.ranks; step++ {
+		in := message[blocks[g.around(-step)]:blocks[g.around(-step)+1]]
+		if err := g.exchange(g.around(1), out, g.around(-1), in); err != nil {
 			return err
 		}
+		out = in
 	}
 	return nil
 }
@@ -190,7 +192,7 @@ func (g group) transfer(send, recv []byte, sends, recvs []backend.Transfer) erro
 		to, out := nth(sends, i, send)
 		from, in := nth(recvs, i, recv)
 		if to == g.rank && len(out) > 0 {
-			move(in, out)
+			g.copyMeanwhile(in, out)
 		} else if err := g.exchange(to, out, from, in); err != nil {
 			return err
 		}

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -27,6 +29,10 @@ type mesh struct {
 	// thread saves a goroutine switch on every transfer.
 	sockets map[int]int
 	polls   [2]unix.PollFd
+	// spins is how often to try again before sleeping, which costs a wake-up.
+	spins int
+	// What is left of a local copy.
+	copyTo, copyFrom []byte
 }
 
 type link struct {
@@ -39,8 +45,13 @@ func listen(options backend.Options, tracker *progress.Tracker) (*mesh, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; set the node's data_ip to one of its own addresses", err)
 	}
+	spins := 200
+	if options.Ranks > runtime.NumCPU() {
+		spins = 0 // the ranks may share this machine, and need the CPU
+	}
 	return &mesh{
-		rank: options.Rank, ranks: options.Ranks, tracker: tracker, listener: listener,
+		spins: spins,
+		rank:  options.Rank, ranks: options.Ranks, tracker: tracker, listener: listener,
 		accepted: make(chan link, options.Ranks), sockets: map[int]int{},
 	}, nil
 }
@@ -133,39 +144,73 @@ func (m *mesh) exchange(to int, out []byte, from int, in []byte) (err error) {
 			return err
 		}
 	}
-	for len(out)+len(in) > 0 {
-		before := len(out) + len(in)
-		polls := m.polls[:0]
-		if len(out) > 0 {
-			n, err := unix.Write(outFD, out)
-			if fatal(err) {
-				return fmt.Errorf("%w: sending to rank %d: %w", backend.ErrPeer, to, err)
-			}
-			out, polls = out[max(n, 0):], append(polls, unix.PollFd{Fd: int32(outFD), Events: unix.POLLOUT})
+	for idle := 0; len(out)+len(in) > 0; idle++ {
+		sent, err := transmit(unix.SYS_WRITE, outFD, out)
+		if err != nil {
+			return fmt.Errorf("%w: sending to rank %d: %w", backend.ErrPeer, to, err)
 		}
-		if len(in) > 0 {
-			n, err := unix.Read(inFD, in)
-			if n == 0 && err == nil {
-				err = io.ErrUnexpectedEOF
-			}
-			if fatal(err) {
-				return fmt.Errorf("%w: receiving from rank %d: %w", backend.ErrPeer, from, err)
-			}
-			in, polls = in[max(n, 0):], append(polls, unix.PollFd{Fd: int32(inFD), Events: unix.POLLIN})
+		received, err := transmit(unix.SYS_READ, inFD, in)
+		if err != nil {
+			return fmt.Errorf("%w: receiving from rank %d: %w", backend.ErrPeer, from, err)
 		}
-		if len(out)+len(in) < before {
+		out, in = out[sent:], in[received:]
+		switch {
+		case sent+received > 0:
+			m.copyOn(max(sent, received))
 			m.tracker.Tick()
-		} else if _, err := unix.Poll(polls, -1); fatal(err) {
-			return fmt.Errorf("poll: %w", err)
+			idle = 0
+		case idle < m.spins:
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		default:
+			m.polls = [2]unix.PollFd{awaiting(outFD, unix.POLLOUT, out), awaiting(inFD, unix.POLLIN, in)}
+			if _, err := unix.Poll(m.polls[:], -1); err != nil && !errors.Is(err, unix.EINTR) {
+				return fmt.Errorf("poll: %w", err)
+			}
 		}
 	}
 	m.tracker.SetWaiting(false)
 	return nil
 }
 
-func fatal(err error) bool {
-	return err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR)
+// transmit reads or writes what it can without waiting. Doing both a little at a
+// time keeps the bytes in the cache while they are in the kernel.
+func transmit(call uintptr, fd int, data []byte) (int, error) {
+	if len(data) == 0 {
+		return 0, nil
+	}
+	switch n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(min(len(data), segment))); {
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+		return 0, nil
+	case errno != 0:
+		return 0, errno
+	case n == 0:
+		return 0, io.ErrUnexpectedEOF
+	default:
+		return int(n), nil
+	}
 }
+
+func awaiting(fd int, event int16, data []byte) unix.PollFd {
+	if len(data) == 0 {
+		fd = -1 // which poll passes over
+	}
+	return unix.PollFd{Fd: int32(fd), Events: event}
+}
+
+// copyMeanwhile has the next exchanges make a local copy as they go, so that the
+// link never waits for it. finishCopy does what they have left.
+func (m *mesh) copyMeanwhile(dst, src []byte) {
+	if len(src) > 0 && &dst[0] != &src[0] {
+		m.copyTo, m.copyFrom = dst, src
+	}
+}
+
+func (m *mesh) copyOn(bytes int) {
+	n := copy(m.copyTo, m.copyFrom[:min(bytes, len(m.copyFrom))])
+	m.copyTo, m.copyFrom = m.copyTo[n:], m.copyFrom[n:]
+}
+
+func (m *mesh) finishCopy() { m.copyOn(len(m.copyFrom)) }
 
 // Close implements [backend.Backend].
 func (m *mesh) Close() error {
