@@ -124,9 +124,9 @@ func (d *document) expandBeside(hosts []string, path, pattern string) []string {
 }
 
 // Real clusters have names such as gpu_01, which the DNS rules would refuse.
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}$`)
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
 
 func validHost(host string) bool {
 	_, err := netip.ParseAddr(host)
-	return err == nil || hostName.MatchString(host)
+	return err == nil || len(host) <= 253 && hostName.MatchString(host)
 }

@@ -74,7 +74,7 @@ var (
 	wholeNumber   = regexp.MustCompile(`^[+-]?(0|[1-9][0-9]*)(\.0)?$`)
 	leadingZero   = regexp.MustCompile(`^[+-]?0[0-9]`)
 	decimalNumber = regexp.MustCompile(`^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$`)
-	sizeText      = regexp.MustCompile(`(?i)^((?:0|[1-9][0-9]{0,29})(?:\.[0-9]{1,2})?) ?(?:([kmgt])(?:i?b|i)?|b)?$`)
+	sizeText      = regexp.MustCompile(`(?i)^((?:0|[1-9][0-9]*)(?:\.[0-9]{1,2})?) ?(?:([kmgt])(?:i?b|i)?|b)?$`)
 	variableName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
@@ -102,7 +102,7 @@ func parseNumber(word string) (float64, error) {
 
 func parseSize(word string) (schemas.Size, error) {
 	parts := sizeText.FindStringSubmatch(word)
-	if parts == nil {
+	if parts == nil || len(word) > 64 {
 		return 0, fmt.Errorf("%q is not a size; write bytes as plain digits, or with K, M, G or T (powers of 1024), such as 1024 or 16G", word)
 	}
 	size, _ := new(big.Rat).SetString(parts[1])

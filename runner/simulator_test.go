@@ -66,7 +66,7 @@ func (w *simulatedWorker) serve() {
 	fmt.Fprintln(w.stream, "muster:start /simulated")
 	go func() {
 		for w.send(wire.Report{Steps: []wire.Step{{}}}) == nil {
-			time.Sleep(wire.ReportInterval(time.Minute))
+			time.Sleep(wire.BeatInterval(10 * time.Second))
 		}
 	}()
 	for commands := wire.NewReader[wire.Command](input); ; {

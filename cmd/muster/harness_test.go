@@ -252,7 +252,7 @@ func (p *process) finish() *outcome {
 	o := p.wait()
 	// A worker ends just after its last word, and one that is cut off after the heartbeat timeout.
 	left := testbed.Processes(p.tag)
-	for patience := time.Now().Add(15 * time.Second); len(left) > 0; left = testbed.Processes(p.tag) {
+	for patience := time.Now().Add(30 * time.Second); len(left) > 0; left = testbed.Processes(p.tag) {
 		if time.Now().After(patience) {
 			o.fatalf("processes are left: %v", left)
 		}

@@ -15,7 +15,7 @@ import (
 
 // stuckInSecondCase passes one case, and stops for good in the next.
 var stuckInSecondCase = spec{
-	perNode: 1, standIn: schemas.RCCL, script: "sleep 600 &",
+	perNode: 1, standIn: schemas.RCCL, script: "sleep 600 & setsid env -u MUSTER_WORKER_ID sleep 600 &",
 	matrix: "kind: variants, cases: [{name: good}, {name: stuck, env: {STANDIN_FAULT: hang@timed@1}}, {name: later, env: {A: b}}]",
 }
 

@@ -30,7 +30,7 @@ func startCrew(site *site, setup wire.RankSetup, out *outbox, heartbeat time.Dur
 	out.hide(env)
 	quiet := askForTransportLines(env)
 
-	setup.Env, setup.TLSKey = nil, site.tlsKey
+	setup.Env, setup.TLSKey, setup.BeatInterval = nil, site.tlsKey, wire.BeatInterval(heartbeat)
 	setup.DataAddress = cmp.Or(setup.DataAddress, addressReachedAt())
 	c := &crew{heartbeat: heartbeat}
 	for range setup.Count {

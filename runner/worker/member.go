@@ -203,10 +203,8 @@ func (m *member) silentFor() time.Duration {
 }
 
 func (m *member) stopped() bool {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", m.process.Pid))
-	// "pid (name) state ..."
-	state := stat[bytes.LastIndexByte(stat, ')')+1:]
-	return bytes.HasPrefix(bytes.ToUpper(state), []byte(" T"))
+	state, _ := status(m.process.Pid)
+	return state == "T" || state == "t"
 }
 
 // giveUp reports a fault that the rank already has, and none that comes later.

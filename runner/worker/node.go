@@ -43,6 +43,7 @@ func serveNode(args []string) error {
 	if err := os.Chdir(args[1]); err != nil {
 		return err
 	}
+	adoptOrphans()
 	// A broken pipe must lead to the clean-up, like any other end.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
@@ -55,7 +56,7 @@ func serveNode(args []string) error {
 	n.obey(ctx, orders)
 
 	left := n.dismiss()
-	n.out.send(wire.Report{Reply: wire.Exit, Leftovers: append(left, sweep(marker)...)})
+	n.out.send(wire.Report{Reply: wire.Exit, Leftovers: append(left, sweepOwn(marker)...)})
 	n.out.drain(time.Second)
 	return nil
 }
@@ -177,6 +178,8 @@ func (n *node) dismiss() []string {
 // beat goes on for the life of the process, the clean-up included.
 func (n *node) beat() {
 	for range time.Tick(wire.ReportInterval(n.heartbeat)) {
-		n.out.send(n.crew.Load().pulse())
+		if report := n.crew.Load().pulse(); report.Advanced || n.out.due(wire.BeatInterval(n.heartbeat)) {
+			n.out.send(report)
+		}
 	}
 }

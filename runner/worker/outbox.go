@@ -17,12 +17,13 @@ import (
 // The outbox is the one way to the runner. It never blocks, sends samples and
 // log lines along with the next report, and takes secrets out of all text.
 type outbox struct {
-	mutex   sync.Mutex
-	queue   []wire.Report
-	samples []bench.Sample
-	lines   []string
-	dropped int
-	secrets []string
+	mutex    sync.Mutex
+	queue    []wire.Report
+	samples  []bench.Sample
+	lines    []string
+	dropped  int
+	secrets  []string
+	lastSent time.Time
 	// wake and idle tell that the queue has been filled and emptied.
 	wake, idle chan struct{}
 }
@@ -91,8 +92,15 @@ func (o *outbox) send(report wire.Report) {
 			report.Node.Vars[name] = o.redact(value)
 		}
 	}
-	o.queue = append(o.queue, report)
+	o.queue, o.lastSent = append(o.queue, report), time.Now()
 	notify(o.wake)
+}
+
+// due reports whether there is something to send, or has been nothing for a while.
+func (o *outbox) due(silence time.Duration) bool {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return len(o.samples)+len(o.lines) > 0 || time.Since(o.lastSent) >= silence
 }
 
 func (o *outbox) addSamples(samples []bench.Sample) {

@@ -40,12 +40,6 @@ func serveRank([]string) error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		for ; ; time.Sleep(50 * time.Millisecond) {
-			tracker.Beat()
-		}
-	}()
-
 	r := &rank{channel: self.Inherited(channelFile), tracker: tracker}
 	commands := wire.NewReader[wire.Command](r.channel)
 	for {
@@ -94,6 +88,11 @@ func (r *rank) obey(command wire.Command) (wire.Report, error) {
 
 func (r *rank) open(setup wire.RankSetup) (report wire.Report, err error) {
 	r.tracker.Enter(schemas.PhaseInit, 0)
+	go func() {
+		for ; ; time.Sleep(setup.BeatInterval) {
+			r.tracker.Beat()
+		}
+	}()
 	limits := probe.RaiseLimits()
 	switch r.setup = setup; {
 	case setup.Backend != schemas.Host:

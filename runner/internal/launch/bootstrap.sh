@@ -16,19 +16,20 @@ intact() { [[ -f $1 ]] && private "$1" && [[ $(cksum <"$1") == "$crc $size" ]]; 
 
 # The directory is entered before it is judged, so it cannot be swapped afterwards.
 enter() {
-  [[ -d $1 ]] || mkdir -p -- "$1" 2>/dev/null
+  [[ -d $1 ]] || mkdir -m 700 -- "$1" 2>/dev/null
   cd -- "$1" 2>/dev/null && private . || return
   [[ -x ./$name ]] && return
-  error=$( (: >"$partial" && chmod 700 "$partial") 2>&1) || fail "cannot write to $1 (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
+  error=$( (umask 077 && : >"$partial" && chmod 700 "$partial") 2>&1) || fail "cannot write to $1 (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
   [[ -x $partial ]] && return # false on a file system mounted noexec
   rm -f "$partial"
   return 1
 }
 
 receive() {
+  (umask 077 && : >"$partial")
   say send
   for ((left = size; left > 0; left -= chunk)); do
-    error=$(timeout "$patience" head -c "$((left < chunk ? left : chunk))" 2>&1 >>"$partial") ||
+    error=$(timeout "$patience" dd bs=256K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none 2>&1 >>"$partial") ||
       fail "cannot write muster's binary to $PWD (${error##*: }); free some space, or set artifacts.remote_work_dir"
   done
   chmod 700 "$partial"
@@ -44,11 +45,10 @@ machine=$(uname -sm)
   exit 1
 }
 
-start=$PWD mask=$(umask) partial=./.$marker
-umask 077
+start=$PWD partial=./.$marker
 dir=${dir//\{home\}/"$HOME"}
 [[ $dir == /* ]] || dir=$start/$dir
-[[ -d $dir ]] || error=$(mkdir -p -- "$dir" 2>&1) ||
+[[ -d $dir ]] || error=$(umask 077 && mkdir -p -- "$dir" 2>&1) ||
   fail "cannot create $dir (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
 enter "$dir" || enter "$dir/muster-$UID" || enter "/var/tmp/muster-$UID" || enter "/tmp/muster-$UID" || enter "/dev/shm/muster-$UID" ||
   fail "neither $dir nor a temporary directory is private and allows execution; set artifacts.remote_work_dir to one that is"
@@ -57,7 +57,6 @@ trap 'rm -f "$partial"' EXIT
 trap 'exit 1' PIPE
 { [[ -x ./$name ]] && intact "./$name"; } || receive
 [[ ! -e $partial ]] || rm -f "$partial"
-umask "$mask"
 say start "$PWD/$name"
 # The worker goes back to the login directory itself: from there the path could be swapped.
 MUSTER_WORKER_ID=$marker exec -a muster "./$name" worker "$heartbeat" "$start"

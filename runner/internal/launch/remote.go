@@ -30,12 +30,14 @@ import (
 var bootstrap string
 
 // remoteCommand is all that the login shell sees, and means the same to sh, tcsh
-// and fish. It runs a script that comes on stdin, up to a NUL.
-const remoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 -d "" script && eval "$script"'`
+// and fish. It runs a script that comes on stdin, after an empty line and up to
+// a NUL. Only that line is timed, since bash pays for a timeout on every byte.
+const remoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 && read -r -d "" script && eval "$script"'`
 
 const (
-	// Each chunk of the upload has the connect timeout, at both ends.
-	uploadChunk = 1 << 20
+	// Each chunk of the upload has the connect timeout. The node times several at
+	// once, since each of its deadlines costs processes, and it only has to end some day.
+	uploadChunk, chunksAtOnce = 1 << 20, 4
 	// mostLaunches at once keeps each upload moving when the runner's link is the bottleneck.
 	mostLaunches = 128
 )
@@ -170,7 +172,7 @@ func (s *session) noteStderr(line string) {
 func (s *session) run(ctx context.Context, script string) (*ssh.Command, error) {
 	command, err := s.client.Start(ctx, remoteCommand)
 	if err == nil {
-		_, err = io.WriteString(command.Stdin, script+"\x00")
+		_, err = io.WriteString(command.Stdin, "\n"+script+"\x00")
 	}
 	return command, err
 }
@@ -179,7 +181,7 @@ func (s *session) script() string {
 	var script strings.Builder
 	for name, value := range map[string]string{
 		"dir": s.workDir, "name": s.name, "crc": s.crc, "size": fmt.Sprint(len(s.binary)),
-		"chunk": fmt.Sprint(uploadChunk), "patience": fmt.Sprint(math.Ceil(s.connect.Seconds()) + 1),
+		"chunk": fmt.Sprint(chunksAtOnce * uploadChunk), "patience": fmt.Sprintf("%.1f", chunksAtOnce*s.connect.Seconds()),
 		"arch": platform(), "marker": s.marker, "heartbeat": s.heartbeat.String(),
 	} {
 		fmt.Fprintf(&script, "%s=%s\n", name, quote(value))

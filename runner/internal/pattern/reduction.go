@@ -120,7 +120,11 @@ func (r reduction) significand(i int) float64 {
 func (r reduction) floatSum(i, turn int) (own, result uint64) {
 	budget := uint64(1) << (r.Mantissa + 1)
 	turns := min(uint64(r.ranks), budget/2)
-	share := func(t int) float64 { return float64(1 + hash(i, t)%(budget/turns)) }
+	most := budget / turns
+	share := func(t int) float64 {
+		below, _ := bits.Mul64(hash(i, t), most) // several times as fast as a remainder
+		return float64(int64(1 + below))
+	}
 
 	lowest, highest := r.Exponents()
 	divisor := 1.0

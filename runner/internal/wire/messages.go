@@ -16,10 +16,10 @@ import (
 // a value of its own, so that what is left of them can be found without names.
 const MarkerVariable = "MUSTER_WORKER_ID"
 
-// BeatInterval is how often the runner gives a sign of life.
+// BeatInterval is how often each process gives a sign of life.
 func BeatInterval(heartbeatTimeout time.Duration) time.Duration { return heartbeatTimeout / 5 }
 
-// ReportInterval is how often a worker does. It is shorter, since its reports also carry progress.
+// ReportInterval is how often a worker reports while its ranks get further.
 func ReportInterval(heartbeatTimeout time.Duration) time.Duration {
 	return min(BeatInterval(heartbeatTimeout), 250*time.Millisecond)
 }
@@ -70,10 +70,12 @@ type NodeSetup struct {
 // RankSetup goes with Spawn. A worker gets its first rank's options, and the count.
 type RankSetup struct {
 	backend.Options
-	Count  int
-	Split  schemas.Split
-	Env    Variables
-	TLSKey *string
+	Count int
+	Split schemas.Split
+	Env   Variables
+	// The worker adds these.
+	TLSKey       *string
+	BeatInterval time.Duration
 }
 
 // Report goes up. One without a Reply is a sign of life, and may carry the rest.

@@ -61,7 +61,10 @@ func (b *Backend) Reserve(bytes int64) (err error) {
 	if err != nil {
 		return fmt.Errorf("%w: mmap: %w", backend.ErrNoRoom, err)
 	}
-	_ = unix.Madvise(b.arena, unix.MADV_HUGEPAGE) // only a gain in speed
+	// Huge pages speed up large messages, but take long to clear for small ones.
+	if bytes > 8<<20 {
+		_ = unix.Madvise(b.arena, unix.MADV_HUGEPAGE)
+	}
 	return nil
 }
 
