@@ -91,7 +91,7 @@ func TestAKilledRankOfTheHostBackendIsToldFromItsVictims(t *testing.T) {
 		return soak.FailedCycles > 0 && soak.Cycles > soak.Failures[0].Cycle+1
 	})
 	testbed.Must(t, p.cmd.Process.Signal(os.Interrupt))
-	o := p.finish().exits(130).statuses(failed).says("signal: killed")
+	o := p.finish().exits(130).statuses(failed).says("the process died")
 	o.blames(o.Cases[0].Failure, "n2", 1, schemas.PhaseInit, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
 }
 
