@@ -94,7 +94,7 @@ func bindDevice(v vendor, library *sharedObject) (*device, error) {
 	d.recordEvent = need("hipEventRecord", "cuEventRecord")
 	d.queryEvent = need("hipEventQuery", "cuEventQuery")
 	bind(&d.elapsedTime, need("hipEventElapsedTime", "cuEventElapsedTime"))
-	d.graphAPI.bind(need)
+	d.bindGraphs(need)
 	v.bindOwn(d)
 	return d, library.complete()
 }

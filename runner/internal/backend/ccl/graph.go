@@ -15,7 +15,7 @@ type graphAPI struct {
 	launchGraph  symbol
 }
 
-func (g *graphAPI) bind(need func(hip, cuda string) symbol) {
+func (g *graphAPI) bindGraphs(need func(hip, cuda string) symbol) {
 	bind(&g.beginCapture, need("hipStreamBeginCapture", "cuStreamBeginCapture_v2"))
 	bind(&g.endCapture, need("hipStreamEndCapture", "cuStreamEndCapture"))
 	bind(&g.instantiate, need("hipGraphInstantiateWithFlags", "cuGraphInstantiateWithFlags"))
