@@ -155,8 +155,8 @@ func (f fault) verify(o *outcome, victim int) {
 		failure = o.Cases[1].Failure
 	case nodeIsGone:
 		o.exits(1).statuses(failed, skipped).expect(strings.Contains(o.Cases[1].Error, node), "skipped because %s", o.Cases[1].Error)
-		// Nobody can tell a lost node's phase, so it is that of the ranks that wait for it.
-		phases = append(phases, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
+		// Nobody can tell a lost node's phase, so it is that of the ranks that wait for it, or else its last known.
+		phases = append(phases, schemas.PhaseInit, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
 	default:
 		o.exits(1).statuses(failed, passed)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"muster/cmd/muster/internal/testbed"
@@ -54,6 +55,15 @@ func TestBrokenEnvScriptsStopTheRun(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Opening a pipe that nobody writes blocks like a file on a dead NFS server.
+func TestAScriptThatCannotEvenBeReadIsNoHang(t *testing.T) {
+	b := parallelBed(t)
+	testbed.Must(t, syscall.Mkfifo(b.path("site.sh"), 0o600))
+	o := b.run(spec{run: fmt.Sprintf("env_script: %q, %s", b.path("site.sh"), testTimeouts)}).exits(3)
+	o.blames(o.Failure, "localhost", -1, schemas.PhaseEnvScript)
+	o.expect(strings.HasPrefix(o.check(schemas.CheckRanks, schemas.NotChecked).Reason, "localhost") && o.Cleanup.Status == schemas.Passed, "got %s", asJSON(o.Run))
 }
 
 func TestALocalScriptMayComeFromWindows(t *testing.T) {

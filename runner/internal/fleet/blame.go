@@ -86,8 +86,8 @@ func (e evidence) fromFaults() *schemas.Failure {
 		}
 	}
 	// A lost node's own last report may be a beat old.
-	if laggards, _ := e.laggards(); first.node.lost != nil && len(laggards) > 0 && e.phase == schemas.PhaseWarmup {
-		failure.Phase, failure.RequestedSize = laggards[0].Phase, laggards[0].Size
+	if waiter, _ := e.sortSteps(); first.node.lost != nil && waiter != nil && e.phase == schemas.PhaseWarmup {
+		failure.Phase, failure.RequestedSize = waiter.Phase, waiter.Size
 	}
 	return failure
 }
@@ -107,30 +107,26 @@ type nodeStep struct {
 	wire.Step
 }
 
-// laggards returns the ranks that have got least far, and those that wait for nobody.
-func (e evidence) laggards() (last, busy []nodeStep) {
+// sortSteps returns the waiting rank that has got least far, if any, and the ranks that wait for nobody.
+func (e evidence) sortSteps() (waiter *nodeStep, busy []nodeStep) {
 	for i, steps := range e.steps {
 		for _, step := range steps {
-			s := nodeStep{e.nodes[i], step}
-			switch {
-			case len(last) == 0 || step.Compare(last[0].Position) < 0:
-				last = []nodeStep{s}
-			case step.Compare(last[0].Position) == 0:
-				last = append(last, s)
-			}
-			if !step.Waiting {
+			switch s := (nodeStep{e.nodes[i], step}); {
+			case !step.Waiting:
 				busy = append(busy, s)
+			case waiter == nil || step.Compare(waiter.Position) < 0:
+				waiter = &s
 			}
 		}
 	}
-	return last, busy
+	return waiter, busy
 }
 
 // fromSteps explains a stall. If all ranks wait for others, but for some on one
 // node, then those hold everyone up.
 func (e evidence) fromSteps() *schemas.Failure {
 	failure := &schemas.Failure{Kind: schemas.FailureStall, Phase: e.phase, Message: e.stall}
-	last, busy := e.laggards()
+	waiter, busy := e.sortSteps()
 	oneNode := len(busy) > 0 && busy[0].node == busy[len(busy)-1].node
 	switch {
 	case oneNode:
@@ -139,8 +135,11 @@ func (e evidence) fromSteps() *schemas.Failure {
 			failure.Rank = &busy[0].Rank
 		}
 		failure.Message += "; stuck inside the library or on the GPU, without waiting for any other rank"
-	case len(last) > 0:
-		failure.Phase, failure.RequestedSize = last[0].Phase, last[0].Size
+	case len(busy) > 0 || waiter != nil:
+		if len(busy) > 0 {
+			waiter = &busy[0]
+		}
+		failure.Phase, failure.RequestedSize = waiter.Phase, waiter.Size
 		failure.Message += undetermined
 	}
 	if len(e.nodes) == 1 {

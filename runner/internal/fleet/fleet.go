@@ -201,10 +201,15 @@ func (f *Fleet) abort(ctx context.Context, failed Request) evidence {
 	if failed.WhileAdvancing {
 		e.stall = fmt.Sprintf("no rank got any further for %v (%s)", failed.Patience, failed.Setting)
 	}
-	// A worker that does not answer is lost within the heartbeat timeout.
+	// A silent worker is lost within the heartbeat timeout; one that beats but does not answer, just after.
 	tell := func(verb wire.Verb) []wire.Report {
 		patience := f.timeouts.Heartbeat + schemas.Duration(time.Second)
-		replies, _ := f.ask(ctx, Request{Command: Same(wire.Command{Verb: verb}), Patience: patience, Watch: failed.Watch}, false)
+		replies, owing := f.ask(ctx, Request{Command: Same(wire.Command{Verb: verb}), Patience: patience, Watch: failed.Watch}, false)
+		for n := range owing {
+			if ctx.Err() == nil {
+				n.lost = wire.NodeFault(schemas.FailureNodeLost, f.phase, "the worker is stuck, perhaps on a hung file system")
+			}
+		}
 		return replies
 	}
 	// Every node is looked at before any kills its ranks, which would disturb the others'.

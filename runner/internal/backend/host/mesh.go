@@ -30,6 +30,7 @@ type mesh struct {
 	sockets map[int]int
 	polls   [2]unix.PollFd
 	// spins is how often to try again before sleeping, which costs a wake-up.
+	// Yielding in between would cost a whole time slice on a busy machine.
 	spins int
 	// What is left of a local copy.
 	copyTo, copyFrom []byte
@@ -159,9 +160,7 @@ func (m *mesh) exchange(to int, out []byte, from int, in []byte) (err error) {
 			m.copyOn(max(sent, received))
 			m.tracker.Tick()
 			idle = 0
-		case idle < m.spins:
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-		default:
+		case idle >= m.spins:
 			m.polls = [2]unix.PollFd{awaiting(outFD, unix.POLLOUT, out), awaiting(inFD, unix.POLLIN, in)}
 			if _, err := unix.Poll(m.polls[:], -1); err != nil && !errors.Is(err, unix.EINTR) {
 				return fmt.Errorf("poll: %w", err)
