@@ -24,12 +24,16 @@ const (
 // Sources names what to load.
 type Sources struct {
 	ConfigFile string
+	// ConfigText, unless empty, is read in place of ConfigFile, which then only names it.
+	ConfigText string
 	// At most one of ClusterFile and Hosts, a list such as "gpu[01-16],spare".
 	ClusterFile string
 	Hosts       string
 	// Local says that without a cluster the run takes place on this machine,
 	// so the config must fit on one node.
-	Local bool
+	Local     bool
+	Launch    Launch
+	Exclusion Exclusion
 }
 
 // Setup is a config and a cluster that fit together.
@@ -44,6 +48,10 @@ type Setup struct {
 	LocalScript string
 	// TLSKey is the content of tls.key_file.
 	TLSKey string
+	// Launch says how the workers are started.
+	Launch Launch
+	// Exclusion is nil unless nodes were left out.
+	Exclusion *schemas.Exclusion
 }
 
 // Load reads and checks the sources. Its error lists every mistake, one a line.
@@ -52,10 +60,14 @@ func Load(sources Sources) (*Setup, error) {
 		return nil, errors.New("--cluster and --hosts both name the nodes; give only one")
 	}
 	var setup Setup
+	if err := chooseLauncher(&sources); err != nil {
+		return nil, err
+	}
+	setup.Launch = sources.Launch
 	cluster, clusterDoc, names := loadCluster(sources)
 	setup.Cluster = cluster
 
-	doc := readDocument(sources.ConfigFile)
+	doc := readConfig(sources)
 	documents := []*document{doc, clusterDoc}
 	file := struct {
 		RCCL schemas.Config `json:"rccl" config:"required"`
@@ -64,16 +76,28 @@ func Load(sources Sources) (*Setup, error) {
 		doc.decode(&file, names)
 		setup.Config = file.RCCL
 		doc.checkBounds("rccl", setup.Config)
+		documents = append(documents, excludeNodes(doc, &setup, sources.Exclusion))
 		checkRun(doc, &setup)
 		checkSettings(doc, &setup)
 		checkNodeCount(doc, &setup, sources, clusterDoc)
 		setup.Cases = expandCases(doc, &setup.Config)
 		documents = append(documents, checkThresholds(doc, &setup, names))
+		checkDiagnose(doc, &setup)
+		checkTransport(doc, &setup)
 	}
 	if err := report(documents); err != nil {
 		return nil, err
 	}
 	return &setup, nil
+}
+
+func readConfig(sources Sources) *document {
+	if sources.ConfigText == "" {
+		return readDocument(sources.ConfigFile)
+	}
+	d := newDocument(sources.ConfigFile)
+	d.parse(sources.ConfigText)
+	return d
 }
 
 func defaults() schemas.Config {

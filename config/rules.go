@@ -146,11 +146,7 @@ func checkSettings(d *document, setup *Setup) {
 		}
 	}
 
-	artifacts := &setup.Config.Artifacts
-	d.localize("rccl.artifacts.output_dir", &artifacts.OutputDir, ".")
-	if len(artifacts.Reports) > 0 {
-		d.failf("rccl.artifacts.reports", "this release writes no reports; leave the list empty")
-	}
+	d.localize("rccl.artifacts.output_dir", &setup.Config.Artifacts.OutputDir, ".")
 }
 
 func checkNodeCount(d *document, setup *Setup, sources Sources, clusterDoc *document) {

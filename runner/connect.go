@@ -27,6 +27,13 @@ func (s *session) connect(ctx context.Context) error {
 	return nil
 }
 
+func (s *session) launcherName() string {
+	if s.Setup.Cluster == nil {
+		return "local"
+	}
+	return "ssh"
+}
+
 func (s *session) members() ([]fleet.Member, error) {
 	if s.Setup.Cluster == nil {
 		return []fleet.Member{{Name: s.cluster.Nodes[0].Name, Launch: launch.Local(time.Duration(s.config.Run.Timeouts.Heartbeat))}}, nil

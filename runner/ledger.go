@@ -73,7 +73,7 @@ func (l *ledger) enter(t *turn, interrupted bool) {
 		case last:
 			c.Status, c.Error = schemas.CasePassed, ""
 		default:
-			c.Error = "not finished yet"
+			c.Error = notFinishedYet
 		}
 		return last
 	})

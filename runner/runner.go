@@ -2,6 +2,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -21,6 +22,8 @@ import (
 type Options struct {
 	Setup *config.Setup
 	Tool  schemas.Tool
+	// Task is what to do after the preflight; by default, the config's cases.
+	Task Task
 	// PreflightOnly stops before the first case.
 	PreflightOnly bool
 	// Passphrase asks for an SSH key's; nil where nobody can be asked.
@@ -65,6 +68,7 @@ type session struct {
 // run.json can be written, and that nothing was started.
 func Run(ctx context.Context, options Options) (Result, error) {
 	s := &session{Options: options, config: options.Setup.Config}
+	s.Task = cmp.Or(s.Task, TaskRun)
 	started := time.Now().UTC()
 	var err error
 	if s.dir, err = artifacts.Create(string(s.config.Artifacts.OutputDir), started); err == nil {
@@ -88,7 +92,7 @@ func (s *session) execute(ctx context.Context) {
 		}
 	}()
 	if s.preflight(ctx) && !s.PreflightOnly {
-		s.runCases(ctx)
+		tasks[s.Task].perform(s, ctx)
 	}
 }
 
@@ -101,13 +105,18 @@ func (s *session) stop(reason string, failure *schemas.Failure) {
 	})
 }
 
-const notRunYet = "not run yet"
+// A case is skipped with one of these until it ends. Any other reason is its task's own.
+const (
+	notRunYet      = "not run yet"
+	notFinishedYet = "not finished yet"
+)
 
 func (s *session) newRun(started time.Time) *schemas.Run {
 	run := &schemas.Run{
-		SchemaVersion: schemas.RunSchemaVersion, Suite: "muster", Command: "run", RunID: s.dir.RunID(), Tool: s.Tool, StartedAt: started,
+		SchemaVersion: schemas.RunSchemaVersion, Suite: "muster", Command: string(s.Task), RunID: s.dir.RunID(), Tool: s.Tool, StartedAt: started,
 		Summary: schemas.Summary{OverallStatus: schemas.RunRunning}, Topology: plan.Topology(s.config.Run), Config: s.config,
-		Cluster: schemas.ClusterRecord{Launcher: "local"}, Preflight: []schemas.Check{}, Cases: slices.Clone(s.Setup.Cases),
+		Cluster: schemas.ClusterRecord{Launcher: s.launcherName()}, Preflight: []schemas.Check{}, Cases: tasks[s.Task].cases(s.Setup),
+		Exclusion: s.Setup.Exclusion,
 	}
 	if s.PreflightOnly {
 		run.Command = "preflight"
@@ -120,9 +129,9 @@ func (s *session) newRun(started time.Time) *schemas.Run {
 		c.Status, c.Error, c.Validation = schemas.CaseSkipped, notRunYet, verdict.Validation(nil)
 		c.Checks, c.Metrics.Rows = []schemas.Check{}, []schemas.Row{}
 	}
-	s.cluster = health.Cluster{Config: s.config, Largest: slices.Max(run.Cases[0].Resolved.RequestedSizes())}
+	s.cluster = health.Cluster{Config: s.config, Largest: slices.Max(s.Setup.Cases[0].Resolved.RequestedSizes())}
 	if cluster := s.Setup.Cluster; cluster != nil {
-		run.Cluster.Launcher, run.Cluster.AllowSharedNodes, s.cluster.AllowSharedNodes = "ssh", cluster.AllowSharedNodes, cluster.AllowSharedNodes
+		run.Cluster.AllowSharedNodes, s.cluster.AllowSharedNodes = cluster.AllowSharedNodes, cluster.AllowSharedNodes
 	}
 	for _, node := range selectNodes(s.Setup) {
 		s.cluster.Nodes = append(s.cluster.Nodes, health.Node{Node: node})
@@ -164,11 +173,10 @@ func (s *session) conclude(run *schemas.Run, interrupted bool) {
 		status = schemas.RunFailed
 	}
 	for i := range run.Cases {
-		c := &run.Cases[i]
-		switch {
+		switch c := &run.Cases[i]; {
 		case c.Status == schemas.CaseFailed && !interrupted:
 			status = schemas.RunFailed
-		case c.Status == schemas.CaseSkipped:
+		case c.Status == schemas.CaseSkipped && (c.Error == notRunYet || c.Error == notFinishedYet):
 			c.Error = skipReason
 			if status == schemas.RunPassed && !s.PreflightOnly {
 				status = schemas.RunError
@@ -176,4 +184,7 @@ func (s *session) conclude(run *schemas.Run, interrupted bool) {
 		}
 	}
 	run.Summary.OverallStatus = status
+	if conclude := tasks[s.Task].conclude; conclude != nil && !interrupted {
+		conclude(run)
+	}
 }

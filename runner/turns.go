@@ -15,6 +15,7 @@ import (
 	"muster/runner/internal/tally"
 	"muster/runner/internal/wire"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // A turn is one cycle of one case, and all that is learnt in it.
@@ -114,11 +115,11 @@ func (s *session) wrongData(sample *bench.Sample) *schemas.Failure {
 		Kind: schemas.FailureWrongData, Node: &s.fleet.NodeOf(sample.Rank).Name, Rank: &sample.Rank, Phase: schemas.PhaseCheck,
 		RequestedSize: sample.Size, Offset: &sample.FirstWrong,
 	}
-	placement := "out of place"
+	inPlace := 0
 	if sample.InPlace {
-		placement = "in place"
+		inPlace = 1
 	}
-	failure.Message = fmt.Sprintf("wrong data %s: %d wrong elements on this rank, the first at byte offset %d", placement, sample.Wrong, sample.FirstWrong)
+	failure.Message = fmt.Sprintf("wrong data %s: %d wrong elements on this rank, the first at byte offset %d", words.Placement(inPlace), sample.Wrong, sample.FirstWrong)
 	return failure
 }
 

@@ -19,6 +19,10 @@ type Case struct {
 	Checks     []Check    `json:"checks"`
 	Observed   Observed   `json:"observed,omitzero"`
 	Metrics    Metrics    `json:"metrics"`
+	// For a case of `muster transport`: what it did and saw.
+	Transport *TransportCase `json:"transport,omitempty"`
+	// For a case of `muster ab`: whose it is.
+	Side Side `json:"side,omitempty"`
 }
 
 // Resolved is everything that a case was run with.

@@ -15,6 +15,9 @@ type Config struct {
 	Validation ValidationConfig `json:"validation" config:"required"`
 	Checks     ChecksConfig     `json:"checks,omitzero"`
 	Artifacts  ArtifactsConfig  `json:"artifacts" config:"required"`
+	Diagnose   DiagnoseConfig   `json:"diagnose,omitzero"`
+	Transport  TransportConfig  `json:"transport,omitzero"`
+	AB         ABConfig         `json:"ab,omitzero"`
 }
 
 // RunConfig says what to measure.

@@ -9,6 +9,8 @@ const RunSchemaVersion = "muster.run.v1"
 type Run struct {
 	SchemaVersion string `json:"schema_version"`
 	Suite         string `json:"suite"`
+	// "sha256:" and the hash of the canonical content. It is set with the verdict, and is no signature.
+	Checksum string `json:"checksum,omitempty"`
 	// The subcommand that made the run.
 	Command string `json:"command"`
 	// The name of the run's directory.
@@ -32,6 +34,14 @@ type Run struct {
 	Cases []Case `json:"cases"`
 	// Whether every node confirmed that no process is left.
 	Cleanup *Check `json:"cleanup,omitempty"`
+	// The nodes that were left out, and whether the run shrank for it.
+	Exclusion *Exclusion `json:"exclusion,omitempty"`
+	// What `muster diagnose` found, or the diagnosis that a failed gate started.
+	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
+	// The verdict of `muster ab` on its two sides.
+	Comparison *Comparison `json:"comparison,omitempty"`
+	// Present if another tool made the measurements.
+	Imported *Import `json:"imported,omitempty"`
 }
 
 // Tool identifies the build of muster.

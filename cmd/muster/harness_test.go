@@ -124,6 +124,8 @@ func (b *bed) clusterFile(ssh string, nodes ...string) *bed {
 type spec struct {
 	ranks, perNode                       int
 	run, matrix, validation, checks, out string
+	// more holds further sections of the config, such as "ab: {repeats: 4}".
+	more string
 	// script is the text of an env script, and standIn a backend to put the stand-in library behind.
 	script  string
 	standIn schemas.Backend
@@ -145,7 +147,8 @@ func (b *bed) config(s spec) string {
   validation: {<<: {profile: smoke}, %s}
   checks: {<<: {ignore: [firewall, kernel_log, rdma_ports, rdma_counters]}, %s}
   artifacts: {output_dir: runs, %s}
-`, defaults, s.run, s.matrix, s.validation, s.checks, s.out))
+  %s
+`, defaults, s.run, s.matrix, s.validation, s.checks, s.out, s.more))
 }
 
 var standIns sync.Map // of functions that build each once
@@ -322,6 +325,9 @@ func (o *outcome) exits(code int) *outcome {
 	o.expect(o.code == code, "want exit code %d", code)
 	if o.Run != nil {
 		want := map[int]schemas.RunStatus{0: schemas.RunPassed, 1: schemas.RunFailed, 3: schemas.RunError, 130: schemas.RunInterrupted}[code]
+		if code == 3 && o.Summary.OverallStatus == schemas.RunInconclusive {
+			want = schemas.RunInconclusive
+		}
 		o.expect(o.Summary.OverallStatus == want && !o.FinishedAt.IsZero(), "run.json says %s, want %s", o.Summary.OverallStatus, want)
 	}
 	return o

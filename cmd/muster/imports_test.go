@@ -12,6 +12,7 @@ import (
 // layers lists the packages from the bottom up. Each may import only those in layers before its own.
 var layers = []string{
 	"schemas env_scripts config/examples runner/internal/self cmd/muster/internal/testbed",
+	"schemas/words",
 	"config ssh artifacts runner/verdict runner/internal/number runner/internal/progress runner/internal/probe",
 	"runner/internal/pattern",
 	"runner/internal/backend",

@@ -14,6 +14,7 @@ import (
 
 	"muster/config/examples"
 	envscripts "muster/env_scripts"
+	"muster/schemas/words"
 )
 
 var (
@@ -41,7 +42,7 @@ func newInitCommand() *cobra.Command {
 			if kind == "host" {
 				next = "Try it on this machine: muster run " + written[0]
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), printable("Wrote "+strings.Join(written, ", ")+".\n"+next))
+			fmt.Fprintln(cmd.OutOrStdout(), words.Printable("Wrote "+strings.Join(written, ", ")+".\n"+next))
 			return nil
 		},
 	}

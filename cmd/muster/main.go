@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"muster/runner/worker"
+	"muster/schemas/words"
 )
 
 // An exitCode is an error that has been reported already.
@@ -31,7 +32,7 @@ func main() {
 	if code, played := worker.Main(os.Args[1:]); played {
 		os.Exit(code)
 	}
-	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(execute(perfArguments(os.Args), os.Stdout, os.Stderr))
 }
 
 func execute(args []string, stdout, stderr io.Writer) int {
@@ -45,7 +46,7 @@ Exit codes: 0 passed; 1 a check or case failed; 2 bad input, nothing started;
 3 no verdict; 130 interrupted.`,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newRunCommand(), newPreflightCommand(), newValidateCommand(), newPlanCommand(), newInitCommand(), newSchemaCommand(), newVersionCommand())
+	addCommands(root)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -56,7 +57,7 @@ Exit codes: 0 passed; 1 a check or case failed; 2 bad input, nothing started;
 		return int(code)
 	}
 	if err != nil {
-		fmt.Fprintln(stderr, printable(err.Error()))
+		fmt.Fprintln(stderr, words.Printable(err.Error()))
 		return int(exitBadInput)
 	}
 	return 0

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"muster/cmd/muster/internal/testbed"
+	"muster/schemas/words"
 )
 
 // The benchmarks interleave muster with a peer, and print medians and their
@@ -61,11 +62,13 @@ func median(values []float64) float64 {
 
 func (c comparison) print(unit, peer string) {
 	t := newTable(os.Stdout, "", "muster "+unit, "range", peer+" "+unit, "range", "ratio")
-	spread := func(values []float64) string { return figure(slices.Min(values)) + "-" + figure(slices.Max(values)) }
+	spread := func(values []float64) string {
+		return words.Figure(slices.Min(values)) + "-" + words.Figure(slices.Max(values))
+	}
 	var logRatios float64
 	for _, name := range c.names {
 		ours, theirs := median(c.ours[name]), median(c.peer[name])
-		t.row(name, figure(ours), spread(c.ours[name]), figure(theirs), spread(c.peer[name]), fmt.Sprintf("%.3f", ours/theirs))
+		t.row(name, words.Figure(ours), spread(c.ours[name]), words.Figure(theirs), spread(c.peer[name]), fmt.Sprintf("%.3f", ours/theirs))
 		logRatios += math.Log(ours / theirs)
 	}
 	t.row("geometric mean", "", "", "", "", fmt.Sprintf("%.3f", math.Exp(logRatios/float64(len(c.names)))))

@@ -11,6 +11,7 @@ import (
 	"muster/config"
 	"muster/runner"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 func newPlanCommand() *cobra.Command {
@@ -46,20 +47,20 @@ func printPlan(w io.Writer, plan runner.Plan, config schemas.Config) {
 	for _, size := range plan.Cases[0].Sizes {
 		sizes = append(sizes, size.String())
 	}
-	length := count(run.Cycles, "cycle")
+	length := words.Count(run.Cycles, "cycle")
 	if run.Duration > 0 {
 		length = "cycling for " + run.Duration.String()
 	}
 
 	facts := newTable(w)
-	facts.row("Topology", fmt.Sprintf("%s, backend %s", describeTopology(plan.Topology), run.Backend))
+	facts.row("Topology", fmt.Sprintf("%s, backend %s", words.Topology(plan.Topology), run.Backend))
 	if len(plan.Nodes) > 0 {
 		facts.row("Nodes", strings.Join(plan.Nodes, ", "))
 	}
 	facts.row("Sizes", strings.Join(sizes, ", "))
-	facts.row("Calls", fmt.Sprintf("%s and %s a size, %s", count(run.Warmups, "warm-up"), count(run.Iterations, "iteration"), length))
+	facts.row("Calls", fmt.Sprintf("%s and %s a size, %s", words.Count(run.Warmups, "warm-up"), words.Count(run.Iterations, "iteration"), length))
 	if groups := run.Split.Groups(run.NumRanks, run.RanksPerNode); run.Split != "" {
-		facts.row("Split", fmt.Sprintf("%s: %s of %s", run.Split, count(len(groups), "group"), count(len(groups[0]), "rank")))
+		facts.row("Split", fmt.Sprintf("%s: %s of %s", run.Split, words.Count(len(groups), "group"), words.Count(len(groups[0]), "rank")))
 	}
 	facts.row("Profile", fmt.Sprintf("%s, tolerance %.4g%%", config.Validation.Profile, 100*config.Validation.Tolerance))
 	facts.end()
@@ -68,7 +69,7 @@ func printPlan(w io.Writer, plan runner.Plan, config schemas.Config) {
 	for _, c := range plan.Cases {
 		cases.row(c.CaseID, c.Name)
 		for _, gate := range c.Gates {
-			gates.row(c.CaseID, string(gate.Name), gate.RequestedSize.String(), placement(*gate.InPlace), describeLimit(gate))
+			gates.row(c.CaseID, string(gate.Name), gate.RequestedSize.String(), words.Placement(*gate.InPlace), words.Limit(gate))
 		}
 	}
 	cases.end()

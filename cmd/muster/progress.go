@@ -15,6 +15,7 @@ import (
 
 	"muster/runner"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // outputMode is the value of --output.
@@ -116,7 +117,7 @@ func (p *progress) println(lines ...string) {
 		_ = p.bar.Clear()
 	}
 	for _, line := range lines {
-		fmt.Fprintln(p.w, oneLine(line))
+		fmt.Fprintln(p.w, words.OneLine(line))
 	}
 }
 
@@ -127,6 +128,6 @@ func (p *progress) draw(event runner.Event) {
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(true), progressbar.OptionShowDescriptionAtLineEnd(),
 			progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionSetRenderBlankState(true))
 	}
-	p.bar.Describe(fmt.Sprintf("%.*s", max(0, p.columns-barWidth-decorations), oneLine(event.Activity)))
+	p.bar.Describe(fmt.Sprintf("%.*s", max(0, p.columns-barWidth-decorations), words.OneLine(event.Activity)))
 	_ = p.bar.Set(min(int(event.Done*barSteps), barSteps-1))
 }

@@ -11,6 +11,7 @@ import (
 	"muster/config"
 	"muster/runner"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 func newRunCommand() *cobra.Command {
@@ -31,6 +32,8 @@ func newPreflightCommand() *cobra.Command {
 func addClusterFlags(cmd *cobra.Command, sources *config.Sources) {
 	cmd.Flags().StringVar(&sources.ClusterFile, "cluster", "", "read the nodes from this `file`: muster's YAML, or CVS's cluster.json")
 	cmd.Flags().StringVar(&sources.Hosts, "hosts", "", "use this `list` of nodes, such as 'gpu[01-16],spare'")
+	addLauncherFlags(cmd, &sources.Launch)
+	addExcludeFlags(cmd, &sources.Exclusion)
 }
 
 // load reads the config. An empty flag, as from an unset shell variable, must
@@ -46,7 +49,8 @@ func load(cmd *cobra.Command, sources config.Sources, configFile string) (*confi
 }
 
 // nodeCommand completes a command that reaches the nodes and ends with a run.json.
-func nodeCommand(cmd *cobra.Command, options runner.Options) *cobra.Command {
+// adjust applies the command's own flags, and refuses a config that it cannot use.
+func nodeCommand(cmd *cobra.Command, options runner.Options, adjust ...func(*config.Setup) error) *cobra.Command {
 	sources := config.Sources{Local: true}
 	var outputDir string
 	mode := compact
@@ -62,12 +66,22 @@ func nodeCommand(cmd *cobra.Command, options runner.Options) *cobra.Command {
 		if outputDir != "" {
 			options.Setup.Config.Artifacts.OutputDir = schemas.Path(outputDir)
 		}
-		return conduct(cmd, options, mode)
+		for _, apply := range adjust {
+			if err := apply(options.Setup); err != nil {
+				return err
+			}
+		}
+		return conduct(cmd, options, mode, func(result runner.Result) {
+			if mode != silent {
+				printSummary(cmd.OutOrStdout(), result, mode)
+			}
+		})
 	}
 	return cmd
 }
 
-func conduct(cmd *cobra.Command, options runner.Options, mode outputMode) error {
+// conduct carries out a run, has show print its result, and gives the exit code.
+func conduct(cmd *cobra.Command, options runner.Options, mode outputMode, show func(runner.Result)) error {
 	ctx, stop := interruptible()
 	defer stop()
 	progress := newProgress(cmd.ErrOrStderr(), mode)
@@ -78,15 +92,17 @@ func conduct(cmd *cobra.Command, options runner.Options, mode outputMode) error 
 	result, err := runner.Run(ctx, options)
 	progress.close()
 	if err != nil {
-		cmd.PrintErrln(printable(err.Error()))
+		cmd.PrintErrln(words.Printable(err.Error()))
 		return exitNoVerdict
 	}
-	if mode != silent {
-		printSummary(cmd.OutOrStdout(), result, mode)
-	}
+	show(result)
 	printRunError(cmd.ErrOrStderr(), result)
+	writeReports(cmd, result)
+	return exitCodeOf(result.Run.Summary.OverallStatus)
+}
 
-	switch result.Run.Summary.OverallStatus {
+func exitCodeOf(status schemas.RunStatus) error {
+	switch status {
 	case schemas.RunPassed:
 		return nil
 	case schemas.RunFailed:
@@ -104,7 +120,7 @@ func askPassphrase(ctx context.Context, cmd *cobra.Command, keyFile string) (str
 	if err != nil {
 		return "", err
 	}
-	cmd.PrintErrf("Passphrase for %s: ", printable(keyFile))
+	cmd.PrintErrf("Passphrase for %s: ", words.Printable(keyFile))
 	defer cmd.PrintErrln()
 	typed := make(chan []byte, 1)
 	go func() {

@@ -9,6 +9,7 @@ import (
 
 	"muster/runner"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 func printSummary(w io.Writer, result runner.Result, mode outputMode) {
@@ -16,7 +17,10 @@ func printSummary(w io.Writer, result runner.Result, mode outputMode) {
 	if mode == verbose || run.Command == "preflight" {
 		printPreflight(w, run.Preflight)
 	}
-	if slices.ContainsFunc(run.Cases, func(c schemas.Case) bool { return len(c.Checks)+len(c.Metrics.Rows) > 0 }) {
+	if run.Command == string(runner.TaskTransport) {
+		printTransport(w, run)
+		printFailures(w, run.Cases)
+	} else if slices.ContainsFunc(run.Cases, func(c schemas.Case) bool { return len(c.Checks)+len(c.Metrics.Rows) > 0 }) {
 		if mode == verbose {
 			printRows(w, run.Cases)
 		}
@@ -24,15 +28,16 @@ func printSummary(w io.Writer, result runner.Result, mode outputMode) {
 		printGates(w, run.Cases)
 		printFailures(w, run.Cases)
 	}
+	printDiagnosis(w, run)
 	printCaveats(w, run)
 
 	summary := run.Summary
-	counts := fmt.Sprintf("%d of %s passed, %d failed, %d skipped", summary.CasesPassed, count(summary.CasesTotal, "case"), summary.CasesFailed, summary.CasesSkipped)
+	counts := fmt.Sprintf("%d of %s passed, %d failed, %d skipped", summary.CasesPassed, words.Count(summary.CasesTotal, "case"), summary.CasesFailed, summary.CasesSkipped)
 	if run.Command == "preflight" {
 		counts = "preflight only"
 	}
-	fmt.Fprintf(w, "%s: %s (%s)\n", strings.ToUpper(string(summary.OverallStatus)), counts, describeTopology(run.Topology))
-	fmt.Fprintln(w, oneLine(result.Path))
+	fmt.Fprintf(w, "%s: %s (%s)\n", strings.ToUpper(string(summary.OverallStatus)), counts, words.Topology(run.Topology))
+	fmt.Fprintln(w, words.OneLine(result.Path))
 }
 
 // printRunError says why there is no verdict, which even a silent run must.
@@ -40,11 +45,11 @@ func printRunError(w io.Writer, result runner.Result) {
 	if result.Run.Error == "" {
 		return
 	}
-	fmt.Fprintln(w, "muster: "+printable(result.Run.Error))
+	fmt.Fprintln(w, "muster: "+words.Printable(result.Run.Error))
 	if result.Path == "" {
 		fmt.Fprintln(w, "muster: run.json could be written nowhere")
 	} else {
-		fmt.Fprintln(w, "muster: see "+oneLine(result.Path))
+		fmt.Fprintln(w, "muster: see "+words.OneLine(result.Path))
 	}
 }
 
@@ -82,8 +87,8 @@ func printRows(w io.Writer, cases []schemas.Case) {
 	for _, c := range cases {
 		for _, row := range c.Metrics.Rows {
 			cells := []string{
-				inGroup(c.CaseID, row.Group), fmt.Sprint(row.NumCycle), fmt.Sprint(int64(row.Size)), placement(row.InPlace),
-				figure(row.Time), figure(row.AlgBW), figure(row.BusBW), wrongCount(row.Wrong), figure(row.IterP50), figure(row.IterP99), figure(row.IterMax),
+				inGroup(c.CaseID, row.Group), fmt.Sprint(row.NumCycle), fmt.Sprint(int64(row.Size)), words.Placement(row.InPlace),
+				words.Figure(row.Time), words.Figure(row.AlgBW), words.Figure(row.BusBW), wrongCount(row.Wrong), words.Figure(row.IterP50), words.Figure(row.IterP99), words.Figure(row.IterMax),
 			}
 			t.row(cells[:len(t.header)]...)
 		}
@@ -100,7 +105,7 @@ func printCases(w io.Writer, cases []schemas.Case) {
 		var wrong *int64
 		for _, row := range c.Metrics.Rows {
 			if row.InPlace == 0 && cmp.Or(cmp.Compare(row.RequestedSize, shown.RequestedSize), cmp.Compare(row.Time, shown.Time)) > 0 {
-				shown, cells = row, []string{row.RequestedSize.String(), figure(row.Time), figure(row.AlgBW), figure(row.BusBW)}
+				shown, cells = row, []string{row.RequestedSize.String(), words.Figure(row.Time), words.Figure(row.AlgBW), words.Figure(row.BusBW)}
 			}
 			if row.Wrong != nil {
 				wrong = new(*cmp.Or(wrong, new(int64)) + *row.Wrong)
@@ -120,12 +125,12 @@ func printGates(w io.Writer, cases []schemas.Case) {
 			}
 			measured, margin, result := "-", "-", string(gate.Status)
 			if gate.Measured != nil {
-				measured, margin = figure(*gate.Measured)+" "+gate.Unit, fmt.Sprintf("%+.1f%%", 100**gate.Margin)
+				measured, margin = words.Figure(*gate.Measured)+" "+gate.Unit, fmt.Sprintf("%+.1f%%", 100**gate.Margin)
 				if gate.Status == schemas.Passed && *gate.Margin < 0 {
 					result += ", within tolerance"
 				}
 			}
-			t.row(inGroup(c.CaseID, gate.Group), string(gate.Name), gate.RequestedSize.String(), placement(*gate.InPlace), describeLimit(gate), measured, margin, result)
+			t.row(inGroup(c.CaseID, gate.Group), string(gate.Name), gate.RequestedSize.String(), words.Placement(*gate.InPlace), words.Limit(gate), measured, margin, result)
 		}
 	}
 	t.end()

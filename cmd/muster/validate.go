@@ -7,6 +7,7 @@ import (
 
 	"muster/config"
 	"muster/runner"
+	"muster/schemas/words"
 )
 
 func newValidateCommand() *cobra.Command {
@@ -21,7 +22,7 @@ func newValidateCommand() *cobra.Command {
 				return err
 			}
 			plan := runner.Preview(setup)
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", printable(args[0]), count(len(plan.Cases), "case"), describeTopology(plan.Topology))
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", words.Printable(args[0]), words.Count(len(plan.Cases), "case"), words.Topology(plan.Topology))
 			return nil
 		},
 	}

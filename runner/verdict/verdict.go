@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // A Standard is what one case is held to.
@@ -25,7 +26,7 @@ type rowKey struct {
 }
 
 func (k rowKey) String() string {
-	return fmt.Sprintf("%v %s", k.size, map[int]string{0: "out of place", 1: "in place"}[k.inPlace])
+	return fmt.Sprintf("%v %s", k.size, words.Placement(k.inPlace))
 }
 
 func keyOf(row schemas.Row) rowKey { return rowKey{row.RequestedSize, row.InPlace} }

@@ -1,0 +1,23 @@
+package main
+
+import "github.com/spf13/cobra"
+
+// addCommands lists the commands in the order in which --help shows them.
+func addCommands(root *cobra.Command) {
+	cobra.EnableCommandSorting = false
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Prepare:", []*cobra.Command{newInitCommand(), newValidateCommand(), newPlanCommand()}},
+		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newDiagnoseCommand(), newTransportCommand(), newPerfCommand()}},
+		{"From run.json:", []*cobra.Command{newReportCommand(), newImportCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(newSchemaCommand(), newVersionCommand())
+}

@@ -1,0 +1,73 @@
+// Package words says a run's figures the same way in the terminal, in reports and in errors.
+package words
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"muster/schemas"
+)
+
+// Printable spells out the characters with which text from a file or a node
+// could steer the terminal. Line breaks stay.
+func Printable(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '\t':
+			safe.WriteByte(' ')
+		case r == '\n' || unicode.IsGraphic(r):
+			safe.WriteRune(r)
+		default:
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
+
+// OneLine is Printable with line breaks spelt out too.
+func OneLine(text string) string { return strings.ReplaceAll(Printable(text), "\n", `\n`) }
+
+// Count gives "1 node" or "2 nodes".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// Figure gives two decimals, or three significant digits where that shows more.
+func Figure(value float64) string {
+	if value != 0 && math.Abs(value) < 1 {
+		return strconv.FormatFloat(value, 'g', 3, 64)
+	}
+	return strconv.FormatFloat(value, 'f', 2, 64)
+}
+
+// Placement words a row's inPlace.
+func Placement(inPlace int) string {
+	if inPlace == 1 {
+		return "in place"
+	}
+	return "out of place"
+}
+
+// Topology gives "16 ranks on 2 nodes".
+func Topology(t schemas.Topology) string {
+	return fmt.Sprintf("%s on %s", Count(t.NumRanks, "rank"), Count(t.RequiredNodes, "node"))
+}
+
+// Limit gives a gate's bound with its relation and unit.
+func Limit(gate schemas.Check) string {
+	switch {
+	case gate.Limit == nil:
+		return ">= the gated size before"
+	case gate.Name == schemas.CheckLatency:
+		return "<= " + Figure(*gate.Limit) + " " + gate.Unit
+	default:
+		return ">= " + Figure(*gate.Limit) + " " + gate.Unit
+	}
+}
