@@ -4,10 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 
 	"github.com/google/renameio/v2"
@@ -15,7 +12,7 @@ import (
 	"muster/schemas"
 )
 
-// Save replaces run.json, so that a reader sees either the old or the new one, whole.
+// Save sets the run's checksum and replaces run.json, so that a reader sees either the old or the new one, whole.
 func (d *Directory) Save(run *schemas.Run) error {
 	d.saved = nil
 	return d.SaveAgain(run)
@@ -24,11 +21,16 @@ func (d *Directory) Save(run *schemas.Run) error {
 // SaveAgain is Save for a run that is still growing: it does not encode again the
 // cases that are as they were. What they point to must not have been written to since.
 func (d *Directory) SaveAgain(run *schemas.Run) error {
-	if len(d.saved) != len(run.Cases) {
-		d.saved = make([]savedCase, len(run.Cases))
+	if err := d.encodeCases(run.Cases); err != nil {
+		return err
 	}
 	frame := *run
 	frame.Cases = nil
+	var err error
+	if run.Checksum, err = d.checksum(frame); err != nil {
+		return err
+	}
+	frame.Checksum = run.Checksum
 	text, err := encode(frame, "")
 	if err != nil {
 		return err
@@ -43,18 +45,12 @@ func (d *Directory) SaveAgain(run *schemas.Run) error {
 	defer func() { _ = file.Cleanup() }()
 	out := bufio.NewWriterSize(file, 1<<18) // keeps its first error for Flush
 	fmt.Fprintf(out, "%s\n \"cases\": [", before)
-	for i, c := range run.Cases {
-		if d.saved[i].text == nil || !reflect.DeepEqual(d.saved[i].Case, c) {
-			if text, err = encode(c, "  "); err != nil {
-				return err
-			}
-			d.saved[i] = savedCase{c, text}
-		}
+	for i, c := range d.saved {
 		if i > 0 {
 			_ = out.WriteByte(',')
 		}
 		_, _ = out.WriteString("\n  ")
-		_, _ = out.Write(d.saved[i].text)
+		_, _ = out.Write(c.text)
 	}
 	fmt.Fprintf(out, "\n ]%s\n", after)
 	if err := out.Flush(); err != nil {
@@ -65,7 +61,47 @@ func (d *Directory) SaveAgain(run *schemas.Run) error {
 
 type savedCase struct {
 	schemas.Case
-	text []byte
+	text, canonical []byte
+}
+
+func (d *Directory) encodeCases(cases []schemas.Case) error {
+	if len(d.saved) != len(cases) {
+		d.saved = make([]savedCase, len(cases))
+	}
+	for i, c := range cases {
+		if d.saved[i].text != nil && reflect.DeepEqual(d.saved[i].Case, c) {
+			continue
+		}
+		text, err := encode(c, "  ")
+		if err != nil {
+			return err
+		}
+		hashed, err := canonical(text)
+		if err != nil {
+			return err
+		}
+		d.saved[i] = savedCase{c, text, bytes.Clone(hashed)}
+	}
+	return nil
+}
+
+// checksum is that of the saved cases in a run without any.
+func (d *Directory) checksum(frame schemas.Run) (string, error) {
+	frame.Checksum = ""
+	text, err := encode(frame, "")
+	if err == nil {
+		text, err = canonical(text)
+	}
+	// The keys are sorted, and no text of the user's comes before this one.
+	before, after, _ := bytes.Cut(text, []byte(`"cases":null`))
+	pieces := [][]byte{before, []byte(`"cases":[`)}
+	for i, c := range d.saved {
+		if i > 0 {
+			pieces = append(pieces, []byte(","))
+		}
+		pieces = append(pieces, c.canonical)
+	}
+	return checksumOf(append(pieces, []byte("]"), after)...), err
 }
 
 func encode[T schemas.Run | schemas.Case](value T, margin string) ([]byte, error) {
@@ -75,24 +111,4 @@ func encode[T schemas.Run | schemas.Case](value T, margin string) ([]byte, error
 	encoder.SetIndent(margin, " ")
 	err := encoder.Encode(value)
 	return bytes.TrimSpace(text.Bytes()), err
-}
-
-// Read opens a run.json, or the one in a directory.
-func Read(path string) (*schemas.Run, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, runFile)
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var run schemas.Run
-	err = json.Unmarshal(text, &run)
-	if _, garbled := errors.AsType[*json.SyntaxError](err); !garbled && run.SchemaVersion != schemas.RunSchemaVersion {
-		err = fmt.Errorf("its format is %q, and this release reads %s", run.SchemaVersion, schemas.RunSchemaVersion)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return &run, nil
 }

@@ -68,14 +68,7 @@ func (r *recorder) snapshot() *schemas.Run {
 	r.dirty = false
 	run := *r.run
 	run.Cases = slices.Clone(run.Cases)
-	counts := map[schemas.CaseStatus]int{}
-	for _, c := range run.Cases {
-		counts[c.Status]++
-	}
-	run.Summary = schemas.Summary{
-		CasesTotal: len(run.Cases), CasesPassed: counts[schemas.CasePassed], CasesFailed: counts[schemas.CaseFailed],
-		CasesSkipped: counts[schemas.CaseSkipped], OverallStatus: run.Summary.OverallStatus,
-	}
+	run.Summary = run.Recount()
 	return &run
 }
 

@@ -60,6 +60,8 @@ type session struct {
 	fleet   *fleet.Fleet
 	cluster health.Cluster
 	ranks   ranks
+	// side is the one that the nodes are configured for.
+	side *side
 	// cleanups run, last first, after the workers have ended.
 	cleanups []func()
 }

@@ -9,8 +9,10 @@ const RunSchemaVersion = "muster.run.v1"
 type Run struct {
 	SchemaVersion string `json:"schema_version"`
 	Suite         string `json:"suite"`
-	// "sha256:" and the hash of the canonical content. It is set with the verdict, and is no signature.
+	// "sha256:" and the hash of the canonical content. It is no signature. Release 0.1.0 wrote none.
 	Checksum string `json:"checksum,omitempty"`
+	// Edited says that the file that was read does not fit its checksum.
+	Edited bool `json:"-"`
 	// The subcommand that made the run.
 	Command string `json:"command"`
 	// The name of the run's directory.
@@ -42,6 +44,30 @@ type Run struct {
 	Comparison *Comparison `json:"comparison,omitempty"`
 	// Present if another tool made the measurements.
 	Imported *Import `json:"imported,omitempty"`
+	// Present in a copy that `muster judge` made with other thresholds.
+	Rejudged *Rejudged `json:"rejudged,omitempty"`
+}
+
+// Recount gives the summary with the counts that follow from the cases.
+func (r *Run) Recount() Summary {
+	counts := map[CaseStatus]int{}
+	for _, c := range r.Cases {
+		counts[c.Status]++
+	}
+	return Summary{
+		CasesTotal: len(r.Cases), CasesPassed: counts[CasePassed], CasesFailed: counts[CaseFailed],
+		CasesSkipped: counts[CaseSkipped], OverallStatus: r.Summary.OverallStatus,
+	}
+}
+
+// Rejudged ties a copy to the run that made its measurements.
+type Rejudged struct {
+	// The id, checksum and verdict of that run.
+	RunID    string    `json:"run_id"`
+	Checksum string    `json:"checksum,omitempty"`
+	Status   RunStatus `json:"status"`
+	At       time.Time `json:"at"`
+	By       Tool      `json:"by"`
 }
 
 // Tool identifies the build of muster.

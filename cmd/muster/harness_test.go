@@ -271,11 +271,10 @@ func (p *process) archived() (*schemas.Run, string) {
 	if len(files) != 1 {
 		return nil, ""
 	}
-	if err := conforms("run", []byte(testbed.Read(p, files[0]))); err != nil {
-		p.Fatalf("%s is invalid: %v", files[0], err)
+	run, problems, err := artifacts.Verify(files[0])
+	if testbed.Must(p, err); len(problems) > 0 || run.Checksum == "" {
+		p.Fatalf("%s is invalid: %q", files[0], problems)
 	}
-	run, err := artifacts.Read(files[0])
-	testbed.Must(p, err)
 	return run, filepath.Dir(files[0])
 }
 

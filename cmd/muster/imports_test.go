@@ -13,8 +13,8 @@ import (
 var layers = []string{
 	"schemas env_scripts config/examples runner/internal/self cmd/muster/internal/testbed",
 	"schemas/words",
-	"config ssh artifacts runner/verdict runner/internal/number runner/internal/progress runner/internal/probe",
-	"runner/internal/pattern",
+	"config ssh artifacts artifacts/report/internal/document runner/verdict runner/internal/number runner/internal/progress runner/internal/probe",
+	"artifacts/report runner/internal/pattern",
 	"runner/internal/backend",
 	"runner/internal/bench runner/internal/backend/ccl runner/internal/backend/host",
 	"runner/internal/wire runner/internal/plan runner/internal/tally",
