@@ -24,12 +24,13 @@ func (s *session) spawnRequest(env schemas.Env) fleet.Request {
 	return fleet.Request{
 		Phase: schemas.PhaseInit, Patience: run.Timeouts.Init, Setting: "timeouts.init",
 		Command: func(n *fleet.Node) wire.Command {
-			node := s.cluster.Nodes[n.Index]
+			place := s.fleet.Place(n)
+			node := s.cluster.Nodes[place]
 			if node.Info == nil {
 				return wire.Command{Verb: wire.Hello} // its env script has failed
 			}
 			return wire.Command{Verb: wire.Spawn, Ranks: &wire.RankSetup{
-				Options: backend.Options{Backend: run.Backend, Rank: n.Index * run.RanksPerNode, Ranks: run.NumRanks, Register: run.Register, DataAddress: node.DataIP},
+				Options: backend.Options{Backend: run.Backend, Rank: place * run.RanksPerNode, Ranks: run.NumRanks, Register: run.Register, DataAddress: node.DataIP},
 				Count:   run.RanksPerNode, Split: run.Split, Env: wire.Variables(env),
 			}}
 		},

@@ -25,6 +25,7 @@ type evidence struct {
 	steps  [][]wire.Step
 	faults []nodeFault
 	phase  schemas.Phase
+	inJob  bool
 	// stall says which deadline passed, should there be no fault.
 	stall string
 }
@@ -86,7 +87,7 @@ func (e evidence) fromFaults() *schemas.Failure {
 		}
 	}
 	// A lost node's own last report may be a beat old.
-	if waiter, _ := e.sortSteps(); first.node.lost != nil && waiter != nil && e.phase == schemas.PhaseWarmup {
+	if waiter, _ := e.sortSteps(); first.node.lost != nil && waiter != nil && e.inJob {
 		failure.Phase, failure.RequestedSize = waiter.Phase, waiter.Size
 	}
 	return failure

@@ -30,6 +30,10 @@ type Fleet struct {
 	faults []nodeFault
 	// phase is that of the latest command, for a node that cannot tell its own.
 	phase schemas.Phase
+	// inJob says that the latest command with a phase runs a job, which has phases of its own.
+	inJob bool
+	// whole is the fleet that this one is a team of, if any.
+	whole *Fleet
 }
 
 // Member is a node to start.
@@ -99,12 +103,12 @@ func Same(command wire.Command) func(*Node) wire.Command {
 func (f *Fleet) ask(ctx context.Context, request Request, failFast bool) (replies []wire.Report, owing map[*Node]wire.Verb) {
 	replies, owing = make([]wire.Report, len(f.Nodes)), map[*Node]wire.Verb{}
 	if request.Phase != "" {
-		f.phase = request.Phase
+		f.phase, f.inJob = request.Phase, false
 	}
 	for _, n := range f.Nodes {
 		if n.Alive() {
 			command := request.Command(n)
-			owing[n] = command.Verb
+			owing[n], f.inJob = command.Verb, f.inJob || command.Job != nil
 			select {
 			case n.commands <- command:
 			default: // its link is blocked, so its silence will be reported
@@ -118,14 +122,14 @@ func (f *Fleet) ask(ctx context.Context, request Request, failFast bool) (replie
 		case <-ctx.Done():
 			return replies, owing
 		case <-patience.C:
-			if len(f.events) == 0 {
+			if !f.behind() {
 				return replies, owing
 			}
 			patience.Reset(100 * time.Millisecond) // the runner is behind, not the nodes
 		case e := <-f.events:
 			f.note(e, request.Watch)
 			if verb, owes := owing[e.node]; owes && (e.gone || e.Reply == verb) {
-				replies[e.node.Index] = e.Report
+				replies[f.Place(e.node)] = e.Report
 				delete(owing, e.node)
 			}
 			if request.WhileAdvancing && e.Advanced {
@@ -143,8 +147,8 @@ func (f *Fleet) note(e event, watch func(*Node, wire.Report)) {
 	}
 	if e.gone {
 		e.Fault.Phase = f.phase
-		if f.phase == schemas.PhaseWarmup && n.lastStep.Phase != "" {
-			e.Fault.Position = n.lastStep.Position // a job has phases of its own
+		if f.inJob && n.lastStep.Phase != "" {
+			e.Fault.Position = n.lastStep.Position
 		}
 		n.lost = e.Fault
 	}
@@ -165,8 +169,9 @@ func (f *Fleet) Survey(ctx context.Context, request Request) ([]wire.Report, map
 		return replies, failures
 	}
 	all := f.abort(ctx, request)
-	for _, n := range f.Nodes {
-		own := evidence{steps: all.steps[n.Index : n.Index+1], nodes: f.Nodes[n.Index : n.Index+1], phase: all.phase, stall: all.stall}
+	for i, n := range f.Nodes {
+		own := all
+		own.steps, own.nodes = all.steps[i:i+1], f.Nodes[i:i+1]
 		own.faults = slices.DeleteFunc(slices.Clone(all.faults), func(fault nodeFault) bool { return fault.node != n })
 		if _, silent := owing[n]; silent || len(own.faults) > 0 {
 			failures[n] = own.blame()
@@ -197,7 +202,7 @@ func (f *Fleet) Together(ctx context.Context, request Request) ([]wire.Report, *
 
 // abort kills all ranks after a request has gone wrong, and returns what is known.
 func (f *Fleet) abort(ctx context.Context, failed Request) evidence {
-	e := evidence{nodes: f.Nodes, phase: f.phase, stall: fmt.Sprintf("not done within %v (%s)", failed.Patience, failed.Setting)}
+	e := evidence{nodes: f.Nodes, phase: f.phase, inJob: f.inJob, stall: fmt.Sprintf("not done within %v (%s)", failed.Patience, failed.Setting)}
 	if failed.WhileAdvancing {
 		e.stall = fmt.Sprintf("no rank got any further for %v (%s)", failed.Patience, failed.Setting)
 	}
@@ -233,11 +238,19 @@ func (f *Fleet) Inspect(ctx context.Context) []wire.Report {
 // Loss describes the first worker that has gone away, or is nil.
 func (f *Fleet) Loss() *schemas.Failure {
 	for _, n := range f.Nodes {
-		if n.lost != nil {
-			return evidence{nodes: f.Nodes, faults: []nodeFault{{n, *n.lost}}}.blame()
+		if loss := f.LossOf(n); loss != nil {
+			return loss
 		}
 	}
 	return nil
+}
+
+// LossOf describes how a node's worker has gone away, or is nil.
+func (f *Fleet) LossOf(n *Node) *schemas.Failure {
+	if n.lost == nil {
+		return nil
+	}
+	return evidence{nodes: f.Nodes, faults: []nodeFault{{n, *n.lost}}}.blame()
 }
 
 // NodeOf returns the node that has a rank.

@@ -18,7 +18,7 @@ import (
 // A Node is one worker, as the runner sees it.
 type Node struct {
 	Name string
-	// Index is the node's place in the run; its ranks follow from it.
+	// Index is the node's place in the run; in a team it has another, which [Fleet.Place] gives.
 	Index int
 	// LaunchError says why the worker never started.
 	LaunchError *launch.Error
