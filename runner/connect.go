@@ -79,6 +79,7 @@ func (s *session) configureRequest() fleet.Request {
 			if node.EnvScript != "" {
 				setup.ScriptPath, setup.ScriptText = string(node.EnvScript), nil
 			}
+			s.side.apply(&setup)
 			return wire.Command{Verb: wire.Configure, Node: &setup}
 		},
 	}

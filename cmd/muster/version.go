@@ -10,7 +10,7 @@ import (
 	"muster/schemas"
 )
 
-const version = "0.1.0"
+const version = "0.2.0"
 
 // tool identifies this build. Go stamps the commit when it builds in a checkout.
 func tool() schemas.Tool {

@@ -22,6 +22,8 @@ type node struct {
 	site      *site // nil until configured
 	watch     *probe.Watch
 	crew      atomic.Pointer[crew]
+	// pristine is the state before any env script; nil until the first.
+	pristine *shellState
 }
 
 // An order is a command, and a context that ends when a later one overrules it.
@@ -138,6 +140,11 @@ func faultReport(phase schemas.Phase, err error) wire.Report {
 }
 
 func (n *node) configure(ctx context.Context, setup wire.NodeSetup) wire.Report {
+	if n.pristine == nil {
+		n.pristine = new(currentState())
+	} else if err := n.pristine.adopt(); err != nil {
+		return faultReport(schemas.PhaseEnvScript, err)
+	}
 	site, err := prepareSite(ctx, setup, n.out)
 	if err != nil {
 		return faultReport(schemas.PhaseEnvScript, err)

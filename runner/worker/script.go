@@ -25,9 +25,9 @@ type shellState struct {
 	Limits  map[int]unix.Rlimit
 }
 
-// reportEnviron is exec'd by the shell that has sourced the env script.
-func reportEnviron([]string) error {
+func currentState() shellState {
 	state := shellState{Environ: os.Environ(), Umask: unix.Umask(0), Limits: map[int]unix.Rlimit{}}
+	unix.Umask(state.Umask)
 	state.Dir, _ = os.Getwd()
 	for resource := range unix.RLIMIT_RTTIME + 1 {
 		var limit unix.Rlimit
@@ -35,18 +35,27 @@ func reportEnviron([]string) error {
 			state.Limits[resource] = limit
 		}
 	}
-	return json.NewEncoder(self.Inherited(0)).Encode(state)
+	return state
 }
+
+// reportEnviron is exec'd by the shell that has sourced the env script.
+func reportEnviron([]string) error { return json.NewEncoder(self.Inherited(0)).Encode(currentState()) }
 
 // adopt gives the worker, and so the ranks, all of the state but the variables.
 func (s shellState) adopt() error {
 	unix.Umask(s.Umask)
+	_ = os.Chdir(s.Dir) // it may have removed its own
 	for resource, limit := range s.Limits {
-		if err := unix.Setrlimit(resource, &limit); err != nil {
+		var now unix.Rlimit
+		err := unix.Setrlimit(resource, &limit)
+		// A hard limit that an earlier script has lowered stays so.
+		if err != nil && unix.Getrlimit(resource, &now) == nil && now.Max < limit.Max {
+			err = unix.Setrlimit(resource, &unix.Rlimit{Cur: min(limit.Cur, now.Max), Max: now.Max})
+		}
+		if err != nil {
 			return fmt.Errorf("cannot take over its resource limit %d: %w", resource, err)
 		}
 	}
-	_ = os.Chdir(s.Dir) // it may have removed its own
 	return nil
 }
 

@@ -18,6 +18,7 @@ import (
 type Node struct {
 	Machine schemas.Machine
 	NICs    []schemas.NIC
+	PCI     PCIPaths
 	// AvailableBytes is the host memory that can be had without swapping; 0 if unknown.
 	AvailableBytes schemas.Size
 	Firewall       Firewall
@@ -41,7 +42,7 @@ func Look(root fs.FS) Node {
 			Kernel: unix.ByteSliceToString(system.Release[:]), BootID: readText(root, "proc/sys/kernel/random/boot_id"),
 			CPUs: runtime.NumCPU(), MemoryBytes: memoryField(memory, "MemTotal"),
 		},
-		NICs: readNICs(root), AvailableBytes: memoryField(memory, "MemAvailable"), Firewall: readFirewall(root),
+		NICs: readNICs(root), PCI: ReadPCIPaths(root), AvailableBytes: memoryField(memory, "MemAvailable"), Firewall: readFirewall(root),
 	}
 }
 
