@@ -9,7 +9,6 @@ import (
 
 // checkThresholds reads thresholds_file, if there is one, and returns its document.
 func checkThresholds(d *document, setup *Setup, names placeholders) (fileDoc *document) {
-	ranks := d.groupSize(setup.Config.Run)
 	const inlinePath, filePath = validationPath + ".thresholds", validationPath + ".thresholds_file"
 	validation := &setup.Config.Validation
 	inline, fromFile := len(validation.Thresholds) > 0, validation.ThresholdsFile != ""
@@ -29,8 +28,9 @@ func checkThresholds(d *document, setup *Setup, names placeholders) (fileDoc *do
 		d.failf(given, "profile %s would not apply these; use profile thresholds or strict, or remove them", validation.Profile)
 		return nil
 	}
+	ranks := d.groupSize(setup.Config.Run)
 	if !fromFile {
-		d.checkLimits(inlinePath, setup, ranks)
+		d.checkPlannedLimits(inlinePath, setup, ranks)
 		return nil
 	}
 
@@ -39,19 +39,38 @@ func checkThresholds(d *document, setup *Setup, names placeholders) (fileDoc *do
 		return nil
 	}
 	fileDoc = newDocument(string(validation.ThresholdsFile))
-	if fileDoc.parse(text); fileDoc.root != nil {
-		fileDoc.decode(&validation.Thresholds, names)
-		if len(validation.Thresholds) == 0 && len(fileDoc.problems) == 0 {
-			fileDoc.failf("", "has no thresholds; add one, such as `all_reduce: {bus_bw: {16G: 350}}`")
-		}
-		fileDoc.checkLimits("", setup, ranks)
-	}
+	fileDoc.parse(text)
+	validation.Thresholds = fileDoc.decodeThresholds(names)
+	fileDoc.checkPlannedLimits("", setup, ranks)
 	return fileDoc
 }
 
-// checkLimits refuses a limit that could not fail, or that no case would be held to.
-func (d *document) checkLimits(root string, setup *Setup, ranks int) {
-	thresholds := setup.Config.Validation.Thresholds
+// decodeThresholds reads a document that holds nothing else.
+func (d *document) decodeThresholds(names placeholders) (thresholds schemas.Thresholds) {
+	if d.root == nil {
+		return nil
+	}
+	if d.decode(&thresholds, names); len(thresholds) == 0 && len(d.problems) == 0 {
+		d.failf("", "has no thresholds; add one, such as `all_reduce: {bus_bw: {16G: 350}}`")
+	}
+	return thresholds
+}
+
+func (d *document) checkPlannedLimits(root string, setup *Setup, ranks int) {
+	d.checkLimits(root, setup.Config.Validation.Thresholds, setup.Cases, func(path string, size schemas.Size, cases []schemas.Case) {
+		resolved := cases[0].Resolved
+		if !d.checkMeasured(path, size, resolved.RequestedSizes()) {
+			return
+		}
+		if rounded, _ := resolved.Collective.Collective().Extent(size, resolved.DataType, ranks); rounded == 0 {
+			d.failf(path, "%v rounds down to 0 bytes on %d ranks, which would show nothing; gate a larger size", size, ranks)
+		}
+	})
+}
+
+// checkLimits refuses a limit that could not fail, or that no case would be held
+// to. checkSize gets each gated size, with the cases of its collective.
+func (d *document) checkLimits(root string, thresholds schemas.Thresholds, all []schemas.Case, checkSize func(string, schemas.Size, []schemas.Case)) {
 	seen := map[schemas.Collective]string{}
 	for _, name := range slices.Sorted(maps.Keys(thresholds)) {
 		path, limits, collective := entry(d, root, name), thresholds[name], name.Collective()
@@ -63,11 +82,11 @@ func (d *document) checkLimits(root string, setup *Setup, ranks int) {
 			d.failf(path, "has no limit; add `bus_bw` or `latency_us` with a size and its limit")
 		}
 
-		cases := slices.DeleteFunc(slices.Clone(setup.Cases), func(c schemas.Case) bool {
+		cases := slices.DeleteFunc(slices.Clone(all), func(c schemas.Case) bool {
 			return c.Resolved.Collective.Collective() != collective
 		})
-		if len(cases) == 0 && len(setup.Cases) > 0 {
-			d.failf(path, "no case runs %s, so this would never be evaluated; add it to the collectives, or remove this", collective)
+		if len(cases) == 0 && len(all) > 0 {
+			d.failf(path, "no case runs %s, so this would never be evaluated; run it too, or remove this", collective)
 		}
 		for metric, bySize := range map[string]map[schemas.Size]float64{"bus_bw": limits.BusBW, "latency_us": limits.LatencyUS} {
 			for size, limit := range bySize {
@@ -76,24 +95,21 @@ func (d *document) checkLimits(root string, setup *Setup, ranks int) {
 					d.failf(at, "is %v, but a limit must be more than 0; correct it or remove it", limit)
 				}
 				if len(cases) > 0 {
-					d.checkGatedSize(at, size, cases[0].Resolved, ranks)
+					checkSize(at, size, cases)
 				}
 			}
 		}
 	}
 }
 
-func (d *document) checkGatedSize(path string, size schemas.Size, resolved schemas.Resolved, ranks int) {
-	sizes := resolved.RequestedSizes()
+// checkMeasured refuses a size that is none of the ascending sizes.
+func (d *document) checkMeasured(path string, size schemas.Size, sizes []schemas.Size) bool {
 	index, planned := slices.BinarySearch(sizes, size)
 	if !planned {
 		if index == len(sizes) || index > 0 && size-sizes[index-1] < sizes[index]-size {
 			index--
 		}
 		d.failf(path, "no case measures %v, so this would never be evaluated; the nearest planned size is %v", size, sizes[index])
-		return
 	}
-	if rounded, _ := resolved.Collective.Collective().Extent(size, resolved.DataType, ranks); rounded == 0 {
-		d.failf(path, "%v rounds down to 0 bytes on %d ranks, which would show nothing; gate a larger size", size, ranks)
-	}
+	return planned
 }
