@@ -33,6 +33,8 @@ type ComparedSide struct {
 	Topology Topology `json:"topology"`
 	// The libraries that its ranks loaded; more than one is worth a look.
 	Libraries []Library `json:"libraries,omitempty"`
+	// The net plugins that those would find.
+	NetPlugins []Library `json:"net_plugins,omitempty"`
 	// The commit that it was built from, if `muster ab` pinned one.
 	Commit    string `json:"commit,omitempty"`
 	EnvScript string `json:"env_script,omitempty"`
@@ -46,6 +48,11 @@ type Sensitivity struct {
 	SmallUpTo Size   `json:"small_up_to"`
 	Small     Effect `json:"small"`
 	Large     Effect `json:"large"`
+}
+
+// DefaultSensitivity suits noise of about 1% at large sizes and 10% at small ones.
+func DefaultSensitivity() Sensitivity {
+	return Sensitivity{SmallUpTo: 1 << 20, Small: Effect{Flag: 0.10, RuleOut: 0.30}, Large: Effect{Flag: 0.03, RuleOut: 0.05}}
 }
 
 // Effect gives two changes of time, as shares of the baseline's.
