@@ -46,6 +46,8 @@ type Setup struct {
 	Cases []schemas.Case
 	// LocalScript is the content of env_script_local.
 	LocalScript string
+	// SideScripts holds that of each side of `muster ab`. It is nil if the config has no sides.
+	SideScripts map[schemas.Side]string
 	// TLSKey is the content of tls.key_file.
 	TLSKey string
 	// Launch says how the workers are started.
@@ -84,6 +86,7 @@ func Load(sources Sources) (*Setup, error) {
 		documents = append(documents, checkThresholds(doc, &setup, names))
 		checkDiagnose(doc, &setup)
 		checkTransport(doc, &setup)
+		checkAB(doc, &setup)
 	}
 	if err := report(documents); err != nil {
 		return nil, err
@@ -112,6 +115,7 @@ func defaults() schemas.Config {
 				Heartbeat: schemas.Duration(10 * time.Second),
 			},
 		},
+		AB:         abDefaults(),
 		Validation: schemas.ValidationConfig{Tolerance: 0.05, Placement: schemas.PlacementAuto},
 		Artifacts:  schemas.ArtifactsConfig{RemoteWorkDir: "{home}/.cache/muster", Reports: []schemas.ReportFormat{}},
 	}

@@ -30,6 +30,10 @@ type Options struct {
 	Passphrase func(keyFile string) (string, error)
 	// Observe hears of the run's progress, from any goroutine. It must not be nil.
 	Observe func(Event)
+	// Ready, if set, is given the record once the preflight has passed, and Measured the rows of
+	// the case with that index as they are complete. Neither may block, nor write to what it is given.
+	Ready    func(schemas.Run)
+	Measured func(index int, rows []schemas.Row)
 }
 
 // An Event is news of a run. One of its parts is set.
@@ -60,9 +64,12 @@ type session struct {
 	fleet   *fleet.Fleet
 	cluster health.Cluster
 	ranks   ranks
-	// side is the one that the nodes are configured for.
-	side *side
-	// cleanups run, last first, after the workers have ended.
+	// sides are those of `muster ab`, and side the one that the nodes are configured for.
+	sides map[schemas.Side]*side
+	side  *side
+	// interrupt ends the run's context.
+	interrupt context.CancelFunc
+	// cleanups run, last first, after the last save.
 	cleanups []func()
 }
 
@@ -80,6 +87,9 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		return Result{}, fmt.Errorf("cannot write run.json: %w; set artifacts.output_dir or --output-dir to a directory that can be written", err)
 	}
 
+	defer s.cleanUp()
+	ctx, s.interrupt = context.WithCancel(ctx)
+	defer s.interrupt()
 	s.execute(ctx)
 	interrupted := ctx.Err() != nil
 	s.shutDown(ctx)
@@ -93,9 +103,28 @@ func (s *session) execute(ctx context.Context) {
 			s.stop(fmt.Sprintf("internal error: %v\n%s", cause, debug.Stack()), nil)
 		}
 	}()
-	if s.preflight(ctx) && !s.PreflightOnly {
-		tasks[s.Task].perform(s, ctx)
+	task := tasks[s.Task]
+	if task.prepare != nil {
+		if err := task.prepare(s, ctx); err != nil {
+			if ctx.Err() == nil {
+				s.stop(err.Error(), nil)
+			}
+			return
+		}
 	}
+	if !s.preflight(ctx) || s.PreflightOnly {
+		return
+	}
+	if s.Ready != nil {
+		s.record.update(func(run *schemas.Run) { s.Ready(*run) })
+	}
+	task.perform(s, ctx)
+}
+
+// log keeps what a node or a build has printed.
+func (s *session) log(source string, lines []string) {
+	_ = s.dir.AppendLog(source, lines) // a failure's own lines are also in run.json
+	s.Observe(Event{Node: source, Lines: lines})
 }
 
 // stop records why the run as a whole cannot go on.
@@ -155,6 +184,9 @@ func (s *session) shutDown(ctx context.Context) {
 		check := findings.Check(schemas.CheckCleanup, "every worker that started has left no process")
 		s.record.update(func(run *schemas.Run) { run.Cleanup = &check })
 	}
+}
+
+func (s *session) cleanUp() {
 	for _, cleanup := range slices.Backward(s.cleanups) {
 		cleanup()
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"muster/runner/internal/backend"
 	"muster/runner/internal/bench"
@@ -31,9 +32,19 @@ type turn struct {
 	failure  *schemas.Failure
 }
 
-// runCases goes through the schedule until it ends, ctx ends, or a node is gone.
+// A schedule hands out the turns of a run.
+type schedule interface {
+	Next(elapsed time.Duration) (plan.Turn, bool)
+	AbandonCase()
+	Done(elapsed time.Duration, ofTurn float64) float64
+}
+
 func (s *session) runCases(ctx context.Context) {
-	schedule := plan.NewSchedule(s.Setup.Cases, s.config.Run)
+	s.follow(ctx, plan.NewSchedule(s.Setup.Cases, s.config.Run))
+}
+
+// follow goes through a schedule until it ends, ctx ends, or a node is gone.
+func (s *session) follow(ctx context.Context, schedule schedule) {
 	ledger := newLedger(s)
 	next, more := schedule.Next(0)
 	for more {
@@ -44,7 +55,7 @@ func (s *session) runCases(ctx context.Context) {
 		}
 		next, more = schedule.Next(ledger.elapsed())
 		// Wrong data may have come from the state of these processes.
-		if t.measured && (!more || t.failure != nil || !maps.Equal(t.resolved.Env, s.Setup.Cases[next.Case].Resolved.Env)) {
+		if t.measured && (!more || t.failure != nil || !s.shareRanks(t.Turn, next)) {
 			t.failure = cmp.Or(t.failure, s.finishRanks(ctx))
 		}
 		for i, reply := range s.fleet.Inspect(ctx) {
@@ -65,6 +76,13 @@ func (s *session) runCases(ctx context.Context) {
 	ledger.closeSoak()
 }
 
+// shareRanks reports whether one turn's processes can serve the next. Each repeat
+// of a side has its own, so that it samples what a start leaves to chance too.
+func (s *session) shareRanks(before, after plan.Turn) bool {
+	a, b := s.Setup.Cases[before.Case], s.Setup.Cases[after.Case]
+	return maps.Equal(a.Resolved.Env, b.Resolved.Env) && a.Side == b.Side && (a.Side == "" || before.Cycle == after.Cycle)
+}
+
 func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn float64) float64) *turn {
 	c := s.Setup.Cases[which.Case]
 	t := &turn{
@@ -72,12 +90,18 @@ func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn
 		tally: tally.NewCycle(c.Resolved, plan.Topology(s.config.Run), which.Cycle),
 	}
 	job := plan.Job(c.Resolved, which.Cycle)
+	if c.Side != "" {
+		job.Warmups = c.Resolved.Warmups
+	}
 	announce := func() {
 		rows := t.tally.Measured()
 		activity := fmt.Sprintf("%s at %v", c.Name, job.Sizes[min(rows/2, len(job.Sizes)-1)])
 		s.Observe(Event{Activity: activity, Done: done(float64(rows) / float64(2*len(job.Sizes)))})
 	}
 	announce()
+	if t.failure = s.takeSide(ctx, c.Side); t.failure != nil || ctx.Err() != nil {
+		return t
+	}
 	if t.failure = s.readyRanks(ctx, c.Resolved.Env); t.failure != nil || ctx.Err() != nil {
 		return t
 	}
@@ -95,6 +119,9 @@ func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn
 			}
 			if t.tally.Measured() > before {
 				announce()
+				if s.Measured != nil {
+					s.Measured(which.Case, slices.Clone(t.tally.Rows()[before:]))
+				}
 			}
 		},
 	})

@@ -143,6 +143,9 @@ func applyTags(schema *jsonschema.Schema, definitions jsonschema.Definitions, ty
 		}
 		applyTags(schema.AdditionalProperties, definitions, typ.Elem())
 	case reflect.Struct:
+		if schema.PatternProperties != nil { // a type that two keys share
+			return
+		}
 		schema.Required = nil
 		for field := range typ.Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"muster/artifacts"
+	"muster/runner"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -17,13 +21,26 @@ func openRun(cmd *cobra.Command, path string) (*schemas.Run, error) {
 	return run, err
 }
 
-// openRuns is openRun for a path that may also be a directory of runs.
-func openRuns(cmd *cobra.Command, path string) ([]*schemas.Run, error) {
+// openMeasurements opens a run, or a directory of runs, to work with their rows.
+func openMeasurements(cmd *cobra.Command, path string) ([]*schemas.Run, error) {
 	runs, err := artifacts.ReadAll(path)
 	for _, run := range runs {
 		warnIfEdited(cmd, path, run)
+		if run.Comparison != nil {
+			return nil, fmt.Errorf("%s: run %s holds both sides of `muster ab`; `muster report` shows its comparison", path, run.RunID)
+		}
+		if err := refuseWithoutMeasurements(path, run); err != nil {
+			return nil, err
+		}
 	}
 	return runs, err
+}
+
+func refuseWithoutMeasurements(path string, run *schemas.Run) error {
+	if slices.Contains([]runner.Task{"preflight", runner.TaskDiagnose, runner.TaskTransport}, runner.Task(run.Command)) {
+		return fmt.Errorf("%s: run %s is of `muster %s`, which times no case; name one of `muster run`", path, run.RunID, run.Command)
+	}
+	return nil
 }
 
 func warnIfEdited(cmd *cobra.Command, path string, run *schemas.Run) {

@@ -10,8 +10,8 @@ func addCommands(root *cobra.Command) {
 		commands []*cobra.Command
 	}{
 		{"Prepare:", []*cobra.Command{newInitCommand(), newValidateCommand(), newPlanCommand()}},
-		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newDiagnoseCommand(), newTransportCommand(), newPerfCommand()}},
-		{"From run.json:", []*cobra.Command{newReportCommand(), newImportCommand(), newVerifyCommand()}},
+		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newDiagnoseCommand(), newABCommand(), newTransportCommand(), newPerfCommand()}},
+		{"From run.json:", []*cobra.Command{newReportCommand(), newVerifyCommand(), newJudgeCommand(), newImportCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

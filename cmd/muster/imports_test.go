@@ -13,12 +13,13 @@ import (
 var layers = []string{
 	"schemas env_scripts config/examples runner/internal/self cmd/muster/internal/testbed",
 	"schemas/words",
-	"config ssh artifacts artifacts/report/internal/document runner/verdict runner/internal/number runner/internal/progress runner/internal/probe",
-	"artifacts/report runner/internal/pattern",
+	"config ssh artifacts artifacts/report/internal/document runner/verdict runner/regression",
+	"artifacts/report artifacts/importer runner/internal/number runner/internal/progress runner/internal/probe runner/internal/search",
+	"runner/internal/pattern runner/internal/transport",
 	"runner/internal/backend",
-	"runner/internal/bench runner/internal/backend/ccl runner/internal/backend/host",
-	"runner/internal/wire runner/internal/plan runner/internal/tally",
-	"runner/internal/launch runner/internal/health",
+	"runner/internal/bench runner/internal/backend/ccl runner/internal/backend/host runner/internal/backend/netplugin",
+	"runner/internal/wire runner/internal/plan runner/internal/tally runner/internal/stress",
+	"runner/internal/builds runner/internal/launch runner/internal/health",
 	"runner/internal/fleet",
 	"runner runner/worker",
 	"cmd/muster",
@@ -26,11 +27,20 @@ var layers = []string{
 
 // onlyFor names the packages that alone may import another.
 var onlyFor = map[string]string{
-	"github.com/melbahja/goph": "ssh", "github.com/ebitengine/purego": "runner/internal/backend/ccl", "C": "",
-	"muster/runner/internal/backend/ccl": "runner/worker", "muster/runner/internal/backend/host": "runner/worker",
+	"C":                            "",
+	"github.com/melbahja/goph":     "ssh",
+	"github.com/ebitengine/purego": "runner/internal/backend/ccl runner/internal/backend/netplugin",
+
+	"muster/runner/internal/backend/ccl":       "runner/worker",
+	"muster/runner/internal/backend/host":      "runner/worker",
+	"muster/runner/internal/stress":            "runner/worker",
+	"muster/runner/internal/backend/netplugin": "runner/internal/stress",
 }
 
-var withoutIO = []string{"schemas", "runner/verdict", "runner/internal/plan", "runner/internal/health", "runner/internal/tally", "runner/internal/pattern"}
+var withoutIO = []string{
+	"schemas", "schemas/words", "runner/verdict", "runner/regression", "runner/internal/plan", "runner/internal/health",
+	"runner/internal/tally", "runner/internal/pattern", "runner/internal/search", "runner/internal/transport",
+}
 
 func TestImportsFlowOneWay(t *testing.T) {
 	t.Parallel()
@@ -48,8 +58,8 @@ func TestImportsFlowOneWay(t *testing.T) {
 			t.Errorf("%s is in no layer", name)
 		}
 		for _, imported := range paths[1:] {
-			owner, restricted := onlyFor[imported]
-			if strings.HasPrefix(imported, "muster/") && layerOf(imported) >= layerOf(name) || restricted && owner != name ||
+			owners, restricted := onlyFor[imported]
+			if strings.HasPrefix(imported, "muster/") && layerOf(imported) >= layerOf(name) || restricted && !slices.Contains(strings.Fields(owners), name) ||
 				slices.Contains(withoutIO, name) && slices.Contains([]string{"os", "os/exec", "net", "io"}, imported) {
 				t.Errorf("%s imports %s", name, imported)
 			}

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -39,10 +39,8 @@ func addClusterFlags(cmd *cobra.Command, sources *config.Sources) {
 // load reads the config. An empty flag, as from an unset shell variable, must
 // not turn a run on a cluster into one on this machine.
 func load(cmd *cobra.Command, sources config.Sources, configFile string) (*config.Setup, error) {
-	for _, name := range []string{"cluster", "hosts"} {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-			return nil, fmt.Errorf("--%s is empty; give a value, or leave the flag out", name)
-		}
+	if err := refuseEmpty(cmd, "cluster", "hosts"); err != nil {
+		return nil, err
 	}
 	sources.ConfigFile = configFile
 	return config.Load(sources)
@@ -55,7 +53,7 @@ func nodeCommand(cmd *cobra.Command, options runner.Options, adjust ...func(*con
 	var outputDir string
 	mode := compact
 	addClusterFlags(cmd, &sources)
-	cmd.Long = cmd.Short + ".\nWith neither --cluster nor --hosts, the one node is this machine."
+	cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\nWith neither --cluster nor --hosts, the nodes are those of the Slurm allocation,\nor outside one this machine."
 	cmd.Flags().StringVar(&outputDir, "output-dir", "", "put the run in this `directory` instead of artifacts.output_dir")
 	cmd.Flags().Var(&mode, "output", "how much to print: silent, compact or verbose")
 	cmd.Args = arguments(1, 1)

@@ -29,15 +29,28 @@ func printSummary(w io.Writer, result runner.Result, mode outputMode) {
 		printFailures(w, run.Cases)
 	}
 	printDiagnosis(w, run)
+	if run.Comparison != nil && len(run.Comparison.Groups) > 0 {
+		printComparison(w, run.Comparison)
+	}
 	printCaveats(w, run)
+	printVerdict(w, run)
+	fmt.Fprintln(w, words.OneLine(result.Path))
+}
 
+func printVerdict(w io.Writer, run *schemas.Run) {
 	summary := run.Summary
 	counts := fmt.Sprintf("%d of %s passed, %d failed, %d skipped", summary.CasesPassed, words.Count(summary.CasesTotal, "case"), summary.CasesFailed, summary.CasesSkipped)
-	if run.Command == "preflight" {
+	switch {
+	case run.Command == "preflight":
 		counts = "preflight only"
+	case run.Command == string(runner.TaskDiagnose) && run.Diagnosis == nil:
+		counts = "no diagnosis"
+	case run.Command == string(runner.TaskDiagnose):
+		counts = words.Diagnosis(run.Diagnosis)
+	case run.Comparison != nil && summary.CasesPassed == summary.CasesTotal:
+		counts = countKeys(run.Comparison)
 	}
 	fmt.Fprintf(w, "%s: %s (%s)\n", strings.ToUpper(string(summary.OverallStatus)), counts, words.Topology(run.Topology))
-	fmt.Fprintln(w, words.OneLine(result.Path))
 }
 
 // printRunError says why there is no verdict, which even a silent run must.
