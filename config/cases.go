@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"muster/schemas"
 )
@@ -27,20 +26,24 @@ func expandCases(d *document, config *schemas.Config) []schemas.Case {
 	}
 
 	var cases []schemas.Case
-	ids, keys := uniqueNames{}, uniqueNames{}
 	for _, p := range exclude(d, points(config), config.Matrix.Exclude) {
 		resolved := resolve(config.Run, p.parameters)
-		key := caseKey(resolved)
-		digest := sha256.Sum256([]byte(key))
-		cases = append(cases, schemas.Case{
-			CaseID:   ids.claim(p.id, fmt.Sprintf("__dup%x", digest[:4])),
-			Key:      keys.claim(key, " again"),
-			Name:     caseName(resolved, p.variant, config.Matrix.Dimensions),
-			Resolved: resolved,
-		})
+		cases = append(cases, schemas.Case{CaseID: p.id, Name: caseName(resolved, p.variant, config.Matrix.Dimensions), Resolved: resolved})
 	}
+	tellApart(cases)
 	checkCaseSizes(d, cases, config.Run)
 	return cases
+}
+
+// tellApart gives the cases their keys, and makes those and their ids unique.
+func tellApart(cases []schemas.Case) {
+	ids, keys := uniqueNames{}, uniqueNames{}
+	for i := range cases {
+		c := &cases[i]
+		key := c.Resolved.Key()
+		digest := sha256.Sum256([]byte(key))
+		c.CaseID, c.Key = ids.claim(c.CaseID, fmt.Sprintf("__dup%x", digest[:4])), keys.claim(key, " again")
+	}
 }
 
 func resolve(run schemas.RunConfig, p parameters) schemas.Resolved {
@@ -49,6 +52,10 @@ func resolve(run schemas.RunConfig, p parameters) schemas.Resolved {
 		StartSize: run.StartSize, EndSize: run.EndSize, StepFactor: run.StepFactor, StepBytes: run.StepBytes, Sizes: run.Sizes,
 		Warmups: run.Warmups, Iterations: run.Iterations, Cycles: run.Cycles, Duration: run.Duration,
 		GraphLaunches: run.GraphLaunches, PerIteration: run.PerIteration, Split: run.Split,
+		EmptyMessage: run.EmptyMessage, SkipDataCheck: run.SkipDataCheck, ExtraChecks: run.ExtraChecks,
+	}
+	if run.Average != schemas.AverageMean {
+		resolved.Average = run.Average
 	}
 	if run.Register.On() {
 		resolved.Register = run.Register
@@ -102,29 +109,6 @@ var notSlug = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 
 func slug(text string) string { return notSlug.ReplaceAllString(text, "_") }
 
-func caseKey(r schemas.Resolved) string {
-	parts := []string{string(r.Collective.Collective()), string(r.DataType)}
-	if r.Op != "" {
-		parts = append(parts, string(r.Op))
-	}
-	if r.Root != nil {
-		parts = append(parts, "root="+strconv.Itoa(*r.Root))
-	}
-	if r.Split != "" {
-		parts = append(parts, "split="+string(r.Split))
-	}
-	if r.GraphLaunches > 0 {
-		parts = append(parts, "graph")
-	}
-	if r.Register != "" {
-		parts = append(parts, "register="+string(r.Register))
-	}
-	if len(r.Env) > 0 {
-		parts = append(parts, r.Env.String())
-	}
-	return strings.Join(parts, " ")
-}
-
 func caseName(r schemas.Resolved, variant string, dimensions schemas.Dimensions) string {
 	details := string(r.DataType)
 	if r.Op != "" && dimensions[opDimension] != nil {
@@ -133,7 +117,10 @@ func caseName(r schemas.Resolved, variant string, dimensions schemas.Dimensions)
 	if r.Root != nil && dimensions[rootDimension] != nil {
 		details += ", root " + strconv.Itoa(*r.Root)
 	}
-	name := fmt.Sprintf("%s (%s)", r.Collective, details)
+	name := string(r.Collective)
+	if details != "" {
+		name += " (" + details + ")"
+	}
 	if variant != "" {
 		name = variant + ": " + name
 	}

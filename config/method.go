@@ -62,6 +62,10 @@ func checkMethod(d *document, run *schemas.RunConfig) {
 		d.failf(runPath+".per_iteration", "takes at most %d iterations; lower them, or use more `cycles`", mostTimedSingly)
 	}
 
+	if run.SkipDataCheck && run.ExtraChecks > 0 {
+		d.exclusive(runPath, "skip_data_check", "extra_checks")
+	}
+
 	if !d.soundInRun("split", "num_ranks", "ranks_per_node") {
 		return
 	}

@@ -19,6 +19,12 @@ type enum interface{ Choices() []string }
 // nvidiaTypeNames are the names under which nccl-tests knows the 8-bit floats.
 var nvidiaTypeNames = map[string]schemas.DataType{"f8e4m3": schemas.FP8E4M3, "f8e5m2": schemas.FP8E5M2}
 
+// ParseValue reads a size, a count or a name as a config file may spell it.
+func ParseValue[T schemas.Size | schemas.DataType | schemas.Op | schemas.CollectiveName | int](text string) (value T, err error) {
+	err = parseScalar(text, reflect.ValueOf(&value).Elem(), placeholders{})
+	return value, err
+}
+
 // parseScalar sets target from text. It goes by the text alone, so that quoting
 // a value never changes its meaning.
 func parseScalar(text string, target reflect.Value, names placeholders) (err error) {

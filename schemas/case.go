@@ -1,6 +1,10 @@
 package schemas
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
 
 // Case is one collective with one set of parameters, and what became of it.
 type Case struct {
@@ -23,12 +27,15 @@ type Case struct {
 	Transport *TransportCase `json:"transport,omitempty"`
 	// For a case of `muster ab`: whose it is.
 	Side Side `json:"side,omitempty"`
+	// For an imported case: where it was read.
+	Source *CaseSource `json:"source,omitempty"`
 }
 
 // Resolved is everything that a case was run with.
 type Resolved struct {
 	Collective CollectiveName `json:"collective"`
-	DataType   DataType       `json:"datatype"`
+	// Absent, like the op and the root, for an imported test that died before naming it.
+	DataType DataType `json:"datatype,omitempty"`
 	// Absent for a collective without a reduction.
 	Op Op `json:"op,omitempty"`
 	// Absent for a collective without a root.
@@ -39,8 +46,10 @@ type Resolved struct {
 	StepFactor int    `json:"step_factor"`
 	StepBytes  Size   `json:"step_bytes,omitempty"`
 	Sizes      []Size `json:"sizes,omitempty"`
-	Warmups    int    `json:"warmups"`
-	Iterations int    `json:"iterations"`
+	// Whether a size of 0 comes before the others.
+	EmptyMessage bool `json:"empty_message,omitempty"`
+	Warmups      int  `json:"warmups"`
+	Iterations   int  `json:"iterations"`
 	// 0 in a soak, which has a duration instead.
 	Cycles        int          `json:"cycles"`
 	Duration      Duration     `json:"duration,omitempty"`
@@ -48,15 +57,46 @@ type Resolved struct {
 	Register      Registration `json:"register,omitempty"`
 	PerIteration  bool         `json:"per_iteration,omitempty"`
 	Split         Split        `json:"split,omitempty"`
-	Env           Env          `json:"env"`
+	// Absent for the mean.
+	Average       Average `json:"average,omitempty"`
+	SkipDataCheck bool    `json:"skip_data_check,omitempty"`
+	ExtraChecks   int     `json:"extra_checks,omitempty"`
+	// For an imported case: a row's time is only what the CPU took to launch a call.
+	CPUTime bool `json:"cpu_time,omitempty"`
+	Env     Env  `json:"env"`
+}
+
+// Key words the parameters that must be the same for two cases' rows to compare.
+func (r Resolved) Key() string {
+	parts := []string{string(r.Collective.Collective())}
+	add := func(applies bool, part string) {
+		if applies {
+			parts = append(parts, part)
+		}
+	}
+	add(r.DataType != "", string(r.DataType))
+	add(r.Op != "", string(r.Op))
+	if r.Root != nil {
+		parts = append(parts, "root="+strconv.Itoa(*r.Root))
+	}
+	add(r.Split != "", "split="+string(r.Split))
+	add(r.GraphLaunches > 0, "graph")
+	add(r.Register != "", "register="+string(r.Register))
+	add(r.Average != "", "average="+string(r.Average))
+	add(r.CPUTime, "cpu_time")
+	add(len(r.Env) > 0, r.Env.String())
+	return strings.Join(parts, " ")
 }
 
 // RequestedSizes lists the case's sizes, ascending.
 func (r Resolved) RequestedSizes() []Size {
-	if len(r.Sizes) > 0 {
-		return slices.Clone(r.Sizes)
-	}
 	var sizes []Size
+	if r.EmptyMessage {
+		sizes = []Size{0}
+	}
+	if len(r.Sizes) > 0 {
+		return slices.Concat(sizes, r.Sizes)
+	}
 	for size, last := r.StartSize, Size(0); size > last && size <= r.EndSize; {
 		sizes = append(sizes, size)
 		last, size = size, max(size*Size(r.StepFactor), size+r.StepBytes)
@@ -116,7 +156,7 @@ type Row struct {
 	RedOp string   `json:"redop"`
 	// 0 or 1.
 	InPlace int `json:"inPlace"`
-	// Microseconds for one call, mean over ranks.
+	// Microseconds for one call: the mean over ranks, unless the case has another average.
 	Time float64 `json:"time"`
 	// GB/s, with 1 GB = 1e9 bytes.
 	AlgBW float64 `json:"algBw"`
@@ -131,7 +171,7 @@ type Row struct {
 	RequestedSize Size `json:"requestedSize"`
 	// The element count that the library was given.
 	Count int64 `json:"count"`
-	// The fastest and the slowest rank's time.
+	// The fastest and the slowest rank's time. These three are 0 in an imported row.
 	TimeMin     float64 `json:"timeMin"`
 	TimeMax     float64 `json:"timeMax"`
 	SlowestRank int     `json:"slowestRank"`

@@ -23,7 +23,7 @@ type Config struct {
 // RunConfig says what to measure.
 type RunConfig struct {
 	// The collective library. auto picks rccl or nccl, never host.
-	Backend Backend `json:"backend"`
+	Backend Backend `json:"backend,omitempty"`
 	// A bash script on the nodes, sourced before the ranks start.
 	EnvScript Path `json:"env_script,omitempty"`
 	// Instead of env_script: a script on this machine, sent to the nodes.
@@ -33,9 +33,9 @@ type RunConfig struct {
 	// Ranks on each node. It must divide num_ranks.
 	RanksPerNode int              `json:"ranks_per_node" config:"required" validate:"min=1,max=256"`
 	Collectives  []CollectiveName `json:"collectives" config:"required" validate:"min=1"`
-	DataType     DataType         `json:"datatype"`
+	DataType     DataType         `json:"datatype,omitempty"`
 	// The operation of all_reduce, reduce_scatter and reduce.
-	Op Op `json:"op"`
+	Op Op `json:"op,omitempty"`
 	// The root rank of broadcast, reduce, gather and scatter.
 	Root int `json:"root" validate:"min=0"`
 	// Required, with end_size, unless sizes are listed.
@@ -47,6 +47,8 @@ type RunConfig struct {
 	StepBytes Size `json:"step_bytes,omitempty"`
 	// Instead of a range: these sizes.
 	Sizes []Size `json:"sizes,omitempty" validate:"min=1,max=4096"`
+	// Before the other sizes, also measure a message of 0 bytes.
+	EmptyMessage bool `json:"empty_message,omitempty"`
 	// Untimed calls at each size before the measurements.
 	Warmups int `json:"warmups" validate:"min=0,max=1000000"`
 	// Timed calls for each size and placement.
@@ -62,10 +64,30 @@ type RunConfig struct {
 	// Also time each call by itself, for percentiles.
 	PerIteration bool `json:"per_iteration,omitempty"`
 	// Run the collective in groups side by side: rail, node, or a rule such as "mod 8".
-	Split    Split    `json:"split,omitempty"`
-	Timeouts Timeouts `json:"timeouts"`
-	TLS      TLS      `json:"tls,omitzero"`
+	Split Split `json:"split,omitempty"`
+	// Whose time a row gives; by default, the mean over ranks.
+	Average Average `json:"average,omitempty"`
+	// Compare no output. The data is then recorded as not checked.
+	SkipDataCheck bool `json:"skip_data_check,omitempty"`
+	// Check this many more calls, each on fresh data, for each size and placement.
+	ExtraChecks int      `json:"extra_checks,omitempty" validate:"min=0,max=1000000"`
+	Timeouts    Timeouts `json:"timeouts,omitzero"`
+	TLS         TLS      `json:"tls,omitzero"`
 }
+
+// Average is a way to make one time of the ranks' times.
+type Average string
+
+// The averages, which are -a 0 to 3 of nccl-tests.
+const (
+	AverageRank0 Average = "rank0"
+	AverageMean  Average = "mean"
+	AverageMin   Average = "min"
+	AverageMax   Average = "max"
+)
+
+// Choices lists the valid values.
+func (Average) Choices() []string { return names(AverageRank0, AverageMean, AverageMin, AverageMax) }
 
 // Registration is a way to register buffers with the library.
 type Registration string

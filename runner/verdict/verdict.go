@@ -61,7 +61,7 @@ func (s Standard) Judge(rows []schemas.Row) (checks []schemas.Check) {
 }
 
 func (s Standard) judgeGroup(rows []schemas.Row) []schemas.Check {
-	checks := []schemas.Check{outcome(schemas.CheckResults, s.complete(rows), "every planned row is there"), s.data(rows)}
+	checks := []schemas.Check{outcome(schemas.CheckResults, s.complete(rows), "every planned row is there"), s.Data(rows)}
 	if s.Validation.Profile != schemas.ProfileNone {
 		checks = append(checks, s.sanity(rows))
 	}
@@ -103,7 +103,8 @@ func (s Standard) complete(rows []schemas.Row) error {
 	return nil
 }
 
-func (s Standard) data(rows []schemas.Row) schemas.Check {
+// Data fails wrong data, and data that the case should have checked but did not.
+func (s Standard) Data(rows []schemas.Row) schemas.Check {
 	var problem error
 	checked := 0
 	for _, row := range rows {
@@ -115,6 +116,9 @@ func (s Standard) data(rows []schemas.Row) schemas.Check {
 		case row.Wrong == nil && (row.InPlace == 0 || s.Case.Collective.Collective().CheckableInPlace()):
 			problem = fmt.Errorf("the data at %v was not checked", keyOf(row))
 		}
+	}
+	if problem != nil && s.Case.SkipDataCheck {
+		return schemas.Check{Name: schemas.CheckData, Status: schemas.NotChecked, Reason: "the check was turned off"}
 	}
 	if problem == nil && checked == 0 {
 		return schemas.Check{Name: schemas.CheckData, Status: schemas.NotChecked, Reason: "no output was compared"}

@@ -26,6 +26,8 @@ type Job struct {
 	Warmups, Iterations int
 	GraphLaunches       int
 	PerIteration        bool
+	SkipCheck           bool `json:",omitempty"`
+	ExtraChecks         int  `json:",omitempty"`
 }
 
 // Sample is one rank's measurement of one size and placement.

@@ -190,7 +190,7 @@ func (m *measurement) timed(inPlace bool, markEvery int) (sample Sample, err err
 	return sample, err
 }
 
-// check compares the outputs in the first slots.
+// check compares the outputs in the first slots, and adds what it finds to the sample.
 func (m *measurement) check(sample *Sample, slots int64) error {
 	m.tracker.Enter(schemas.PhaseCheck, m.requested)
 	_, recv := m.buffers(sample.InPlace)
@@ -202,8 +202,34 @@ func (m *measurement) check(sample *Sample, slots int64) error {
 	for _, r := range outputs {
 		sample.Compared += r.Bytes
 	}
-	if sample.Wrong = mismatch.Count; sample.Wrong > 0 {
+	if sample.Wrong == 0 && mismatch.Count > 0 {
 		sample.FirstWrong = (mismatch.Offset - recv) % m.stride
+	}
+	sample.Wrong += mismatch.Count
+	return nil
+}
+
+// checkCalls makes untimed calls, each on fresh data, and checks each. It goes on
+// after wrong data, since the other ranks do.
+func (m *measurement) checkCalls(sample *Sample, calls int) error {
+	for range calls {
+		m.tracker.Enter(schemas.PhaseCheck, m.requested)
+		err := m.fill(sample.InPlace, 1)
+		if err != nil {
+			return err
+		}
+		// A checked call takes the same way as the timed ones.
+		if one := (loop{inPlace: sample.InPlace, calls: 1}); m.job.GraphLaunches > 0 {
+			_, err = m.timeGraph(one, 1)
+		} else {
+			err = m.run(one)
+		}
+		if err != nil {
+			return err
+		}
+		if err := m.check(sample, 1); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -219,10 +245,13 @@ func (m *measurement) outOfPlace() (Sample, error) {
 		return Sample{}, err
 	}
 	sample, err := m.timed(false, markEvery)
-	if err != nil {
+	if err != nil || m.job.SkipCheck {
+		return sample, err
+	}
+	if err := m.check(&sample, m.slots); err != nil {
 		return Sample{}, err
 	}
-	err = m.check(&sample, m.slots)
+	err = m.checkCalls(&sample, m.job.ExtraChecks)
 	return sample, err
 }
 
@@ -233,22 +262,9 @@ func (m *measurement) inPlace() (Sample, error) {
 		return Sample{}, err
 	}
 	sample, err := m.timed(true, markEvery)
-	if err != nil || !m.job.Collective.CheckableInPlace() {
+	if err != nil || m.job.SkipCheck || !m.job.Collective.CheckableInPlace() {
 		return sample, err
 	}
-	m.tracker.Enter(schemas.PhaseCheck, m.requested)
-	if err := m.fill(true, 1); err != nil {
-		return Sample{}, err
-	}
-	// The checked call takes the same way as the timed ones.
-	if one := (loop{inPlace: true, calls: 1}); m.job.GraphLaunches > 0 {
-		_, err = m.timeGraph(one, 1)
-	} else {
-		err = m.run(one)
-	}
-	if err != nil {
-		return Sample{}, err
-	}
-	err = m.check(&sample, 1)
+	err = m.checkCalls(&sample, 1+m.job.ExtraChecks)
 	return sample, err
 }

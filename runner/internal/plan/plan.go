@@ -21,6 +21,7 @@ func Job(c schemas.Resolved, cycle int) bench.Job {
 	job := bench.Job{
 		Collective: c.Collective.Collective(), DataType: c.DataType, Op: c.Op,
 		Sizes: c.RequestedSizes(), Iterations: c.Iterations, GraphLaunches: c.GraphLaunches, PerIteration: c.PerIteration,
+		SkipCheck: c.SkipDataCheck, ExtraChecks: c.ExtraChecks,
 	}
 	if c.Root != nil {
 		job.Root = *c.Root

@@ -41,7 +41,7 @@ func (k key) compare(other key) int {
 type partial struct {
 	reported         []bool
 	ranks            int
-	total            float64
+	total, ofFirst   float64
 	fastest, slowest bench.Sample
 	compared, wrong  int64
 	// laps has each call's time on its slowest rank.
@@ -95,6 +95,9 @@ func (c *Cycle) Add(s bench.Sample) {
 	}
 	p.reported[place] = true
 	p.add(s)
+	if place == 0 {
+		p.ofFirst = s.Microseconds
+	}
 	if first := c.FirstWrong; s.Wrong > 0 && (first == nil || cmp.Or(cmp.Compare(s.Size, first.Size), k.inPlace-placement(*first), s.Rank-first.Rank) < 0) {
 		c.FirstWrong = new(s)
 	}
@@ -117,12 +120,25 @@ func (p *partial) add(s bench.Sample) {
 	}
 }
 
+func (p *partial) time(average schemas.Average) float64 {
+	switch average {
+	case schemas.AverageRank0:
+		return p.ofFirst
+	case schemas.AverageMin:
+		return p.fastest.Microseconds
+	case schemas.AverageMax:
+		return p.slowest.Microseconds
+	default:
+		return p.total / float64(p.ranks)
+	}
+}
+
 func (c *Cycle) row(k key, p *partial) schemas.Row {
 	collective, ranks := c.resolved.Collective.Collective(), p.ranks
 	row := schemas.Row{
 		NumCycle: c.number, Name: collective.RowName(), Type: c.resolved.DataType, RedOp: string(cmp.Or(c.resolved.Op, schemas.NoOp)),
 		InPlace: k.inPlace, RequestedSize: k.size, Ranks: ranks, GPUsPerRank: 1,
-		Time: p.total / float64(ranks), TimeMin: p.fastest.Microseconds, TimeMax: p.slowest.Microseconds, SlowestRank: p.slowest.Rank,
+		Time: p.time(c.resolved.Average), TimeMin: p.fastest.Microseconds, TimeMax: p.slowest.Microseconds, SlowestRank: p.slowest.Rank,
 	}
 	lastNode := -1
 	for _, rank := range c.groups[k.group] {
@@ -146,7 +162,7 @@ func (c *Cycle) row(k key, p *partial) schemas.Row {
 		row.IterP50, row.IterP99, row.IterMax = nearestRank(50), nearestRank(99), nearestRank(100)
 	}
 	// Between them the ranks hold at least one whole message; less is no check.
-	if p.wrong != 0 || p.compared >= int64(row.Size) && (k.inPlace == 0 || collective.CheckableInPlace()) {
+	if p.wrong != 0 || !c.resolved.SkipDataCheck && p.compared >= int64(row.Size) && (k.inPlace == 0 || collective.CheckableInPlace()) {
 		row.Wrong = new(p.wrong)
 	}
 	return row
