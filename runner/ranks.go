@@ -47,25 +47,29 @@ func (s *session) noteRanks(replies []wire.Report, env schemas.Env) {
 	s.ranks.env, s.ranks.started, s.ranks.joined = env, true, false
 }
 
-// readyRanks leaves ranks with the given variables and a communicator, unless it
-// fails or ctx ends. The libraries cache their variables, so other ones take
-// fresh processes.
-func (s *session) readyRanks(ctx context.Context, env schemas.Env) *schemas.Failure {
+// spawnRanks leaves ranks with the given variables, unless it fails or ctx ends.
+// The libraries cache their variables, so other ones take fresh processes.
+func (s *session) spawnRanks(ctx context.Context, env schemas.Env) *schemas.Failure {
 	s.ranks.used = true
-	if !s.ranks.started || !maps.Equal(s.ranks.env, env) {
-		replies, failure := s.fleet.Together(ctx, s.spawnRequest(env))
-		if failure != nil || ctx.Err() != nil {
-			return failure
-		}
-		s.noteRanks(replies, env)
-		// The case's variables may have chosen another library.
-		if failure := failureOf(s.cluster.Agreement(env)); failure != nil {
-			s.fleet.Abort(ctx)
-			return failure
-		}
-	}
-	if s.ranks.joined {
+	if s.ranks.started && maps.Equal(s.ranks.env, env) {
 		return nil
+	}
+	replies, failure := s.fleet.Together(ctx, s.spawnRequest(env))
+	if failure != nil || ctx.Err() != nil {
+		return failure
+	}
+	s.noteRanks(replies, env)
+	// The case's variables may have chosen another library.
+	if failure = failureOf(s.cluster.Agreement(env)); failure != nil {
+		s.fleet.Abort(ctx)
+	}
+	return failure
+}
+
+// readyRanks is spawnRanks, and gives the ranks a communicator too.
+func (s *session) readyRanks(ctx context.Context, env schemas.Env) *schemas.Failure {
+	if failure := s.spawnRanks(ctx, env); failure != nil || ctx.Err() != nil || s.ranks.joined {
+		return failure
 	}
 	rendezvous := &backend.Rendezvous{Token: rand.Text()}
 	for _, node := range s.cluster.Nodes {

@@ -16,7 +16,7 @@ type nodeFault struct {
 }
 
 // decisive reports whether nothing on another node can have caused the fault.
-func (f nodeFault) decisive() bool { return f.Kind != schemas.FailureError }
+func (f nodeFault) decisive() bool { return f.Kind != schemas.FailureError && !f.Secondary }
 
 // evidence is what is known after a failure.
 type evidence struct {
