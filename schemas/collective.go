@@ -56,6 +56,9 @@ func (c Collective) Reduces() bool { return collectives[c].reduces }
 // Rooted reports whether the collective takes a root rank.
 func (c Collective) Rooted() bool { return collectives[c].rooted }
 
+// PerRank reports whether the collective cuts the message into one block for each rank.
+func (c Collective) PerRank() bool { return collectives[c].perRank }
+
 // CheckableInPlace reports whether the in-place call has a defined result.
 func (c Collective) CheckableInPlace() bool { return !collectives[c].overwritesInput }
 

@@ -1,0 +1,225 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"muster/config"
+	"muster/runner/verdict"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+// cases makes a case of each sweep. What run.json has no name for is left out with
+// a note, but never hides a failure: those are returned apart.
+func (t *test) cases() (cases []schemas.Case, strayFailures []string, err error) {
+	var order []sweep
+	bySweep := map[sweep][]reading{}
+	for _, r := range t.readings {
+		if bySweep[r.sweep] == nil {
+			order = append(order, r.sweep)
+		}
+		bySweep[r.sweep] = append(bySweep[r.sweep], r)
+	}
+	if t.outOfBounds && !slices.ContainsFunc(t.readings, isWrong) {
+		t.failf(0, "the test says of its values that they FAILED")
+	}
+	collective := t.collective()
+	if len(order) == 0 && collective != "" {
+		return []schemas.Case{t.newCase(t.resolved, nil)}, nil, nil
+	}
+
+	lost := false
+	for _, s := range order {
+		resolved, unknown, err := t.resolve(s)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case unknown != "":
+			t.notef("muster has no %q, so its rows are left out", unknown)
+			lost = lost || slices.ContainsFunc(bySweep[s], isWrong)
+		default:
+			cases = append(cases, t.newCase(resolved, bySweep[s]))
+		}
+	}
+	if lost {
+		strayFailures = append(strayFailures, t.place()+": rows that are left out have wrong data")
+	}
+	if len(cases) == 0 && len(t.problems) > 0 {
+		strayFailures = append(strayFailures, t.place()+": a test that has no case failed: "+strings.Join(t.problems, "\n"))
+	}
+	return cases, strayFailures, nil
+}
+
+func isWrong(r reading) bool { return r.wrong != nil && *r.wrong > 0 }
+
+// resolve adds a sweep's parameters to the test's, or returns the name that muster does not know.
+func (t *test) resolve(s sweep) (resolved schemas.Resolved, unknown string, err error) {
+	resolved = t.resolved
+	collective := t.collective()
+	if collective == "" {
+		return resolved, t.program, nil
+	}
+	if resolved.DataType = dataType(s.datatype); resolved.DataType == "" {
+		return resolved, cmp.Or(s.datatype, "rows without a type"), nil
+	}
+	if collective.Reduces() {
+		if s.op == "" || s.op == string(schemas.NoOp) {
+			return resolved, "", fmt.Errorf("the rows have no reduction, so they are not of %s; check --collective", collective)
+		}
+		op, err := config.ParseValue[schemas.Op](s.op)
+		if resolved.Op = op; err != nil {
+			unknown = s.op
+		}
+	}
+	if collective.Rooted() && resolved.Root == nil {
+		root, err := strconv.Atoi(s.root)
+		if err != nil || root < 0 {
+			return resolved, "", fmt.Errorf("the rows have no root, so they are not of %s; check --collective", collective)
+		}
+		resolved.Root = &root
+	}
+	return resolved, unknown, nil
+}
+
+// dataType is "" for a name that muster does not know.
+func dataType(name string) schemas.DataType {
+	ofNCCL1 := map[string]string{"char": string(schemas.Int8), "int": string(schemas.Int32)}
+	datatype, _ := config.ParseValue[schemas.DataType](cmp.Or(ofNCCL1[name], name))
+	return datatype
+}
+
+func (t *test) newCase(resolved schemas.Resolved, readings []reading) schemas.Case {
+	collective := t.collective()
+	resolved.Collective = cmp.Or(resolved.Collective, schemas.CollectiveName(collective))
+	source := t.source
+	for _, node := range t.nodes {
+		source.Nodes = append(source.Nodes, node.Name)
+	}
+	c := schemas.Case{CaseID: t.caseID, Name: t.caseName, Source: &source, Observed: schemas.Observed{Library: t.library}}
+	c.Metrics.Rows = []schemas.Row{}
+
+	gap := "nothing was measured"
+	if len(readings) > 0 {
+		c.Metrics.Rows, gap = t.rows(&resolved, readings)
+	}
+	// The missing rows are an effect of the problems.
+	results := outcome(schemas.CheckResults, cmp.Or(strings.Join(t.problems, "\n"), gap), "the test ended well, and no row is missing")
+	c.Resolved = resolved
+	c.Checks = []schemas.Check{results, verdict.Standard{Case: resolved}.Data(c.Metrics.Rows), t.sanity(readings)}
+	c.Validation, c.Status = verdict.Validation(c.Checks), schemas.CasePassed
+	if c.Error = verdict.Problems(c.Checks); c.Error != "" {
+		c.Status = schemas.CaseFailed
+	}
+	return c
+}
+
+func outcome(name schemas.CheckName, problem, evidence string) schemas.Check {
+	if problem != "" {
+		return schemas.Check{Name: name, Status: schemas.Failed, Reason: problem}
+	}
+	return schemas.Check{Name: name, Status: schemas.Passed, Reason: evidence}
+}
+
+// rows completes resolved from the readings, and says what is amiss with their sizes.
+func (t *test) rows(resolved *schemas.Resolved, readings []reading) (rows []schemas.Row, gap string) {
+	collective := t.collective()
+	rounding := newRounding(collective, resolved.DataType, t.group.NumRanks, readings)
+	sizes := t.requestedSizes(resolved, rounding, readings)
+	rows = []schemas.Row{}
+	// A size's n'th row is of the n'th cycle; few formats number them.
+	seen := [2][]int{make([]int, len(sizes)), make([]int, len(sizes))}
+	previous := [2]int{-1, -1}
+	for _, r := range readings {
+		i := rounding.match(sizes, r.size, previous[r.inPlace])
+		if i < 0 {
+			if r.size > 0 || t.planned {
+				gap = cmp.Or(gap, fmt.Sprintf("a row of %d bytes is of none of the test's sizes", r.size))
+			}
+			if r.size > 0 {
+				rows = append(rows, t.row(resolved, r, r.size, 0))
+			}
+			continue
+		}
+		rows = append(rows, t.row(resolved, r, sizes[i], seen[r.inPlace][i]))
+		seen[r.inPlace][i]++
+		previous[r.inPlace], resolved.Cycles = i, max(resolved.Cycles, seen[r.inPlace][i])
+	}
+	for i, size := range sizes {
+		for inPlace, wanted := range t.placements {
+			if wanted && seen[inPlace][i] < max(1, resolved.Cycles) && gap == "" {
+				gap = fmt.Sprintf("%v %s is missing from cycle %d", size, words.Placement(inPlace), seen[inPlace][i])
+			}
+		}
+	}
+	if !slices.ContainsFunc(rows, func(row schemas.Row) bool { return row.Size > 0 }) {
+		gap = cmp.Or(gap, "every row is of 0 bytes, which shows nothing")
+	}
+	return rows, gap
+}
+
+func (t *test) row(resolved *schemas.Resolved, r reading, requested schemas.Size, cycle int) schemas.Row {
+	collective := t.collective()
+	row := schemas.Row{
+		NumCycle: cycle, Name: collective.RowName(), Size: r.size, RequestedSize: requested, Count: r.count,
+		Type: resolved.DataType, RedOp: string(cmp.Or(resolved.Op, schemas.NoOp)), InPlace: r.inPlace,
+		Time: r.time.value, AlgBW: r.algBW.value, BusBW: r.busBW.value, Wrong: r.wrong,
+		Ranks: t.group.NumRanks, Nodes: t.group.RequiredNodes, RanksPerNode: t.group.RanksPerNode, GPUsPerRank: 1,
+	}
+	if row.Count < 0 {
+		row.Count = int64(r.size) / int64(resolved.DataType.Bytes())
+		if collective.PerRank() {
+			row.Count /= int64(max(1, row.Ranks))
+		}
+	}
+	if resolved.Split != "" {
+		row.Group = new(0)
+	}
+	// CVS writes 0 for N/A, even where there is no right result to compare with.
+	checkable := r.inPlace == 0 || collective.CheckableInPlace()
+	if !isWrong(r) && (!checkable || t.resolved.SkipDataCheck) {
+		row.Wrong = nil
+	}
+	if row.Wrong == nil && checkable && !r.deviates {
+		resolved.SkipDataCheck = true
+	}
+	return row
+}
+
+// sanity holds each row's bandwidth to its size and time, as far as their printed
+// digits allow. That also shows up a wrong collective or count of ranks.
+func (t *test) sanity(readings []reading) schemas.Check {
+	if len(readings) == 0 {
+		return schemas.Check{Name: schemas.CheckSanity, Status: schemas.NotChecked, Reason: "there are no rows"}
+	}
+	collective, ranks := t.collective(), t.group.NumRanks
+	for _, r := range readings {
+		gives := func(bandwidth figure, factor float64) bool {
+			const share = 0.01
+			bytes := float64(r.size) * factor / 1e3
+			return (bandwidth.value+bandwidth.slack)*(r.time.value+r.time.slack) >= bytes*(1-share) &&
+				max(0, bandwidth.value-bandwidth.slack)*max(0, r.time.value-r.time.slack) <= bytes*(1+share)
+		}
+		sound := true
+		switch {
+		case t.resolved.CPUTime || collective == schemas.AllToAllV: // their bandwidths come from other figures
+		case ranks == 0:
+			sound = gives(r.algBW, 1)
+		default:
+			// Early releases counted the bus factor into the algbw of all_gather and reduce_scatter.
+			factor := collective.BusFactor(ranks)
+			sound = gives(r.busBW, factor) && (gives(r.algBW, 1) || collective.PerRank() && gives(r.algBW, factor))
+		}
+		if !sound || r.time.value == 0 && r.size > 0 {
+			return outcome(schemas.CheckSanity, fmt.Sprintf("the row of %d bytes %s makes no sense for %s on %s: %g µs, %g GB/s and %g GB/s on the bus",
+				r.size, words.Placement(r.inPlace), collective, words.Count(ranks, "rank"), r.time.value, r.algBW.value, r.busBW.value), "")
+		}
+	}
+	if t.resolved.CPUTime || collective == schemas.AllToAllV || ranks == 0 {
+		return schemas.Check{Name: schemas.CheckSanity, Status: schemas.NotChecked, Reason: "the file lacks what the bus bandwidth follows from"}
+	}
+	return outcome(schemas.CheckSanity, "", "times are positive, and bandwidths follow from them")
+}

@@ -1,0 +1,194 @@
+// Package importer turns the results of nccl-tests, rccl-tests and CVS into a run.
+// It does no I/O. What a file does not show never passes, and is not made up.
+package importer
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"muster/config"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+// A File is another tool's output.
+type File struct {
+	Name    string
+	Content []byte
+}
+
+// Import reads the files into one run, complete but for its id, tool and times.
+// collectives stands in where a test does not name its own: one for all such
+// tests, or one for each in order. An error means that the input cannot be used.
+func Import(files []File, collectives []schemas.CollectiveName) (*schemas.Run, error) {
+	run := &schemas.Run{
+		SchemaVersion: schemas.RunSchemaVersion, Suite: "muster", Command: "import",
+		Preflight: []schemas.Check{}, Imported: &schemas.Import{},
+	}
+	var tests []*test
+	var mistakes []error
+	for _, file := range files {
+		record := schemas.ImportedFile{Path: file.Name, SHA256: fmt.Sprintf("%x", sha256.Sum256(file.Content))}
+		own, err := read(file.Content, &record)
+		if i := slices.IndexFunc(run.Imported.Files, func(f schemas.ImportedFile) bool { return f.SHA256 == record.SHA256 }); i >= 0 && err == nil {
+			err = fmt.Errorf("has the same content as %s, and would count twice; give only one", run.Imported.Files[i].Path)
+		}
+		if err != nil {
+			mistakes = append(mistakes, fmt.Errorf("%s: %w", file.Name, err))
+		}
+		for _, t := range own {
+			t.source.File = file.Name
+		}
+		tests, run.Imported.Files = append(tests, own...), append(run.Imported.Files, record)
+	}
+	if err := errors.Join(append(mistakes, nameTests(tests, collectives))...); err != nil {
+		return nil, err
+	}
+
+	var strayFailures []string
+	var used []*test
+	for _, t := range tests {
+		cases, failures, err := t.cases()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", t.place(), err)
+		}
+		if len(cases) > 0 {
+			used = append(used, t)
+		}
+		run.Cases, strayFailures = append(run.Cases, cases...), append(strayFailures, failures...)
+		for _, note := range t.notes {
+			run.Imported.Notes = appendNew(run.Imported.Notes, t.source.File+": "+note)
+		}
+	}
+	if len(run.Cases) == 0 {
+		return nil, errors.New(strings.Join(slices.Concat(run.Imported.Notes, strayFailures, []string{"that leaves nothing to import"}), "\n"))
+	}
+	describe(run, used)
+	run.Config = config.AdoptCases(run.Cases, run.Topology)
+	run.Config.Run.Backend = run.Backend
+	run.Error, run.Summary = strings.Join(strayFailures, "\n"), run.Recount()
+	run.Summary.OverallStatus = schemas.RunPassed
+	if run.Summary.CasesFailed > 0 || run.Error != "" {
+		run.Summary.OverallStatus = schemas.RunFailed
+	}
+	return run, nil
+}
+
+var (
+	jsonStart = regexp.MustCompile(`^(\[\s*)?\{\s*"`)
+	csvStart  = regexp.MustCompile(`(?i)^[^\n]*,[ "]*busbw[ "]*,`)
+)
+
+// read tells the format by the content, and notes in record what the file says of itself.
+func read(content []byte, record *schemas.ImportedFile) (tests []*test, err error) {
+	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
+	switch start := bytes.TrimSpace(content); {
+	case jsonStart.Match(start):
+		tests, err = readJSON(content, record)
+	case csvStart.Match(start):
+		tests, err = readCSV(content, record)
+	default:
+		tests = readTable(string(content), record)
+	}
+	if err == nil && !slices.ContainsFunc(tests, func(t *test) bool { return !t.stray }) {
+		err = errors.New("holds no test; give what nccl-tests or rccl-tests printed, a file of their -J or -Z, or a run.json of CVS")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tests, nil
+}
+
+// nameTests gives the user's collectives to the tests that name none.
+func nameTests(tests []*test, collectives []schemas.CollectiveName) error {
+	unnamed := slices.DeleteFunc(slices.Clone(tests), func(t *test) bool { return t.stray || t.program != "" })
+	switch {
+	case len(collectives) == 0:
+		// A test that died at once needs no name to fail the run, if there are others.
+		i := slices.IndexFunc(unnamed, func(t *test) bool { return len(t.readings) > 0 || len(unnamed) == len(tests) })
+		if i >= 0 {
+			return fmt.Errorf("%s: the test does not name its collective; give --collective, such as --collective all_reduce", unnamed[i].place())
+		}
+	case len(unnamed) == 0:
+		for _, name := range collectives {
+			if len(tests) > 0 && !slices.ContainsFunc(tests, func(t *test) bool { return t.collective() == name.Collective() }) {
+				return fmt.Errorf("--collective is %s, but every test names its own and none is that; leave the flag out", name)
+			}
+		}
+	case len(collectives) > 1 && len(collectives) != len(unnamed):
+		return fmt.Errorf("--collective has %d names for %s without one; give one for all, or one for each", len(collectives), words.Count(len(unnamed), "test"))
+	default:
+		for i, t := range unnamed {
+			t.program = string(collectives[i%len(collectives)])
+			t.notef("names no collective; %s is from --collective", t.program)
+		}
+	}
+	return nil
+}
+
+// describe fills in what the tests say of the cluster. The run as a whole has only what they agree on.
+func describe(run *schemas.Run, tests []*test) {
+	differ := func(what string) {
+		run.Imported.Notes = appendNew(run.Imported.Notes, "the tests differ in "+what)
+	}
+	cluster := &run.Cluster
+	cluster.SelectedNodes, cluster.Nodes = []string{}, []schemas.Inventory{}
+	listed := map[string]bool{}
+	var backends []schemas.Backend
+	var topologies []schemas.Topology
+	for _, t := range tests {
+		for _, node := range t.nodes {
+			if !listed[node.Name] {
+				listed[node.Name] = true
+				node.Host, node.Library = cmp.Or(node.Host, node.Name), t.library
+				cluster.Nodes, cluster.SelectedNodes = append(cluster.Nodes, node), append(cluster.SelectedNodes, node.Name)
+			}
+		}
+		cluster.AllowSharedNodes = cluster.AllowSharedNodes || t.sharedNodes
+		backends, topologies = appendNew(backends, t.backend), appendNew(topologies, t.topology)
+
+		switch common := &run.Environment; {
+		case t.environment.CapturedVars == nil:
+		case common.CapturedVars == nil:
+			*common = t.environment
+			common.CapturedVars = maps.Clone(common.CapturedVars)
+		case !maps.Equal(common.CapturedVars, t.environment.CapturedVars) || common.EnvScript != t.environment.EnvScript:
+			differ("their environments; the run has the variables that they share")
+			common.EnvScript = ""
+			maps.DeleteFunc(common.CapturedVars, func(name schemas.Variable, value string) bool { return t.environment.CapturedVars[name] != value })
+		}
+	}
+	cluster.LaunchHosts = make([]string, len(cluster.Nodes))
+	for i, node := range cluster.Nodes {
+		cluster.LaunchHosts[i] = node.Host
+	}
+
+	switch {
+	case slices.Contains(backends, schemas.Host): // a warning that must not be lost
+		run.Backend = schemas.Host
+	case len(backends) == 1:
+		run.Backend = backends[0]
+	case len(backends) > 1:
+		differ("their backends")
+	}
+	if len(topologies) == 1 {
+		run.Topology = topologies[0]
+	} else if len(topologies) > 1 {
+		differ("their counts of ranks or nodes; the run has no topology, and each row its own")
+	}
+}
+
+// appendNew adds a value, unless it is zero or in the list.
+func appendNew[T comparable](list []T, value T) []T {
+	if value == *new(T) || slices.Contains(list, value) {
+		return list
+	}
+	return append(list, value)
+}
