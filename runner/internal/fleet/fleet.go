@@ -18,6 +18,9 @@ import (
 // A Fleet is the workers of one run. It is used from one goroutine.
 type Fleet struct {
 	Nodes []*Node
+	// Revoked tells whether the nodes have been taken from the run, as by a scheduler. If so
+	// it has ended the run's context, and no node is to blame. It may be called from any goroutine.
+	Revoked func() bool
 
 	ranksPerNode int
 	timeouts     schemas.Timeouts
@@ -45,6 +48,7 @@ type Member struct {
 // Start launches all workers at once. onLog is called from any goroutine.
 func Start(ctx context.Context, members []Member, ranksPerNode int, timeouts schemas.Timeouts, onLog func(node string, lines []string)) *Fleet {
 	f := &Fleet{ranksPerNode: ranksPerNode, timeouts: timeouts, onLog: onLog, events: make(chan event, 4*len(members)), phase: schemas.PhaseUpload}
+	f.Revoked = func() bool { return false }
 	f.life, f.end = context.WithCancel(context.Background())
 	var launches sync.WaitGroup
 	for i, member := range members {
@@ -145,6 +149,9 @@ func (f *Fleet) note(e event, watch func(*Node, wire.Report)) {
 	if len(e.Steps) > 0 {
 		n.lastStep = e.Steps[0]
 	}
+	if e.Reply == wire.Exit {
+		n.farewell = &e.Report
+	}
 	if e.gone {
 		e.Fault.Phase = f.phase
 		if f.inJob && n.lastStep.Phase != "" {
@@ -169,6 +176,9 @@ func (f *Fleet) Survey(ctx context.Context, request Request) ([]wire.Report, map
 		return replies, failures
 	}
 	all := f.abort(ctx, request)
+	if f.Revoked() {
+		return replies, failures
+	}
 	for i, n := range f.Nodes {
 		own := all
 		own.steps, own.nodes = all.steps[i:i+1], f.Nodes[i:i+1]
@@ -197,7 +207,11 @@ func (f *Fleet) Together(ctx context.Context, request Request) ([]wire.Report, *
 			over = nil
 		}
 	}
-	return replies, f.abort(ctx, request).blame()
+	all := f.abort(ctx, request)
+	if f.Revoked() {
+		return replies, nil
+	}
+	return replies, all.blame()
 }
 
 // abort kills all ranks after a request has gone wrong, and returns what is known.
@@ -238,8 +252,8 @@ func (f *Fleet) Inspect(ctx context.Context) []wire.Report {
 // Loss describes the first worker that has gone away, or is nil.
 func (f *Fleet) Loss() *schemas.Failure {
 	for _, n := range f.Nodes {
-		if loss := f.LossOf(n); loss != nil {
-			return loss
+		if n.lost != nil {
+			return f.LossOf(n)
 		}
 	}
 	return nil
@@ -247,7 +261,7 @@ func (f *Fleet) Loss() *schemas.Failure {
 
 // LossOf describes how a node's worker has gone away, or is nil.
 func (f *Fleet) LossOf(n *Node) *schemas.Failure {
-	if n.lost == nil {
+	if n.lost == nil || f.Revoked() {
 		return nil
 	}
 	return evidence{nodes: f.Nodes, faults: []nodeFault{{n, *n.lost}}}.blame()

@@ -22,12 +22,16 @@ type Node struct {
 	Index int
 	// LaunchError says why the worker never started.
 	LaunchError *launch.Error
+	// Unconfirmed says that Shutdown could not make sure that the node is clean.
+	Unconfirmed bool
 
 	link     *launch.Link
 	commands chan wire.Command
 	// lost is the fault by which a started worker went away.
 	lost     *wire.Fault
 	lastStep wire.Step
+	// farewell is the reply to Exit, which a worker that is told to end by a signal sends unasked.
+	farewell *wire.Report
 
 	mutex sync.Mutex
 	tail  []string

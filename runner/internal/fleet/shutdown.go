@@ -13,23 +13,31 @@ import (
 
 // Together these keep an interrupt within 5 seconds.
 const (
-	hurriedExit   = 2 * time.Second
-	sweepPatience = 2 * time.Second
+	hurriedExit  = 2 * time.Second
+	hurriedSweep = 2 * time.Second
 )
+
+// patience returns a context that outlasts ctx, but only by so much.
+func patience(ctx context.Context, longest, afterCtx time.Duration) (context.Context, context.CancelFunc) {
+	patient, hurry := context.WithTimeout(context.WithoutCancel(ctx), longest)
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(afterCtx, hurry) })
+	return patient, func() {
+		stop()
+		hurry()
+	}
+}
 
 // Shutdown ends every worker, in a hurry once ctx has ended. It returns why
 // some nodes cannot be said to be clean.
 func (f *Fleet) Shutdown(ctx context.Context) map[*Node]string {
 	defer f.end()
-	patient, hurry := context.WithCancel(context.WithoutCancel(ctx))
-	defer hurry()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(hurriedExit, hurry) })()
-	replies, _ := f.ask(patient, Request{
-		Phase: schemas.PhaseTeardown, Command: Same(wire.Command{Verb: wire.Exit}), Patience: schemas.Duration(time.Minute),
-	}, false)
+	exitCtx, cancel := patience(ctx, time.Minute, hurriedExit)
+	defer cancel()
+	f.ask(exitCtx, Request{Phase: schemas.PhaseTeardown, Command: Same(wire.Command{Verb: wire.Exit}), Patience: schemas.Duration(time.Minute)}, false)
 
 	var sweeps sync.WaitGroup
-	sweepCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sweepPatience)
+	// A sweep through a busy scheduler takes its time.
+	sweepCtx, cancel := patience(ctx, 10*time.Second, hurriedSweep)
 	defer cancel()
 	problems := make([]string, len(f.Nodes))
 	for i, n := range f.Nodes {
@@ -38,9 +46,10 @@ func (f *Fleet) Shutdown(ctx context.Context) map[*Node]string {
 		}
 		sweeps.Go(func() {
 			defer n.link.Close()
-			if replies[i].Reply == wire.Exit {
-				problems[i] = strings.Join(replies[i].Leftovers, ", ")
+			if n.farewell != nil {
+				problems[i] = strings.Join(n.farewell.Leftovers, ", ")
 			} else if n.link.Sweep(sweepCtx) != nil {
+				n.Unconfirmed = true
 				problems[i] = fmt.Sprintf("clean-up is unconfirmed; if the node still runs, its worker and ranks end by themselves %v after the last heartbeat", f.timeouts.Heartbeat)
 			}
 		})

@@ -21,7 +21,7 @@ func (f *Fleet) Apart(teams [][]int, work func(index int, team *Fleet)) {
 	teamOf, finished := map[*Node]*team{}, make(chan *team, len(teams))
 	for index, places := range teams {
 		t := &team{done: make(chan struct{}), Fleet: &Fleet{
-			ranksPerNode: f.ranksPerNode, timeouts: f.timeouts, phase: f.phase, events: make(chan event, 4*len(places)), whole: f,
+			Revoked: f.Revoked, ranksPerNode: f.ranksPerNode, timeouts: f.timeouts, phase: f.phase, events: make(chan event, 4*len(places)), whole: f,
 		}}
 		for _, place := range places {
 			t.Nodes, teamOf[f.Nodes[place]] = append(t.Nodes, f.Nodes[place]), t

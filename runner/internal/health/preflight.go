@@ -105,7 +105,7 @@ func (c *Cluster) distinctNodes() schemas.Check {
 		case c.AllowSharedNodes:
 			f.Unknownf(n.Name, "is the same machine as %s, which allow_shared_nodes permits", first[id])
 		default:
-			f.Failf(n.Name, "is the same machine as %s; correct the hosts, or set allow_shared_nodes for a test bed", first[id])
+			f.Failf(n.Name, "is the same machine as %s; correct the hosts, or for a test bed set allow_shared_nodes or give --allow-shared-nodes", first[id])
 		}
 	}
 	return f.Check(schemas.CheckDistinctNodes, "each node is a machine of its own")

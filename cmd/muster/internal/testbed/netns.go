@@ -12,10 +12,11 @@ type Network struct {
 	// Hosts are the nodes' addresses.
 	Hosts []string
 	hub   string
+	nodes []string
 }
 
-// NewNetwork starts the server in each of several new namespaces, with a hostname and a /dev/shm of its own.
-func NewNetwork(t testing.TB, s *SSHD, nodes int) *Network {
+// NewNamespaces makes a network on which nothing runs yet. The hub is at 10.77.0.254.
+func NewNamespaces(t testing.TB, nodes int) *Network {
 	NeedRoot(t)
 	prefix := "muster-test-" + rand.Text()[:8]
 	add := func(name string) string {
@@ -28,18 +29,26 @@ func NewNetwork(t testing.TB, s *SSHD, nodes int) *Network {
 	Command(t, "ip", "-n", n.hub, "link", "add", "bridge0", "up", "address", "02:00:00:00:00:fe", "type", "bridge")
 	Command(t, "ip", "-n", n.hub, "address", "add", "10.77.0.254/24", "dev", "bridge0")
 
-	s.Port = 2222
-	s.Trust(t, s.Port)
 	for i := range nodes {
 		node, host := add(fmt.Sprint("-", i)), fmt.Sprint("10.77.0.", i+1)
 		Command(t, "ip", "-n", n.hub, "link", "add", port(i), "up", "master", "bridge0", "type", "veth", "peer", "name", "eth0", "netns", node)
 		Command(t, "ip", "-n", node, "address", "add", host+"/24", "dev", "eth0")
 		Command(t, "ip", "-n", node, "link", "set", "eth0", "up")
+		n.Hosts, n.nodes = append(n.Hosts, host), append(n.nodes, node)
+	}
+	return n
+}
+
+// NewNetwork starts the server in each of several new namespaces, with a hostname and a /dev/shm of its own.
+func NewNetwork(t testing.TB, s *SSHD, nodes int) *Network {
+	n := NewNamespaces(t, nodes)
+	s.Port = 2222
+	s.Trust(t, s.Port)
+	for i, host := range n.Hosts {
 		own := fmt.Sprintf(`echo node%d >/proc/sys/kernel/hostname; mount -t tmpfs none /dev/shm; exec "$@"`, i)
-		if !s.serve(t, []string{Program(t, "ip"), "netns", "exec", node, "unshare", "--uts", "sh", "-ec", own, "sh"}, []string{host}) {
+		if !s.serve(t, append(n.InNode(t, i), "unshare", "--uts", "sh", "-ec", own, "sh"), []string{host}) {
 			t.Fatalf("sshd does not start:\n%s", Read(t, s.Log))
 		}
-		n.Hosts = append(n.Hosts, host)
 	}
 	return n
 }
@@ -49,6 +58,11 @@ func port(node int) string { return fmt.Sprint("port", node) }
 // InHub is the start of a command line that runs in the hub.
 func (n *Network) InHub(t testing.TB) []string {
 	return []string{Program(t, "ip"), "netns", "exec", n.hub}
+}
+
+// InNode is the start of a command line that runs in a node's namespace.
+func (n *Network) InNode(t testing.TB, node int) []string {
+	return []string{Program(t, "ip"), "netns", "exec", n.nodes[node]}
 }
 
 // Unplug takes a node off the bridge.
