@@ -164,7 +164,7 @@ type RackFigures struct {
 type DiagnosisRound struct {
 	Purpose RoundPurpose    `json:"purpose"`
 	Tests   []DiagnosisTest `json:"tests"`
-	// Beyond 10,000 tests, those that were neither slow nor broken are only counted here, and kept in `nodes`.
+	// Tests that are not listed, to bound the file: beyond 10,000 the good ones, and beyond 20,000 the slow ones too. `nodes` has their figures.
 	Omitted int `json:"omitted,omitempty"`
 }
 

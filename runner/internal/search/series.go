@@ -1,0 +1,136 @@
+package search
+
+import (
+	"fmt"
+
+	"muster/schemas"
+)
+
+// A series is the results of one kind of test, which can be compared with each other.
+type series struct {
+	kind schemas.TestKind
+	rail int
+	// limit is 0 if there is none; least is what it demands after the tolerance.
+	limit, least float64
+	// usual is for pairs within a rack, or else for all. across is 0 without such pairs.
+	usual, across yardstick
+	results       []result
+	// trusted has the nodes that have had a good result, and best each node's highest figure.
+	trusted []bool
+	best    []float64
+}
+
+// A result is one figure, judged.
+type result struct {
+	edge
+	test    *Test
+	reading Reading
+	// share is the figure over its yardstick's.
+	share float64
+	// A result may be neither slow nor good: one that is usual across racks, where
+	// that is less than within, may hide a slow node.
+	slow, good      bool
+	across, confirm bool
+}
+
+func (r result) figure() float64 { return r.reading.figure() }
+
+// allSeries lists those that have results: nodes alone, pairs, then the rails.
+func (s *Search) allSeries() (all []*series) {
+	add := func(kind schemas.TestKind, rail int, limit float64, reading func(*Test) Reading) {
+		v := &series{kind: kind, rail: rail, limit: limit, least: limit * (1 - s.Tolerance)}
+		for purpose, t := range s.tests {
+			if e := t.edge(); e.alone() == (kind == schemas.TestNode) && reading(t).figure() > 0 {
+				v.results = append(v.results, result{edge: e, test: t, reading: reading(t), across: s.across(e), confirm: purpose == schemas.RoundConfirm})
+			}
+		}
+		if v.judge(len(s.Nodes), s.Settings.SlowBy) {
+			all = append(all, v)
+		}
+	}
+	limits, whole := s.Settings.Limits, func(t *Test) Reading { return t.Whole }
+	add(schemas.TestNode, 0, limits.Node, whole)
+	add(schemas.TestPair, 0, limits.Pair, whole)
+	for rail := range s.RanksPerNode {
+		add(schemas.TestRail, rail, limits.Rail, func(t *Test) Reading {
+			if rail >= len(t.Rails) {
+				return Reading{}
+			}
+			return t.Rails[rail]
+		})
+	}
+	return all
+}
+
+// judge reports whether there is anything to judge by. The yardsticks come from
+// the scheduled rounds alone: the later ones pick their nodes, and load the fabric less.
+func (v *series) judge(nodes int, slowBy float64) bool {
+	var within, across []Reading
+	for _, r := range v.results {
+		switch {
+		case r.confirm:
+		case r.across:
+			across = append(across, r.reading)
+		default:
+			within = append(within, r.reading)
+		}
+	}
+	v.usual, v.across = newYardstick(within, slowBy, v.least), newYardstick(across, slowBy, v.least)
+	// No design makes a pair slower for sharing a rack.
+	if v.usual.figure < v.across.slowBelow || len(within) == 0 {
+		v.usual = v.across
+	}
+	if v.usual.figure == 0 {
+		return false
+	}
+
+	v.trusted, v.best = make([]bool, nodes), make([]float64, nodes)
+	for i := range v.results {
+		r := &v.results[i]
+		y := v.yardstickOf(*r)
+		r.share, r.slow = r.figure()/y.figure, r.figure() < y.slowBelow
+		r.good = !r.slow && (r.figure() >= v.usual.slowBelow || !v.slowerAcross())
+		for _, node := range r.edge {
+			v.trusted[node], v.best[node] = v.trusted[node] || r.good, max(v.best[node], r.figure())
+		}
+	}
+	return true
+}
+
+func (v *series) yardstickOf(r result) yardstick {
+	if r.across && v.across.figure > 0 {
+		return v.across
+	}
+	return v.usual
+}
+
+// slowerAcross reports whether pairs across racks are slow as a rule.
+func (v *series) slowerAcross() bool {
+	return v.across.figure > 0 && v.across.figure < v.usual.slowBelow
+}
+
+// fluke returns the one result that makes all others look slow, if there is such.
+// Nobody is accused on its word until it has been repeated.
+func (v *series) fluke() (only result, found bool) {
+	good, slow := 0, 0
+	for _, r := range v.results {
+		if r.good {
+			only, good = r, good+1
+		} else if r.slow {
+			slow++
+		}
+	}
+	return only, good == 1 && slow > 0
+}
+
+// String words the kind of test, to follow a figure.
+func (v *series) String() string {
+	switch v.kind {
+	case schemas.TestNode:
+		return "alone"
+	case schemas.TestPair:
+		return "in pairs"
+	default:
+		return fmt.Sprint("on rail ", v.rail)
+	}
+}
