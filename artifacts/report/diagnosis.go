@@ -1,0 +1,174 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	doc "muster/artifacts/report/internal/document"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+func diagnosisReasons(d *schemas.Diagnosis) (reasons []doc.Fact) {
+	const most = 5
+	if d == nil {
+		return nil
+	}
+	for _, s := range first(d.Suspects, most) {
+		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Suspect " + words.Suspect(s), Link: diagnosisID, Text: brief(strings.Join(first(s.Evidence, 1), ""), 2)})
+	}
+	if more := len(d.Suspects) - most; more > 0 {
+		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: words.Count(more, "more suspect"), Link: diagnosisID, Text: "see the diagnosis."})
+	}
+	for _, text := range first(d.MissedLimits, most) {
+		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Missed limit", Link: diagnosisID, Text: text})
+	}
+	for _, text := range first(d.Doubts, most) {
+		reasons = append(reasons, doc.Fact{Tone: doc.Open, Label: "Undecided", Link: diagnosisID, Text: text})
+	}
+	return reasons
+}
+
+func (v *view) diagnosisBlocks() []doc.Block {
+	d := v.Diagnosis
+	if d == nil {
+		return nil
+	}
+	blocks := []doc.Block{
+		doc.Paragraph(fmt.Sprintf("The %s search%s found %s. Every figure is the bus bandwidth of an all_reduce of %v%s.",
+			d.Mode, when(d.StartedBy != "", ", which a failed gate of "+d.StartedBy+" started,"), words.Diagnosis(d), d.Size, when(len(d.Env) > 0, "; pairs ran with "+d.Env.String()))),
+		suspectTable(d.Suspects),
+		doc.List(slices.Concat(d.MissedLimits, d.Doubts, d.Notes)),
+	}
+	if len(d.Exclude) > 0 {
+		blocks = append(blocks, doc.Code{Caption: "To run without the suspects", Text: "--exclude " + shellWord(strings.Join(words.Hosts(d.Exclude), ","))})
+	}
+	for _, s := range first(slices.DeleteFunc(slices.Clone(d.Suspects), func(s schemas.Suspect) bool { return s.Failure == nil }), mostFailures) {
+		blocks = append(blocks, titled(true, "How "+words.Suspect(s)+" broke", failureDetails(s.Failure)...)...)
+	}
+	racks := doc.Table{Columns: []doc.Column{{Title: "Rack", Kind: doc.Name}, {Title: "Within, GB/s", Kind: doc.Number}, {Title: "Across, GB/s", Kind: doc.Number}}}
+	for _, rack := range d.Racks {
+		racks.Add(doc.Cells(rack.Name, figure(rack.Within), figure(rack.Across)))
+	}
+	return slices.Concat(blocks, v.pairMap(), railMap(d), titled(len(d.Fleet) > 0, "The fleet", fleetTable(d.Fleet)), titled(len(d.Racks) > 0, "Racks", racks))
+}
+
+func shellWord(text string) string {
+	return "'" + strings.ReplaceAll(words.OneLine(text), "'", `'\''`) + "'"
+}
+
+func suspectTable(suspects []schemas.Suspect) doc.Table {
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Suspect", Kind: doc.Name}, {Title: "GB/s", Kind: doc.Number}, {Title: "Fleet", Kind: doc.Number}, {Title: "Evidence", Kind: doc.Prose},
+	}}
+	for _, s := range suspects {
+		gpu := valueOf(s.GPU)
+		parts := append([]string{joined(" ", gpu.Model, gpu.BusID, gpu.UUID)}, each(s.NICs, func(nic schemas.NIC) string { return fmt.Sprintf("%s port %d", nic.Device, nic.Port) })...)
+		table.Add([]doc.Cell{{Text: words.Suspect(s), Note: joined(", ", parts...)}}, doc.Cells(figure(s.BusBW), figure(s.FleetBusBW), strings.Join(s.Evidence, "\n")))
+	}
+	return table
+}
+
+func fleetTable(fleet []schemas.FleetFigure) doc.Table {
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Test"}, {Title: "Healthy, GB/s", Kind: doc.Number}, {Title: "Noise", Kind: doc.Number}, {Title: "Slow below", Kind: doc.Number}, {Title: "Limit", Kind: doc.Number},
+	}}
+	for _, f := range fleet {
+		table.Add(doc.Cells(joined(" ", string(f.Test), optional(f.Rail), when(f.AcrossRacks, "across racks")), figure(f.BusBW), plainPercent(f.Noise), figure(f.SlowBelow), figure(f.Limit)))
+	}
+	return table
+}
+
+// fleetTile holds a figure to what the fleet reaches in the same test. A figure of 0 is a test that broke.
+func fleetTile(d *schemas.Diagnosis, like schemas.FleetFigure, value float64) *doc.Tile {
+	share := 1.0
+	for _, f := range d.Fleet {
+		if f.Test == like.Test && valueOf(f.Rail) == valueOf(like.Rail) && f.BusBW > 0 {
+			if share = value / f.BusBW; f.AcrossRacks == like.AcrossRacks {
+				break
+			}
+		}
+	}
+	if value == 0 {
+		return &doc.Tile{Failed: true}
+	}
+	return &doc.Tile{Text: short(value), Share: share}
+}
+
+func describe(tile *doc.Tile, what string, value float64) *doc.Tile {
+	tile.Hover = words.OneLine(what) + "\n" + cmp.Or(when(tile.Failed, "the test broke"), fmt.Sprintf("%s GB/s, %.0f%% of the fleet's", words.Figure(value), 100*tile.Share))
+	return tile
+}
+
+// pairMap has the nodes on both axes. Of many nodes a tile stands for several, and shows the slowest pair among them.
+func (v *view) pairMap() []doc.Block {
+	const mostTiles = 64
+	d := v.Diagnosis
+	if !slices.ContainsFunc(d.Nodes, func(n schemas.NodeFigures) bool { return len(n.Peers) > 0 }) {
+		return nil
+	}
+	perTile := (len(d.Nodes) + mostTiles - 1) / mostTiles
+	heat := doc.HeatMap{Square: true, Against: "the fleet's figure", Title: "Pairs of nodes, in GB/s" +
+		when(perTile > 1, fmt.Sprintf(": a row or column stands for %d nodes from the one named, and a tile for its slowest pair", perTile))}
+	for block := range slices.Chunk(d.Nodes, perTile) {
+		heat.Columns = append(heat.Columns, block[0].Name)
+	}
+	heat.Rows = each(heat.Columns, func(name string) doc.HeatRow {
+		return doc.HeatRow{Label: doc.Cell{Text: name}, Tiles: make([]*doc.Tile, len(heat.Columns))}
+	})
+	rack := func(i int) string {
+		if i >= len(v.Cluster.Nodes) {
+			return ""
+		}
+		return v.Cluster.Nodes[i].Rack
+	}
+	for i, n := range d.Nodes {
+		for p, peer := range first(n.Peers, len(n.PeerBusBW)) {
+			if peer < 0 || peer >= len(d.Nodes) {
+				continue
+			}
+			row, column := i/perTile, peer/perTile
+			tile := fleetTile(d, schemas.FleetFigure{Test: schemas.TestPair, AcrossRacks: rack(i) != rack(peer)}, n.PeerBusBW[p])
+			if old := heat.Rows[row].Tiles[column]; old == nil || tile.Share < old.Share {
+				describe(tile, n.Name+" and "+d.Nodes[peer].Name, n.PeerBusBW[p])
+				heat.Rows[row].Tiles[column], heat.Rows[column].Tiles[row] = tile, tile
+			}
+		}
+	}
+	return []doc.Block{heat}
+}
+
+// railMap has each node alone and on each rail, the slowest nodes first.
+func railMap(d *schemas.Diagnosis) []doc.Block {
+	rails, alone := 0, false
+	for _, n := range d.Nodes {
+		rails, alone = max(rails, len(n.Rails)), alone || n.Alone > 0
+	}
+	if rails == 0 && !alone {
+		return nil
+	}
+	heat := doc.HeatMap{Title: "Each node alone and at its best on each rail, in GB/s, the slowest first", Against: "the fleet's figure", Columns: []string{"alone"}}
+	for rail := range rails {
+		heat.Columns = append(heat.Columns, fmt.Sprint("rail ", rail))
+	}
+	for _, n := range d.Nodes {
+		row := doc.HeatRow{Label: doc.Cell{Text: n.Name}, Tiles: make([]*doc.Tile, 1+rails)}
+		for i, value := range append([]float64{n.Alone}, n.Rails...) {
+			like := schemas.FleetFigure{Test: schemas.TestNode}
+			if i > 0 {
+				like = schemas.FleetFigure{Test: schemas.TestRail, Rail: new(i - 1)}
+			}
+			if value > 0 {
+				row.Tiles[i] = describe(fleetTile(d, like, value), n.Name+", "+heat.Columns[i], value)
+			}
+		}
+		heat.Rows = append(heat.Rows, row)
+	}
+	least := func(row doc.HeatRow) float64 {
+		return slices.Min(each(row.Tiles, func(t *doc.Tile) float64 { return valueOf(t).Share }))
+	}
+	slices.SortStableFunc(heat.Rows, func(a, b doc.HeatRow) int { return cmp.Compare(least(a), least(b)) })
+	return []doc.Block{heat}
+}

@@ -1,0 +1,96 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	doc "muster/artifacts/report/internal/document"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+// notices say what a reader would otherwise wrongly take the run to show.
+func (v *view) notices() (notices []doc.Fact) {
+	add := func(applies bool, label, text string) {
+		if applies {
+			notices = append(notices, doc.Fact{Label: label, Text: text})
+		}
+	}
+	add(v.Backend == schemas.Host, "Host backend", "The collectives ran on host memory over TCP. This says nothing about GPUs or RDMA.")
+	machines := distinct(each(v.Cluster.Nodes, func(n schemas.Inventory) string { return cmp.Or(n.BootID, "unknown "+n.Name) }))
+	add(len(machines) < len(v.Cluster.Nodes), "Shared machines", fmt.Sprintf("The %d nodes are only %s, so the figures are not those of a cluster.",
+		len(v.Cluster.Nodes), words.Count(len(machines), "machine")))
+	if v.Imported != nil {
+		add(true, "Imported", fmt.Sprintf("Another tool made these measurements, and muster read them from %s. It did not see the nodes.",
+			some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return f.Path }), 3)))
+	}
+	if r := v.Rejudged; r != nil {
+		add(true, "Judged again", fmt.Sprintf("These are the measurements of run %s, held to other thresholds on %s. That run's own status was %s.",
+			r.RunID, moment(r.At), r.Status))
+	}
+	if e := v.Exclusion; e != nil && e.ShrunkFrom != nil {
+		add(true, "The run shrank", fmt.Sprintf("The config asks for %s, but without %s it had %s.", words.Topology(*e.ShrunkFrom), hosts(e.Nodes), words.Topology(v.Topology)))
+	} else if e != nil && len(e.Nodes) > 0 {
+		add(true, "Nodes left out", fmt.Sprintf("This run did not test %s.%s", hosts(e.Nodes), when(len(e.Spares) > 0, " It used the spares "+hosts(e.Spares)+".")))
+	}
+	rows, compared := v.rowCounts()
+	add(rows > 0 && len(v.gates) == 0 && v.Comparison == nil, "Speed was not judged", "No measurement was held to a threshold.")
+	add(rows > 0 && compared == 0, "Data was not checked", "No output was compared with the right result.")
+	return notices
+}
+
+func moment(t time.Time) string { return when(!t.IsZero(), t.UTC().Format("2006-01-02 15:04:05 UTC")) }
+
+func (v *view) figures() []doc.Fact {
+	figures := slices.Concat(comparisonFigures(v.Comparison), v.gateFigures())
+	var peak, quickest doc.Fact
+	var most, least float64
+	var wrong *int64
+	for _, c := range v.cases {
+		wrong = addWrong(wrong, c.wrong)
+		for _, size := range c.sizes {
+			row, _ := c.slowestAt(size)
+			where := fmt.Sprintf("%s at %v", c.Resolved.Collective.Collective(), size)
+			if value := c.bandwidth.of(row); value > most {
+				most, peak = value, doc.Fact{Label: "Peak " + strings.ToLower(c.bandwidth.name), Text: words.Figure(value) + " GB/s", Note: where}
+			}
+			if row.Size > 0 && (least == 0 || row.Time < least) {
+				least, quickest = row.Time, doc.Fact{Label: "Lowest latency", Text: words.Figure(row.Time) + " µs", Note: where}
+			}
+		}
+	}
+	if most > 0 && v.Comparison == nil {
+		figures = append(figures, peak, quickest)
+	}
+	if wrong != nil {
+		figures = append(figures, doc.Fact{Label: "Wrong elements", Text: fmt.Sprint(*wrong), Note: "in the outputs compared", Tone: badIf(*wrong != 0)})
+	}
+	return slices.DeleteFunc(figures, func(f doc.Fact) bool { return f.Text == "" })
+}
+
+func badIf(bad bool) doc.Tone { return doc.Tone(when(bad, string(doc.Bad))) }
+
+func (v *view) seconds() float64 { return max(0, v.FinishedAt.Sub(v.StartedAt).Seconds()) }
+
+func (v *view) facts() doc.Facts {
+	started := doc.Fact{Label: "Started", Text: moment(v.StartedAt) + when(v.seconds() > 0, ", for "+doc.Elapsed(v.seconds()))}
+	if v.Imported != nil {
+		started = doc.Fact{Label: "Imported", Text: moment(v.StartedAt)}
+	}
+	across := func(read func(schemas.Inventory) string) string {
+		return some(distinct(slices.DeleteFunc(each(v.Cluster.Nodes, read), func(text string) bool { return text == "" })), 3)
+	}
+	gpus := across(gpuModels)
+	return doc.Facts{
+		started,
+		{Label: "Nodes", Text: some(words.Hosts(v.Cluster.SelectedNodes), 4)},
+		{Label: "GPUs on a node", Text: gpus},
+		{Label: "Backend", Text: joined(" ", string(v.Backend), across(func(n schemas.Inventory) string { return valueOf(n.Library).Version }))},
+		{Label: "Profile", Text: string(v.Config.Validation.Profile)},
+		{Label: "Tool", Text: toolName(v.Tool)},
+		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Edited, ", which the content does not fit")},
+	}
+}

@@ -1,0 +1,151 @@
+// Package document lays out a report as HTML or Markdown. It knows nothing of
+// runs. Every string in it is plain text, whatever it holds: no caller escapes.
+package document
+
+import (
+	"slices"
+
+	g "maragu.dev/gomponents"
+)
+
+// A Document opens with its verdict.
+type Document struct {
+	Title, Subject string
+	Verdict        Verdict
+	// Notices limit what the verdict means, and stand right under it.
+	Notices []Fact
+	// Figures are the few numbers that a reader takes away.
+	Figures  []Fact
+	Facts    Facts
+	Sections []Section
+	Footer   string
+}
+
+// A Verdict is a word, a sentence and the reasons.
+type Verdict struct {
+	Tone          Tone
+	Word, Summary string
+	Reasons       []Fact
+}
+
+// A Tone is shown by a sign as well as by a colour.
+type Tone string
+
+// The tones. Open is for what was not shown either way.
+const (
+	Good Tone = "good"
+	Bad  Tone = "bad"
+	Open Tone = "open"
+)
+
+// A Fact is a labelled text. Link is the id of a section or sheet that says more.
+type Fact struct {
+	Label, Text, Note, Link string
+	Tone                    Tone
+}
+
+// A Section without blocks is left out.
+type Section struct {
+	ID, Title string
+	Blocks    []Block
+}
+
+func (d Document) filledSections() []Section {
+	return slices.DeleteFunc(slices.Clone(d.Sections), func(s Section) bool { return len(s.Blocks) == 0 })
+}
+
+// A Block is a piece of a section.
+type Block interface {
+	html() g.Node
+	markdown(*markdown)
+}
+
+// A Paragraph is running text, if it has any.
+type Paragraph string
+
+// An Aside is a paragraph about charts or sheets. Markdown leaves it out with them.
+type Aside string
+
+// A Heading divides a section.
+type Heading string
+
+// A List has a bullet for each text.
+type List []string
+
+// Facts leave out those without a text.
+type Facts []Fact
+
+func (f Facts) filled() Facts {
+	return slices.DeleteFunc(slices.Clone(f), func(fact Fact) bool { return fact.Text == "" })
+}
+
+// Code keeps its lines and spaces.
+type Code struct{ Caption, Text string }
+
+// A Fold is closed on the screen until it is asked for, and open on paper. Markdown leaves it out.
+type Fold struct {
+	Title  string
+	Blocks []Block
+}
+
+// Sheets hold the details of many like things, as only HTML has room for.
+type Sheets []Sheet
+
+// A Sheet that is Tucked away appears when a link leads to it.
+type Sheet struct {
+	ID, Title, Note string
+	Status          Cell
+	Tucked          bool
+	Blocks          []Block
+}
+
+// A Table leaves out the columns in which no row has a text. If it is long only its
+// first rows show at once, so those that matter most should come first.
+type Table struct {
+	Columns []Column
+	Rows    [][]Cell
+}
+
+// A Column may share the heading Over with its neighbours.
+type Column struct {
+	Title, Over string
+	Kind        Kind
+}
+
+// A Kind says how a column is set. The zero value is for short texts, which are not broken.
+type Kind string
+
+// The kinds of column.
+const (
+	Number Kind = "number"
+	Name   Kind = "name"
+	Prose  Kind = "prose"
+)
+
+// A Cell may have a Note in small print, and a Bar that draws a share to either side of zero.
+type Cell struct {
+	Text, Note, Link string
+	Tone             Tone
+	Bar              *float64
+}
+
+// Cells makes a plain cell of each text.
+func Cells(texts ...string) []Cell {
+	cells := make([]Cell, len(texts))
+	for i, text := range texts {
+		cells[i].Text = text
+	}
+	return cells
+}
+
+// Add appends a row that is made of the given parts.
+func (t *Table) Add(parts ...[]Cell) { t.Rows = append(t.Rows, slices.Concat(parts...)) }
+
+func (t Table) filledColumns() (indexes []int) {
+	for i := range t.Columns {
+		if slices.ContainsFunc(t.Rows, func(row []Cell) bool { return row[i].Text != "" }) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}

@@ -1,0 +1,187 @@
+package document
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"slices"
+
+	g "maragu.dev/gomponents"
+	h "maragu.dev/gomponents/html"
+
+	"muster/schemas/words"
+)
+
+var (
+	//go:embed style.css
+	style string
+	// The script adds hover and search. All else works where a viewer forbids scripts.
+	//go:embed script.js
+	script string
+)
+
+// WriteHTML writes one file that needs no other.
+func (d Document) WriteHTML(w io.Writer) error {
+	sections := d.filledSections()
+	// Should a text ever get through as markup, the browser will neither run nor fetch anything for it.
+	policy := fmt.Sprintf("default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src '%s'; script-src '%s'", digest(style), digest(script))
+	return h.Doctype(h.HTML(h.Lang("en"),
+		h.Head(
+			h.Meta(h.Charset("utf-8")),
+			h.Meta(g.Attr("http-equiv", "Content-Security-Policy"), h.Content(policy)),
+			h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
+			h.TitleEl(text(d.Verdict.Word+" · "+d.Title+" · "+d.Subject)),
+			h.Link(h.Rel("icon"), h.Href("data:,")),
+			h.StyleEl(g.Raw(style)),
+		),
+		h.Body(
+			chartMarkers(),
+			h.Header(h.ID("top"),
+				h.Div(h.Class("masthead"), h.H1(text(d.Title)), h.P(text(d.Subject))),
+				d.Verdict.html(),
+				g.Map(d.Notices, func(f Fact) g.Node { return h.P(h.Class("notice"), h.Strong(text(f.Label+".")), text(" "+f.Text)) }),
+				g.If(len(d.Figures) > 0, h.Div(h.Class("figures"), g.Map(d.Figures, figure))),
+				d.Facts.html(),
+			),
+			h.Nav(
+				h.A(h.Href("#top"), Cell{Text: d.Verdict.Word, Tone: d.Verdict.Tone}.html()),
+				g.Map(sections, func(s Section) g.Node { return linked(s.ID, text(s.Title)) }),
+			),
+			h.Main(g.Map(sections, func(s Section) g.Node { return h.Section(h.ID(s.ID), h.H2(text(s.Title)), blocks(s.Blocks)) })),
+			h.Footer(text(d.Footer)),
+			h.Script(g.Raw(script)),
+		),
+	)).Render(w)
+}
+
+func digest(source string) string {
+	sum := sha256.Sum256([]byte(source))
+	return "sha256-" + base64.StdEncoding.EncodeToString(sum[:])
+}
+
+func text(s string) g.Node { return g.Text(words.Printable(s)) }
+
+func class[T ~string](name T) g.Node { return g.If(name != "", h.Class(string(name))) }
+
+func note(s string) g.Node { return g.If(s != "", h.Small(text(s))) }
+
+func linked(id string, content g.Node) g.Node {
+	if id == "" {
+		return content
+	}
+	return h.A(h.Href("#"+id), content)
+}
+
+// blocks builds each block only as it is written, so that a large report is never in memory whole.
+func blocks(list []Block) g.Node {
+	return g.Map(list, func(b Block) g.Node {
+		return g.NodeFunc(func(w io.Writer) error { return g.Group{b.html()}.Render(w) })
+	})
+}
+
+func (v Verdict) html() g.Node {
+	return h.Div(h.ID("verdict"), class(v.Tone),
+		h.Div(h.Class("headline"), h.Strong(text(v.Word)), h.P(text(v.Summary))),
+		g.If(len(v.Reasons) > 0, h.Ul(g.Map(v.Reasons, func(f Fact) g.Node {
+			return h.Li(class(f.Tone), g.If(f.Label != "", g.Group{h.B(linked(f.Link, text(f.Label))), text(": ")}), text(f.Text))
+		}))),
+	)
+}
+
+func figure(f Fact) g.Node {
+	return h.Div(class(f.Tone), h.Span(text(f.Label)), h.B(text(f.Text)), note(f.Note))
+}
+
+func (p Paragraph) html() g.Node { return g.If(p != "", h.P(text(string(p)))) }
+
+func (a Aside) html() g.Node { return Paragraph(a).html() }
+
+func (t Heading) html() g.Node { return h.H3(text(string(t))) }
+
+func (l List) html() g.Node {
+	return g.If(len(l) > 0, h.Ul(g.Map(l, func(item string) g.Node { return h.Li(text(item)) })))
+}
+
+func (f Facts) html() g.Node {
+	const longText = 48
+	return h.Dl(g.Map(f.filled(), func(fact Fact) g.Node {
+		return h.Div(g.If(len(fact.Text) > longText, h.Class("wide")), h.Dt(text(fact.Label)), h.Dd(text(fact.Text), note(fact.Note)))
+	}))
+}
+
+func (c Code) html() g.Node {
+	return h.Figure(h.Class("code"), g.If(c.Caption != "", h.FigCaption(text(c.Caption))), h.Pre(h.Code(text(c.Text))))
+}
+
+func (f Fold) html() g.Node { return h.Details(h.Summary(text(f.Title)), blocks(f.Blocks)) }
+
+func (s Sheets) html() g.Node {
+	tucked := 0
+	sheets := g.Map(s, func(sheet Sheet) g.Node {
+		if sheet.Tucked {
+			tucked++
+		}
+		return h.Article(h.ID(sheet.ID), g.If(sheet.Tucked, h.Class("rest")),
+			h.Div(h.Class("title"), h.H3(text(sheet.Title), note(sheet.Note)), sheet.Status.html()), blocks(sheet.Blocks))
+	})
+	return h.Div(h.Class("sheets"), sheets, showAll(len(s)-tucked, len(s), "in detail"))
+}
+
+// showAll is the switch for the elements of class "rest" beside it. On paper it says what is missing.
+func showAll(shown, all int, what string) g.Node {
+	return g.If(shown < all, h.Label(h.Class("more"), h.Input(h.Type("checkbox")),
+		h.Span(g.Textf("%d of %d shown %s.", shown, all, what)), h.B(g.Textf("Show all %d", all))))
+}
+
+// rowsAtOnce is how much of a long table or heat map shows before the reader asks for more.
+const rowsAtOnce = 40
+
+// longTable shows the first atOnce of count rows.
+func longTable(kind string, head g.Node, count, atOnce int, cells func(row int) g.Node) g.Node {
+	rows := make(g.Group, count)
+	for i := range rows {
+		rows[i] = h.Tr(g.If(i >= atOnce, h.Class("rest")), cells(i))
+	}
+	return h.Div(h.Class("table"),
+		h.Div(h.Class("scroll"), h.Table(class(kind), h.THead(head), h.TBody(rows))), showAll(atOnce, count, "here"))
+}
+
+func (t Table) html() g.Node {
+	if len(t.Rows) == 0 {
+		return nil
+	}
+	filled := t.filledColumns()
+	var over, titles g.Group
+	for n, span := 0, 1; n < len(filled); n, span = n+1, span+1 {
+		column := t.Columns[filled[n]]
+		titles = append(titles, h.Th(class(column.Kind), text(column.Title)))
+		if n+1 == len(filled) || t.Columns[filled[n+1]].Over != column.Over {
+			over, span = append(over, h.Th(h.ColSpan(fmt.Sprint(span)), g.If(column.Over != "", h.Span(text(column.Over))))), 0
+		}
+	}
+	grouped := slices.ContainsFunc(filled, func(i int) bool { return t.Columns[i].Over != "" })
+	return longTable("", g.Group{g.If(grouped, h.Tr(h.Class("over"), over)), h.Tr(titles)}, len(t.Rows), rowsAtOnce, func(row int) g.Node {
+		return g.Map(filled, func(i int) g.Node { return h.Td(class(t.Columns[i].Kind), t.Rows[row][i].html()) })
+	})
+}
+
+func (c Cell) html() g.Node {
+	content := linked(c.Link, text(c.Text))
+	if c.Tone != "" {
+		content = h.Span(h.Class("status "+string(c.Tone)), content)
+	}
+	if c.Bar != nil {
+		content = g.Group{content, bar(*c.Bar)}
+	}
+	return g.Group{content, note(c.Note)}
+}
+
+// bar is full at a quarter, since it is the near misses that need telling apart.
+func bar(share float64) g.Node {
+	const half, full = 28, 0.25
+	length := half * max(-1, min(share/full, 1))
+	return h.SVG(h.Class("bar"), g.Attr("viewBox", "-29 -6 58 12"), h.Aria("hidden", "true"),
+		shape("path", "track", "d", "M-28 0H28M0-6V6"), shape("path", "fill", "d", "M0 0h"+pixels(length)))
+}

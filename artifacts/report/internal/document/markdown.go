@@ -1,0 +1,197 @@
+package document
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"muster/schemas/words"
+)
+
+// ticketBytes is the most that GitHub takes in an issue or a comment.
+const ticketBytes = 65536
+
+// A markdown is the text so far. Of each table and list it takes the first mostRows.
+type markdown struct {
+	strings.Builder
+	mostRows int
+}
+
+// WriteMarkdown writes GitHub's flavour, with tables cut so short that the whole fits a ticket.
+func (d Document) WriteMarkdown(w io.Writer) error {
+	for rows := rowsAtOnce; ; rows /= 2 {
+		m := &markdown{mostRows: rows}
+		if d.markdown(m); m.Len() <= ticketBytes || rows == 1 {
+			_, err := io.WriteString(w, m.String())
+			return err
+		}
+	}
+}
+
+func (d Document) markdown(m *markdown) {
+	m.block("# %s: %s", inline(d.Title), inline(d.Subject))
+	m.block("**%s %s.** %s", signs[d.Verdict.Tone], inline(strings.ToUpper(d.Verdict.Word)), inline(d.Verdict.Summary))
+	m.facts(d.Verdict.Reasons)
+	for _, notice := range d.Notices {
+		m.block("> **%s.** %s", inline(notice.Label), inline(notice.Text))
+	}
+	m.block("## Summary")
+	m.facts(append(Facts(d.Figures).filled(), d.Facts.filled()...))
+	for _, section := range d.filledSections() {
+		body := &markdown{mostRows: m.mostRows}
+		for _, block := range section.Blocks {
+			block.markdown(body)
+		}
+		if body.Len() > 0 {
+			m.block("## %s", inline(section.Title))
+			m.WriteString(body.String())
+		}
+	}
+	fmt.Fprintf(m, "---\n\n%s\n", inline(d.Footer))
+}
+
+var signs = map[Tone]string{Good: "✓", Bad: "✗", Open: "○"}
+
+func (m *markdown) block(format string, args ...any) { fmt.Fprintf(m, format+"\n\n", args...) }
+
+// lines writes a block of count lines.
+func (m *markdown) lines(count int, line func(int) string) {
+	for i := range count {
+		m.WriteString(line(i) + "\n")
+	}
+	if count > 0 {
+		m.WriteString("\n")
+	}
+}
+
+func (m *markdown) firstLines(count int, line func(int) string) {
+	if m.lines(min(count, m.mostRows), line); count > m.mostRows {
+		m.block("*And %d more, which the HTML report shows.*", count-m.mostRows)
+	}
+}
+
+func (m *markdown) facts(facts []Fact) {
+	m.lines(len(facts), func(i int) string {
+		content := Cell{Text: facts[i].Text, Note: facts[i].Note}.markdown()
+		if facts[i].Label == "" {
+			return "- " + content
+		}
+		return "- **" + inline(facts[i].Label) + ":** " + content
+	})
+}
+
+func (p Paragraph) markdown(m *markdown) {
+	if p != "" {
+		m.block("%s", inline(string(p)))
+	}
+}
+
+func (Aside) markdown(*markdown)       {}
+func (t Heading) markdown(m *markdown) { m.block("### %s", inline(string(t))) }
+func (f Facts) markdown(m *markdown)   { m.facts(f.filled()) }
+func (Fold) markdown(*markdown)        {}
+func (Sheets) markdown(*markdown)      {}
+func (Charts) markdown(*markdown)      {}
+func (HeatMap) markdown(*markdown)     {}
+
+func (l List) markdown(m *markdown) {
+	m.firstLines(len(l), func(i int) string { return "- " + inline(l[i]) })
+}
+
+func (c Code) markdown(m *markdown) {
+	const bytesForRow = 200
+	content := words.Printable(c.Text)
+	if c.Caption != "" {
+		m.block("%s:", inline(c.Caption))
+	}
+	// Half a command or config would be worse than none.
+	if len(content) > m.mostRows*bytesForRow {
+		m.block("*Too long for a ticket; the HTML report has it.*")
+		return
+	}
+	fence := fenceFor(content, "```")
+	m.block("%s\n%s\n%s", fence, strings.TrimSuffix(content, "\n"), fence)
+}
+
+func (t Table) markdown(m *markdown) {
+	if len(t.Rows) == 0 {
+		return
+	}
+	filled := t.filledColumns()
+	line := func(cell func(column int) string) string {
+		var cells []string
+		for _, i := range filled {
+			// A table is cut into cells before anything else is read, code spans included.
+			cells = append(cells, strings.ReplaceAll(cell(i), "|", `\|`))
+		}
+		return "| " + strings.Join(cells, " | ") + " |"
+	}
+	fmt.Fprintln(m, line(func(i int) string { return inline(t.Columns[i].Over + " " + t.Columns[i].Title) }))
+	fmt.Fprintln(m, line(func(i int) string {
+		if t.Columns[i].Kind == Number {
+			return "--:"
+		}
+		return "---"
+	}))
+	m.firstLines(len(t.Rows), func(row int) string { return line(func(i int) string { return t.Rows[row][i].markdown() }) })
+}
+
+func (c Cell) markdown() string {
+	content := inline(c.Text)
+	if c.Tone != "" {
+		content = signs[c.Tone] + " " + content
+	}
+	if c.Note != "" {
+		content += " (" + inline(c.Note) + ")"
+	}
+	return content
+}
+
+var (
+	// A plainWord means nothing to Markdown wherever it stands: it has underscores and colons only where they are harmless.
+	plainWord = regexp.MustCompile(`^(?:[(+-]?[\pL\pN]+(?:[_./=,'+-][\pL\pN]+|:[0-9]{2}:[0-9]{2})*%?\)?[.,:;]?|[≥≤×·|])$`)
+	// Trackers make links of these, though Markdown does not.
+	linkWord = regexp.MustCompile(`(?i)www\.|gh-[0-9]`)
+	// A listMarker starts a list if it starts a line.
+	listMarker = regexp.MustCompile(`^([0-9]+)([.)])( |$)`)
+)
+
+// inline puts text on one line, and all but its plain words in code spans. Backslashes
+// would not do: trackers find mentions, links and emoji in the text that is left after them.
+func inline(text string) string {
+	const longest = 600
+	text = words.Printable(strings.ReplaceAll(strings.TrimSpace(text), "\n", "; "))
+	if utf8.RuneCountInString(text) > longest {
+		text = string([]rune(text)[:longest]) + "…"
+	}
+	var parts, odd []string
+	flush := func() {
+		if content := strings.Join(odd, " "); content != "" {
+			fence := fenceFor(content, "`")
+			if fence != "`" {
+				content = " " + content + " "
+			}
+			parts, odd = append(parts, fence+content+fence), nil
+		}
+	}
+	for word := range strings.FieldsSeq(text) {
+		if plainWord.MatchString(word) && !linkWord.MatchString(word) {
+			flush()
+			parts = append(parts, word)
+		} else {
+			odd = append(odd, word)
+		}
+	}
+	flush()
+	return listMarker.ReplaceAllString(strings.Join(parts, " "), `$1\$2$3`)
+}
+
+// fenceFor lengthens a run of backticks until the content has none like it.
+func fenceFor(content, fence string) string {
+	for strings.Contains(content, fence) {
+		fence += "`"
+	}
+	return fence
+}

@@ -1,0 +1,143 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	doc "muster/artifacts/report/internal/document"
+	"muster/schemas"
+)
+
+// A trait is something that the nodes of one cluster should have in common.
+type trait struct {
+	name string
+	of   func(schemas.Inventory) string
+}
+
+var traits = []trait{
+	{"GPUs", gpuModels},
+	{"GPU memory", func(n schemas.Inventory) string {
+		return counted(each(n.GPUs, func(gpu schemas.GPU) string { return when(gpu.MemoryBytes > 0, roughSize(gpu.MemoryBytes)) }))
+	}},
+	{"Driver", func(n schemas.Inventory) string { return n.Driver }},
+	{"Library", func(n schemas.Inventory) string { return libraryFile(valueOf(n.Library)) }},
+	{"Library settings", func(n schemas.Inventory) string { return n.LibraryConf.String() }},
+	{"Net plugin", func(n schemas.Inventory) string { return libraryFile(valueOf(n.NetPlugin)) }},
+	{"RDMA ports", func(n schemas.Inventory) string {
+		return counted(each(n.NICs, func(nic schemas.NIC) string {
+			return joined(" ", fmt.Sprintf("%g Gbit/s", nic.RateGbps), nic.LinkLayer, nic.State)
+		}))
+	}},
+	{"NIC firmware", func(n schemas.Inventory) string {
+		return counted(each(n.NICs, func(nic schemas.NIC) string { return nic.Firmware }))
+	}},
+	{"CPUs", func(n schemas.Inventory) string { return joined(" × ", when(n.CPUs > 0, fmt.Sprint(n.CPUs)), n.Arch) }},
+	{"Memory", func(n schemas.Inventory) string { return when(n.MemoryBytes > 0, roughSize(n.MemoryBytes)) }},
+	{"Kernel", func(n schemas.Inventory) string { return n.Kernel }},
+}
+
+func gpuModels(n schemas.Inventory) string {
+	return counted(each(n.GPUs, func(gpu schemas.GPU) string { return gpu.Model }))
+}
+
+// counted gives "7 × a, 1 × b", whatever the order.
+func counted(texts []string) string {
+	slices.Sort(texts)
+	return joined(", ", each(groupBy(texts, func(text string) string { return text }), func(b bucket[string, string]) string {
+		return when(b.key != "", fmt.Sprintf("%d × %s", len(b.items), b.key))
+	})...)
+}
+
+// A difference is how one node departs from most.
+type difference struct{ node, what, own, common string }
+
+// compareNodes gives what most nodes have, and where the others differ.
+func (v *view) compareNodes() (common doc.Facts, differences []difference) {
+	var known []schemas.Inventory
+	for _, n := range v.Cluster.Nodes {
+		if slices.ContainsFunc(traits, func(t trait) bool { return t.of(n) != "" }) {
+			known = append(known, n)
+		} else {
+			differences = append(differences, difference{n.Name, "Inventory", "not reported", "reported"})
+		}
+	}
+	if len(known) == 0 {
+		return nil, nil
+	}
+	for _, t := range traits {
+		groups := groupBy(known, t.of)
+		slices.SortStableFunc(groups, func(a, b bucket[string, schemas.Inventory]) int { return len(b.items) - len(a.items) })
+		common = append(common, doc.Fact{Label: t.name, Text: groups[0].key, Note: when(len(groups) > 1, fmt.Sprintf("on %d of %d nodes", len(groups[0].items), len(v.Cluster.Nodes)))})
+		for _, odd := range groups[1:] {
+			for _, n := range odd.items {
+				differences = append(differences, difference{n.Name, t.name, cmp.Or(odd.key, "none"), cmp.Or(groups[0].key, "none")})
+			}
+		}
+	}
+	return common, append(differences, v.environmentDifferences()...)
+}
+
+func (v *view) environmentDifferences() (differences []difference) {
+	env := v.Environment
+	for _, d := range env.Differences {
+		if own := scriptFile(d.EnvScript, d.EnvScriptSHA256); own != "" {
+			differences = append(differences, difference{d.Node, "Env script", own, cmp.Or(scriptFile(env.EnvScript, env.EnvScriptSHA256), "none")})
+		}
+		for _, name := range append(slices.Sorted(maps.Keys(d.Set)), d.Unset...) {
+			differences = append(differences, difference{d.Node, string(name), variable(d.Set, name), variable(env.CapturedVars, name)})
+		}
+	}
+	return differences
+}
+
+func scriptFile(path, hash string) string {
+	return joined(", ", path, when(hash != "", fmt.Sprintf("sha256 %.12s", hash)))
+}
+
+func variable(env schemas.Env, name schemas.Variable) string {
+	if _, set := env[name]; !set {
+		return "not set"
+	}
+	return cmp.Or(env.Shown(name), "empty")
+}
+
+func (v *view) inventoryBlocks() []doc.Block {
+	if len(v.Cluster.Nodes) == 0 {
+		return nil
+	}
+	common, differences := v.compareNodes()
+	table := doc.Table{Columns: []doc.Column{{Title: "Nodes", Kind: doc.Name}, {Title: "Differ in", Kind: doc.Name}, {Title: "They have", Kind: doc.Name}, {Title: "Most have", Kind: doc.Name}}}
+	for _, same := range groupBy(differences, func(d difference) difference { return difference{"", d.what, d.own, d.common} }) {
+		table.Add(doc.Cells(hosts(each(same.items, func(d difference) string { return d.node })), same.key.what, same.key.own, same.key.common))
+	}
+	var comparison doc.Block = table
+	if len(differences) == 0 {
+		comparison = doc.Paragraph("The nodes agree in all that is listed above, and in their recorded variables.")
+	}
+	return slices.Concat([]doc.Block{common}, titled(len(common) > 0 && len(v.Cluster.Nodes) > 1, "Differences between nodes", comparison),
+		titled(true, "Nodes", v.nodeTable(differences)))
+}
+
+// nodeTable has the odd nodes first.
+func (v *view) nodeTable(differences []difference) doc.Table {
+	odd := map[string][]string{}
+	for _, d := range differences {
+		odd[d.node] = append(odd[d.node], d.what)
+	}
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Node", Kind: doc.Name}, {Title: "Ranks"}, {Title: "Address", Kind: doc.Name}, {Title: "Host name", Kind: doc.Name}, {Title: "Rack", Kind: doc.Name}, {Title: "Differs in", Kind: doc.Name},
+	}}
+	per := v.Topology.RanksPerNode
+	for _, differs := range []bool{true, false} {
+		for i, n := range v.Cluster.Nodes {
+			if (len(odd[n.Name]) > 0) == differs {
+				ranks := when(per > 0 && v.Imported == nil, fmt.Sprint(i*per)+when(per > 1, fmt.Sprint("-", (i+1)*per-1)))
+				table.Add(doc.Cells(n.Name, ranks, when(n.Host != n.Name, n.Host), when(n.Hostname != n.Name, n.Hostname), n.Rack, strings.Join(odd[n.Name], ", ")))
+			}
+		}
+	}
+	return table
+}

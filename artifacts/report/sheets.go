@@ -1,0 +1,152 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	doc "muster/artifacts/report/internal/document"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+// mostShown is how many sheets, soaks or heat maps a report shows unasked.
+const mostShown = 12
+
+func (v *view) sheetBlocks() []doc.Block {
+	var sheets doc.Sheets
+	leading, left := v.leadingFailures(), 0
+	for _, c := range v.worstCasesFirst() {
+		if c.anchor == "" {
+			if c.measured() {
+				left++
+			}
+			continue
+		}
+		sheet := doc.Sheet{ID: c.anchor, Title: c.title(), Note: c.method(), Status: statusCell(c.Status), Tucked: len(sheets) >= mostShown}
+		if c.Error != "" {
+			sheet.Blocks = append(sheet.Blocks, doc.Paragraph(c.Error))
+		}
+		if c.Failure != nil && !slices.Contains(leading, c) {
+			sheet.Blocks = append(sheet.Blocks, failureDetails(c.Failure)...)
+		}
+		if c.measured() {
+			sheet.Blocks = slices.Concat(sheet.Blocks,
+				[]doc.Block{doc.Charts{c.chart(c.bandwidth, doc.Linear), c.chart(latency, doc.Logarithmic)}},
+				v.groupMap(c),
+				[]doc.Block{doc.Fold{Title: "Figures for " + words.Count(len(c.sizes), "size"), Blocks: []doc.Block{v.rowTable(c)}}})
+		}
+		sheets = append(sheets, sheet)
+	}
+	if len(sheets) == 0 {
+		return nil
+	}
+	return []doc.Block{doc.Aside(joined(" ",
+		when(slices.ContainsFunc(v.cases, (*caseView).measured), "Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest. 1 GB is 10⁹ bytes."),
+		when(len(sheets) > mostShown, "A case's name in any table leads to its details."),
+		when(left > 0, fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.", words.Count(left, "case"))),
+	)), sheets}
+}
+
+// method says how the case was measured, as far as its name does not.
+func (c *caseView) method() string {
+	r := c.Resolved
+	if c.Transport != nil {
+		return c.CaseID
+	}
+	return joined(" · ",
+		c.CaseID, when(r.Op != "", "op "+string(r.Op)), when(r.Root != nil, "root "+optional(r.Root)), when(r.Split != "", "split "+string(r.Split)),
+		when(r.Iterations > 0, words.Count(r.Iterations, "timed call")), when(r.Cycles > 1, words.Count(r.Cycles, "cycle")),
+		when(r.GraphLaunches > 0, "in a graph"), when(r.Register != "", string(r.Register)+" registration"),
+		when(r.Average != "", "time: "+string(r.Average)), when(r.CPUTime, "CPU time only"),
+		when(len(c.Observed.Transports) > 0, "over "+strings.Join(c.Observed.Transports, ", ")),
+		when(c.Side != "", libraryFile(valueOf(c.Observed.Library))),
+		when(c.Source != nil, valueOf(c.Source).File+when(valueOf(c.Source).Line > 0, fmt.Sprint(", line ", valueOf(c.Source).Line))),
+	)
+}
+
+func (c *caseView) chart(m metric, scale doc.Scale) doc.Chart {
+	chart := doc.Chart{Title: m.name, Unit: m.unit, X: doc.Bytes, Y: scale, Stops: each(c.sizes, sizeStop)}
+	for inPlace := range 2 {
+		series := doc.Series{Name: words.Placement(inPlace), Points: make([]*doc.Point, len(c.sizes))}
+		for i, size := range c.sizes {
+			if s := c.spans[rowKey{size, inPlace}]; s != nil {
+				slow, fast := m.of(s.slowest), m.of(s.fastest)
+				series.Points[i] = &doc.Point{Y: slow, Low: min(slow, fast), High: max(slow, fast)}
+			}
+		}
+		chart.Series = append(chart.Series, series)
+	}
+	for _, check := range c.Checks {
+		switch x, missed := float64(check.RequestedSize), check.Status == schemas.Failed; {
+		case check.Name == m.dip && missed:
+			chart.Alarms = append(chart.Alarms, x)
+		case check.Name == m.gate && check.Limit != nil:
+			// Both placements have the one limit.
+			if i := slices.IndexFunc(chart.Limits, func(l doc.Limit) bool { return l.X == x }); i >= 0 {
+				chart.Limits[i].Missed = chart.Limits[i].Missed || missed
+			} else {
+				chart.Limits = append(chart.Limits, doc.Limit{X: x, Y: *check.Limit, Upper: m.gate == schemas.CheckLatency, Missed: missed})
+			}
+		}
+	}
+	return chart
+}
+
+func sizeStop(size schemas.Size) doc.Stop { return doc.Stop{X: float64(size), Label: size.String()} }
+
+// rowTable is laid out as rccl-tests prints it.
+func (v *view) rowTable(c *caseView) doc.Table {
+	table := doc.Table{Columns: []doc.Column{{Title: "Size", Kind: doc.Number}}}
+	for inPlace := range 2 {
+		for _, title := range []string{"µs", "p50 µs", "p99 µs", "alg GB/s", "bus GB/s", "wrong"} {
+			table.Columns = append(table.Columns, doc.Column{Title: title, Over: words.Placement(inPlace), Kind: doc.Number})
+		}
+	}
+	table.Columns = append(table.Columns, doc.Column{Title: "Slowest rank", Kind: doc.Name})
+	for _, size := range c.sizes {
+		cells := doc.Cells(size.String())
+		for inPlace := range 2 {
+			key := rowKey{size, inPlace}
+			s := valueOf(c.spans[key])
+			cells = append(cells, doc.Cells(c.figure(latency, key), figure(s.slowest.IterP50), figure(s.slowest.IterP99), c.figure(algBandwidth, key), c.figure(busBandwidth, key))...)
+			cells = append(cells, wrongCell(s.wrong, c.spans[key] != nil))
+		}
+		row, _ := c.slowestAt(size)
+		table.Add(cells, doc.Cells(when(row.TimeMax > 0, joined(" on ", fmt.Sprint(row.SlowestRank), v.nodeOf(row.SlowestRank)))))
+	}
+	return table
+}
+
+// groupMap sets the groups of a split side by side, so that one slow rail or node stands out.
+func (v *view) groupMap(c *caseView) []doc.Block {
+	const mostGroups = 16
+	if c.Resolved.Split == "" {
+		return nil
+	}
+	var lines []heatLine
+	for _, group := range groupBy(c.Metrics.Rows, func(row schemas.Row) int { return valueOf(row.Group) }) {
+		label := fmt.Sprint("group ", group.key)
+		switch c.Resolved.Split {
+		case schemas.SplitRail:
+			label = fmt.Sprint("rail ", group.key)
+		case schemas.SplitNode:
+			label = cmp.Or(v.nodeOf(group.key*v.Topology.RanksPerNode), label)
+		}
+		own := slices.DeleteFunc(slices.Clone(c.Checks), func(check schemas.Check) bool { return check.Group == nil || *check.Group != group.key })
+		lines = append(lines, heatLine{doc.Cell{Text: label}, newCaseView(&schemas.Case{Checks: own, Metrics: schemas.Metrics{Rows: group.items}})})
+	}
+	title := "By group"
+	if len(lines) > mostGroups {
+		timeOf := func(line heatLine) float64 {
+			row, _ := line.slowestAt(c.sizes[len(c.sizes)-1])
+			return row.Time
+		}
+		slices.SortStableFunc(lines, func(a, b heatLine) int { return cmp.Compare(timeOf(b), timeOf(a)) })
+		title = fmt.Sprintf("The %d slowest of %d groups", mostGroups, len(lines))
+	}
+	heat := sizeMap(title, lines)
+	heat.Rows = first(heat.Rows, mostGroups)
+	return []doc.Block{heat}
+}

@@ -1,0 +1,75 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	doc "muster/artifacts/report/internal/document"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+func (v *view) soakBlocks() []doc.Block {
+	const over = "Time at the largest size, µs"
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Result"}, {Title: "Case", Kind: doc.Name}, {Title: "Cycles", Kind: doc.Number}, {Title: "Failed", Kind: doc.Number},
+		{Title: "least", Over: over, Kind: doc.Number}, {Title: "median", Over: over, Kind: doc.Number}, {Title: "most", Over: over, Kind: doc.Number},
+	}}
+	failures := doc.Table{Columns: []doc.Column{
+		{Title: "Case", Kind: doc.Name}, {Title: "Cycle", Kind: doc.Number}, {Title: "After", Kind: doc.Number}, {Title: "What failed", Kind: doc.Prose},
+	}}
+	var charts doc.Charts
+	for _, c := range v.worstCasesFirst() {
+		soak := c.Metrics.Soak
+		if soak == nil {
+			continue
+		}
+		var largest schemas.SoakSize
+		for _, size := range soak.Sizes {
+			if size.InPlace == 0 && (size.RequestedSize > largest.RequestedSize || size.RequestedSize == largest.RequestedSize && size.TimeUS.Max > largest.TimeUS.Max) {
+				largest = size
+			}
+		}
+		table.Add([]doc.Cell{statusCell(c.Status), c.nameCell()},
+			doc.Cells(fmt.Sprint(soak.Cycles), fmt.Sprint(soak.FailedCycles), figure(largest.TimeUS.Min), figure(largest.TimeUS.Median), figure(largest.TimeUS.Max)))
+		for _, f := range soak.Failures {
+			failures.Add([]doc.Cell{c.nameCell()}, doc.Cells(fmt.Sprint(f.Cycle), doc.Elapsed(f.ElapsedSeconds), brief(f.Error, 2)))
+		}
+		if len(soak.Series) > 0 {
+			charts = append(charts, c.soakChart(largest.RequestedSize))
+		}
+	}
+	if len(table.Rows) == 0 {
+		return nil
+	}
+	return slices.Concat([]doc.Block{
+		table,
+		doc.Aside("The curves are of the largest size out of place. Each point is the slowest of its span of cycles, so no dip is smoothed away." +
+			when(len(charts) > mostShown, fmt.Sprintf(" They are of the first %d cases; run.json has all %d.", mostShown, len(charts)))),
+		first(charts, mostShown),
+	}, titled(len(failures.Rows) > 0, "The first failed cycles", failures))
+}
+
+func (c *caseView) soakChart(size schemas.Size) doc.Chart {
+	m := busBandwidth
+	if c.bandwidth.gate == "" {
+		m = latency // the series has no algorithm bandwidth
+	}
+	soak := c.Metrics.Soak
+	chart := doc.Chart{
+		Title: fmt.Sprintf("%s: %s at %v", c.title(), gateNames[m.gate], size), Unit: m.unit, X: doc.Seconds, Wide: true,
+		Stops: each(soak.Series, func(p schemas.SoakPoint) doc.Stop {
+			return doc.Stop{X: p.ElapsedSeconds, Label: fmt.Sprintf("cycle %d, after %s", p.Cycle, doc.Elapsed(p.ElapsedSeconds))}
+		}),
+		Series: []doc.Series{{Name: words.Placement(0), Points: each(soak.Series, func(p schemas.SoakPoint) *doc.Point {
+			y := m.of(schemas.Row{Time: p.TimeUS, BusBW: p.BusBW})
+			return &doc.Point{Y: y, Low: y, High: y}
+		})}},
+		Alarms: each(soak.Failures, func(f schemas.SoakFailure) float64 { return f.ElapsedSeconds }),
+	}
+	// The limit of a size is the same for both placements, whichever is gated.
+	if i := slices.IndexFunc(c.Checks, func(g schemas.Check) bool { return g.Name == m.gate && g.RequestedSize == size && g.Limit != nil }); i >= 0 {
+		chart.Limits = []doc.Limit{{Y: *c.Checks[i].Limit, Throughout: true, Upper: m.gate == schemas.CheckLatency}}
+	}
+	return chart
+}

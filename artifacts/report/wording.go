@@ -1,0 +1,110 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	doc "muster/artifacts/report/internal/document"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+// statusCell shows anything that it does not know as open.
+func statusCell[Status ~string](status Status) doc.Cell {
+	tones := map[Status]doc.Tone{Status(schemas.Passed): doc.Good, Status(schemas.Failed): doc.Bad}
+	return doc.Cell{Text: spaced(status), Tone: cmp.Or(tones[status], doc.Open)}
+}
+
+func spaced[Name ~string](name Name) string { return strings.ReplaceAll(string(name), "_", " ") }
+
+func (c *caseView) nameCell() doc.Cell { return doc.Cell{Text: c.title(), Link: c.anchor} }
+
+// percent gives a share with its sign.
+func percent(share float64) string {
+	if math.Abs(share) >= 10 {
+		return fmt.Sprintf("%+.4g%%", math.Round(100*share))
+	}
+	return fmt.Sprintf("%+.1f%%", 100*share)
+}
+
+func plainPercent(share float64) string { return fmt.Sprintf("%.3g%%", 100*share) }
+
+// when gives the text only if it applies.
+func when(applies bool, text string) string {
+	if !applies {
+		return ""
+	}
+	return text
+}
+
+// figure is empty for 0, which stands for "not measured".
+func figure(value float64) string { return when(value != 0, words.Figure(value)) }
+
+// optional is empty for nil.
+func optional[T int | int64](number *T) string {
+	return when(number != nil, fmt.Sprint(valueOf(number)))
+}
+
+// joined leaves out the empty parts.
+func joined(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }), separator)
+}
+
+// distinct lists each text once.
+func distinct(texts []string) []string {
+	return each(groupBy(texts, func(text string) string { return text }), func(b bucket[string, string]) string { return b.key })
+}
+
+// some names the first few, and counts the others.
+func some(names []string, most int) string {
+	return strings.Join(first(names, most), ", ") + when(len(names) > most, fmt.Sprintf(" and %d more", len(names)-most))
+}
+
+func hosts(names []string) string { return strings.Join(words.Hosts(names), ", ") }
+
+// brief keeps the first lines of a text.
+func brief(text string, most int) string {
+	const longest = 700
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	text = strings.Join(first(lines, most), "\n")
+	if runes := []rune(text); len(runes) > longest {
+		text = string(runes[:longest]) + "…"
+	}
+	return text + when(len(lines) > most, " (and "+words.Count(len(lines)-most, "more line")+")")
+}
+
+// roughSize rounds, as for memory.
+func roughSize(size schemas.Size) string {
+	value, units := float64(size), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; value >= 1024 && len(units) > 1; units = units[1:] {
+		value /= 1024
+	}
+	if value >= 100 {
+		return fmt.Sprintf("%.0f %s", value, units[0])
+	}
+	return fmt.Sprintf("%.3g %s", value, units[0])
+}
+
+func libraryFile(library schemas.Library) string {
+	return joined(", ", library.Version, library.Path, when(library.BuildID != "", fmt.Sprintf("build %.12s", library.BuildID)))
+}
+
+func toolName(tool schemas.Tool) string {
+	return "muster " + tool.Version + when(tool.Commit != "" && tool.Commit != "unknown", fmt.Sprintf(" (%.12s)", tool.Commit))
+}
+
+// topology is empty for an import that does not tell.
+func topology(t schemas.Topology) string {
+	return when(t.NumRanks > 0 && t.RequiredNodes > 0, words.Topology(t))
+}
+
+// titled puts a heading before blocks, if they apply.
+func titled(applies bool, heading string, blocks ...doc.Block) []doc.Block {
+	if !applies {
+		return nil
+	}
+	return append([]doc.Block{doc.Heading(heading)}, blocks...)
+}
