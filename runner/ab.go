@@ -62,6 +62,8 @@ func (s *session) compareSides(run *schemas.Run) *schemas.Comparison {
 	half := func(name schemas.Side) []*schemas.Run {
 		own := s.sides[name].seen
 		own.RunID, own.Topology = run.RunID, run.Topology
+		own.Environment.CapturedVars = maps.Clone(own.Environment.CapturedVars)
+		maps.Copy(own.Environment.CapturedVars, s.sides[name].env)
 		own.Cases = slices.DeleteFunc(slices.Clone(run.Cases), func(c schemas.Case) bool { return c.Side != name })
 		return []*schemas.Run{&own}
 	}

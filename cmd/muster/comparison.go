@@ -30,7 +30,7 @@ func printComparison(w io.Writer, c *schemas.Comparison) {
 		fmt.Fprintln(w, "Warning: "+words.OneLine(warning))
 	}
 	for _, reason := range c.Reasons {
-		fmt.Fprintln(w, "Not shown: "+words.OneLine(reason))
+		fmt.Fprintln(w, "In doubt: "+words.OneLine(reason))
 	}
 }
 

@@ -27,7 +27,8 @@ func Rejudge(run *schemas.Run, validation schemas.ValidationConfig) *schemas.Run
 	case counts.CasesFailed > 0, original == schemas.RunFailed && run.Error != "", run.Cleanup != nil && run.Cleanup.Status != schemas.Passed,
 		run.Comparison != nil && run.Comparison.Status == schemas.RunFailed:
 		judged.Summary.OverallStatus = schemas.RunFailed
-	case !finished || undecided || counts.CasesSkipped > 0 || counts.CasesPassed == 0:
+	case !finished || undecided || counts.CasesSkipped > 0 || counts.CasesPassed == 0,
+		run.Comparison != nil && run.Comparison.Status != schemas.RunPassed:
 		judged.Summary.OverallStatus = schemas.RunInconclusive
 	default:
 		judged.Summary.OverallStatus = schemas.RunPassed
