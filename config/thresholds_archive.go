@@ -29,6 +29,3 @@ func LoadThresholds(path string, cases []schemas.Case) (schemas.Thresholds, erro
 	})
 	return thresholds, report([]*document{d})
 }
-
-// ParseSize reads a size as a config writes it, such as 16G.
-func ParseSize(text string) (schemas.Size, error) { return parseSize(text) }

@@ -92,7 +92,7 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	defer s.interrupt()
 	s.execute(ctx)
 	interrupted := ctx.Err() != nil
-	s.shutDown(ctx)
+	interrupted = s.shutDown(ctx) || interrupted
 	return s.record.finish(func(run *schemas.Run) { s.conclude(run, interrupted) }), nil
 }
 
@@ -171,19 +171,30 @@ func (s *session) newRun(started time.Time) *schemas.Run {
 	return run
 }
 
-func (s *session) shutDown(ctx context.Context) {
-	if s.fleet != nil {
-		s.Observe(Event{Activity: "cleaning up", Done: 1})
-		var findings health.Findings
-		unclean := s.fleet.Shutdown(ctx)
-		for _, n := range s.fleet.Nodes {
-			if problem, ok := unclean[n]; ok {
-				findings.Failf(n.Name, "%s", problem)
-			}
-		}
-		check := findings.Check(schemas.CheckCleanup, "every worker that started has left no process")
-		s.record.update(func(run *schemas.Run) { run.Cleanup = &check })
+// shutDown ends the workers, and reports whether a scheduler has taken the nodes away meanwhile.
+func (s *session) shutDown(ctx context.Context) (revoked bool) {
+	if s.fleet == nil {
+		return false
 	}
+	if ctx.Err() != nil {
+		s.fleet.Revoked() // records why Slurm ended the job, if it did
+	}
+	s.Observe(Event{Activity: "cleaning up", Done: 1})
+	var findings health.Findings
+	unclean := s.fleet.Shutdown(ctx)
+	for _, n := range s.fleet.Nodes {
+		switch problem, ok := unclean[n]; {
+		case !ok:
+		case n.Unconfirmed && s.fleet.Revoked():
+			findings.Unknownf(n.Name, "Slurm has ended the job, and kills what is left of it")
+			revoked = true
+		default:
+			findings.Failf(n.Name, "%s", problem)
+		}
+	}
+	check := findings.Check(schemas.CheckCleanup, "every worker that started has left no process")
+	s.record.update(func(run *schemas.Run) { run.Cleanup = &check })
+	return revoked
 }
 
 func (s *session) cleanUp() {

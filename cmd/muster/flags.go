@@ -49,7 +49,7 @@ func (s *size) String() string { return schemas.Size(*s).String() }
 func (*size) Type() string     { return "size" }
 
 func (s *size) Set(text string) error {
-	parsed, err := config.ParseSize(text)
+	parsed, err := config.ParseValue[schemas.Size](text)
 	*s = size(parsed)
 	return err
 }

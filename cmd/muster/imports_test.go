@@ -11,7 +11,7 @@ import (
 
 // layers lists the packages from the bottom up. Each may import only those in layers before its own.
 var layers = []string{
-	"schemas env_scripts config/examples runner/internal/self cmd/muster/internal/testbed",
+	"schemas env_scripts config/examples runner/internal/self runner/internal/slurm cmd/muster/internal/testbed",
 	"schemas/words",
 	"config ssh artifacts artifacts/report/internal/document runner/verdict runner/regression",
 	"artifacts/report artifacts/importer runner/internal/number runner/internal/progress runner/internal/probe runner/internal/search",

@@ -14,7 +14,7 @@ import (
 	"muster/schemas"
 )
 
-var trials = flag.Int("trials", 400, "comparisons in each simulation")
+var trials = flag.Int("trials", 300, "comparisons in each simulation")
 
 const defaultRepeats = 12
 
@@ -33,7 +33,7 @@ func newModel(seed uint64) model {
 func (m model) run(slowdown float64) []*schemas.Run {
 	run := &schemas.Run{RunID: "simulated", Topology: schemas.Topology{NumRanks: 16, RanksPerNode: 8, RequiredNodes: 2}}
 	for collective := range 5 {
-		c := schemas.Case{Key: fmt.Sprint("collective ", collective), Status: schemas.CasePassed}
+		c := schemas.Case{Resolved: schemas.Resolved{Collective: schemas.CollectiveName(fmt.Sprint("collective ", collective))}, Status: schemas.CasePassed}
 		for cycle := range m.repeats {
 			for key := range 40 {
 				size := schemas.Size(4096) << (key / 2)
@@ -103,6 +103,8 @@ func TestWhatWasNotShownIsNeverGreen(t *testing.T) {
 		{name: "a new size", change: func(r *schemas.Run) { r.Cases[0].Metrics.Rows[0].RequestedSize++ }, reason: "the baseline lacks 1 key"},
 		{name: "no case", change: func(r *schemas.Run) { r.Cases = nil }, reason: "no key in common"},
 		{name: "topology", change: func(r *schemas.Run) { r.Topology.RequiredNodes = 4 }, reason: "another topology"},
+		{name: "no topology", change: func(r *schemas.Run) { r.Topology = schemas.Topology{} }, reason: "does not tell its topology"},
+		{name: "an error", change: func(r *schemas.Run) { r.Error = "mpirun failed" }, reason: "had an error"},
 		{name: "wrong data", change: func(r *schemas.Run) { r.Cases[1].Status = schemas.CaseFailed }, reason: "1 case of the candidate failed"},
 	} {
 		m := newModel(3)

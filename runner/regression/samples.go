@@ -3,7 +3,6 @@ package regression
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
 
 	"muster/schemas"
@@ -26,15 +25,12 @@ type samples struct {
 	times  map[string]map[point][]float64
 }
 
-// repeatedKey is the suffix of a case with the parameters of an earlier one, whose samples it adds to.
-var repeatedKey = regexp.MustCompile(` again(_[0-9]+)?$`)
-
-// gather takes one time from each cycle of each case.
+// gather takes one time from each cycle of each case. Cases with the same parameters are pooled.
 func gather(runs []*schemas.Run) samples {
 	s := samples{times: map[string]map[point][]float64{}}
 	for _, run := range runs {
 		for _, c := range run.Cases {
-			group := repeatedKey.ReplaceAllString(c.Key, "")
+			group := c.Resolved.Key()
 			if s.times[group] == nil {
 				s.groups, s.times[group] = append(s.groups, group), map[point][]float64{}
 			}

@@ -61,6 +61,11 @@ func differences(baseline, candidate []*schemas.Run, traits ...trait) (found []s
 
 // unlikeness says why a difference in time would be none of the candidate's doing.
 func unlikeness(baseline, candidate []*schemas.Run) []string {
+	for _, run := range slices.Concat(baseline, candidate) {
+		if run.Topology.NumRanks == 0 {
+			return []string{fmt.Sprintf("run %s does not tell its topology, or has several", run.RunID)}
+		}
+	}
 	return differences(baseline, candidate,
 		trait{"topology", func(run *schemas.Run) string { return words.Topology(run.Topology) }},
 		trait{"backend", func(run *schemas.Run) string { return string(run.Backend) }})
@@ -104,11 +109,18 @@ func flaws(side schemas.Side, runs []*schemas.Run) (found []string) {
 		unsound := slices.DeleteFunc(slices.Clone(run.Cases), func(c schemas.Case) bool {
 			return c.Status == schemas.CasePassed || c.FailedOnlyGates()
 		})
-		if len(unsound) > 0 {
-			firstLine, _, _ := strings.Cut(unsound[0].Error, "\n")
+		switch {
+		case len(unsound) == 0 && run.Error != "":
+			found = append(found, fmt.Sprintf("run %s of the %s had an error: %s", run.RunID, side, firstLine(run.Error)))
+		case len(unsound) > 0:
 			found = append(found, fmt.Sprintf("%s of the %s failed or did not finish in run %s, first %s: %s",
-				words.Count(len(unsound), "case"), side, run.RunID, unsound[0].CaseID, firstLine))
+				words.Count(len(unsound), "case"), side, run.RunID, unsound[0].CaseID, firstLine(unsound[0].Error)))
 		}
 	}
 	return found
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
 }

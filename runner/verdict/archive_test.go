@@ -67,6 +67,15 @@ func TestRejudgingChangesOnlyTheGates(t *testing.T) {
 	}
 }
 
+func TestALaunchTimeIsNoLatency(t *testing.T) {
+	run := archivedRun(300)
+	run.Cases[0].Resolved.CPUTime = true
+	limit := schemas.Thresholds{"all_reduce": {LatencyUS: map[schemas.Size]float64{1 << 30: 1e9}}}
+	if got := Rejudge(run, schemas.ValidationConfig{Profile: schemas.ProfileThresholds, Thresholds: limit}); !strings.Contains(got.Cases[0].Error, "to launch a call") {
+		t.Errorf("got %+v", got.Cases[0])
+	}
+}
+
 func TestDerivedLimitsPassTheirRunsAndFailJustBeyondTheMargin(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		bandwidths := rapid.SliceOfN(rapid.Float64Range(1e-3, 1e4), 2, 6).Draw(t, "bandwidths")
@@ -96,6 +105,8 @@ func TestLimitsComeOnlyFromGoodRunsOfOneTopology(t *testing.T) {
 	for want, change := range map[string]func(*schemas.Run){
 		"has not passed":       func(r *schemas.Run) { r.Summary.OverallStatus = schemas.RunFailed },
 		"was changed":          func(r *schemas.Run) { r.Edited = true },
+		"to launch":            func(r *schemas.Run) { r.Cases[0].Resolved.CPUTime = true },
+		"does not tell":        func(r *schemas.Run) { r.Topology = schemas.Topology{} },
 		"one topology":         func(r *schemas.Run) { r.Topology.NumRanks = 8 },
 		"1 GiB was not measur": func(r *schemas.Run) { r.Cases[0].Metrics.Rows = r.Cases[0].Metrics.Rows[1:] },
 	} {

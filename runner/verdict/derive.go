@@ -61,6 +61,10 @@ func fitToDerive(run, first *schemas.Run) error {
 		return errors.New("was changed after muster wrote it; limits come only from runs that verify")
 	case run.Summary.OverallStatus != schemas.RunPassed || run.Summary.CasesSkipped > 0:
 		return fmt.Errorf("has not passed all its cases (it is %s); limits come only from good runs, so leave it out", run.Summary.OverallStatus)
+	case run.Topology.NumRanks == 0:
+		return errors.New("does not tell its topology, or has several; import each topology's files apart")
+	case slices.ContainsFunc(run.Cases, func(c schemas.Case) bool { return c.Resolved.CPUTime }):
+		return errors.New("has the times that the CPU took to launch the calls; measure it again without -C")
 	case run.Topology != first.Topology || run.Backend != first.Backend:
 		return fmt.Errorf("had %s on %s, but run %s had %s on %s; limits hold for one topology and backend, so derive each apart",
 			words.Topology(run.Topology), run.Backend, first.RunID, words.Topology(first.Topology), first.Backend)

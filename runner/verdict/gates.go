@@ -89,6 +89,11 @@ func (s Standard) gate(name schemas.CheckName, m metric, key rowKey, limit *floa
 		return check
 	}
 
+	if s.Case.CPUTime && m.unit == callTime.unit {
+		check.Reason = fmt.Sprintf("the time at %v is only what the CPU took to launch a call", key)
+		return check
+	}
+
 	measured := m.of(*row)
 	margin, met, relation := measured / *limit - 1, measured >= *limit*(1-tolerance), "below"
 	if name == schemas.CheckLatency {
