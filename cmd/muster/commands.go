@@ -11,7 +11,7 @@ func addCommands(root *cobra.Command) {
 	}{
 		{"Prepare:", []*cobra.Command{newInitCommand(), newValidateCommand(), newPlanCommand()}},
 		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newDiagnoseCommand(), newABCommand(), newTransportCommand(), newPerfCommand()}},
-		{"From run.json:", []*cobra.Command{newReportCommand(), newVerifyCommand(), newJudgeCommand(), newImportCommand()}},
+		{"From run.json:", []*cobra.Command{newReportCommand(), newVerifyCommand(), newJudgeCommand(), newThresholdsCommand(), newCompareCommand(), newImportCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"muster/artifacts/report"
+	"muster/runner/regression"
+	"muster/schemas"
+)
+
+// comparisonFormats gives the format that a file's name asks for.
+var comparisonFormats = map[string]string{".md": "markdown", ".html": "html", ".json": "json"}
+
+func newCompareCommand() *cobra.Command {
+	sensitivity := schemas.DefaultSensitivity()
+	var format, outputFile string
+	cmd := &cobra.Command{
+		Use:   "compare BASE CANDIDATE",
+		Short: "Say whether an archived run is slower than another",
+		Long: `Say whether an archived run is slower than another, for each collective, type,
+set of variables, size and placement. Each side is a run, or a directory of runs
+that are pooled. Every cycle is one sample.
+
+Exit codes: 0 no key is slower; 1 a regression; 3 the runs cannot show either.`,
+		Example: "  muster compare runs/2026-04-03T10-15-00Z runs/2026-10-01T08-00-00Z\n  muster compare before/ after/ -o ticket.md",
+		Args:    arguments(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if sensitivity.Large.Flag > sensitivity.Large.RuleOut || sensitivity.Small.Flag > sensitivity.Small.RuleOut {
+				return withUsage(cmd, errors.New("a change to flag is larger than the one to rule out; raise --rule-out or --small-rule-out too"))
+			}
+			var sides [2][]*schemas.Run
+			for i, path := range args {
+				var err error
+				if sides[i], err = openMeasurements(cmd, path); err != nil {
+					return err
+				}
+			}
+			format = cmp.Or(format, comparisonFormats[strings.ToLower(filepath.Ext(outputFile))], "text")
+			comparison := regression.Compare(sides[0], sides[1], sensitivity)
+			if err := deliver(cmd, outputFile, func(w io.Writer) error { return writeComparison(w, comparison, format) }); err != nil {
+				return err
+			}
+			return exitCodeOf(comparison.Status)
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(choice[string]{&format, []string{"text", "markdown", "html", "json"}}, "format", "how to show it; by default as -o's file name ends, or else text")
+	flags.StringVarP(&outputFile, "output", "o", "", "write to this `file` instead of standard output")
+	flags.Var((*share)(&sensitivity.Large.Flag), "flag", "a significant change of this much is a regression or an improvement")
+	flags.Var((*share)(&sensitivity.Large.RuleOut), "rule-out", "a key is unchanged only if a slowdown of this much is ruled out")
+	flags.Var((*share)(&sensitivity.Small.Flag), "small-flag", "--flag for small sizes")
+	flags.Var((*share)(&sensitivity.Small.RuleOut), "small-rule-out", "--rule-out for small sizes")
+	flags.Var((*size)(&sensitivity.SmallUpTo), "small-up-to", "the largest size that counts as small")
+	return cmd
+}
+
+func writeComparison(w io.Writer, comparison *schemas.Comparison, format string) error {
+	switch format {
+	case "text":
+		printComparison(w, comparison)
+		_, err := fmt.Fprintf(w, "%s: %s\n", strings.ToUpper(string(comparison.Status)), countKeys(comparison))
+		return err
+	case "json":
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(comparison)
+	default:
+		return report.WriteComparison(w, comparison, schemas.ReportFormat(format))
+	}
+}

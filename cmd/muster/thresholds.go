@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"muster/config"
+	"muster/runner/verdict"
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+func newThresholdsCommand() *cobra.Command {
+	derivation := verdict.Derivation{Margin: 0.05}
+	var sizes []string
+	var outputFile string
+	cmd := &cobra.Command{
+		Use:   "thresholds RUN...",
+		Short: "Derive a thresholds file from good runs",
+		Long: `Derive a thresholds file from runs that have passed. Each limit is the worst
+measurement of all their cycles and cases, eased by the margin. A RUN may also be
+a directory of runs.`,
+		Example: "  muster thresholds golden-runs/ --margin 5% -o thresholds.yaml",
+		Args:    arguments(1, math.MaxInt),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			for _, text := range sizes {
+				size, err := config.ParseValue[schemas.Size](text)
+				if err != nil {
+					return fmt.Errorf("--sizes: %w", err)
+				}
+				derivation.Sizes = append(derivation.Sizes, size)
+			}
+			var runs []*schemas.Run
+			for _, path := range args {
+				more, err := openMeasurements(cmd, path)
+				if err != nil {
+					return err
+				}
+				runs = append(runs, more...)
+			}
+			derivation.Placement = cmp.Or(derivation.Placement, runs[0].Config.Validation.Placement, schemas.PlacementAuto)
+			thresholds, err := derivation.Derive(runs)
+			if err != nil {
+				return err
+			}
+			return deliver(cmd, outputFile, func(w io.Writer) error {
+				_, err := io.WriteString(w, provenance(derivation, runs)+thresholdsYAML(thresholds))
+				return err
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var((*share)(&derivation.Margin), "margin", "how much easier than the worst measurement each limit is")
+	flags.StringSliceVar(&sizes, "sizes", nil, "gate this `list` of sizes, such as 8,1G,16G, instead of the largest three")
+	flags.Var(choice[schemas.Placement]{&derivation.Placement, derivation.Placement.Choices()}, "placement", "which rows the limits are for (default the first run's)")
+	flags.StringVarP(&outputFile, "output", "o", "", "write to this `file` instead of standard output")
+	return cmd
+}
+
+func provenance(derivation verdict.Derivation, runs []*schemas.Run) string {
+	lines := []string{
+		fmt.Sprintf("The worst measurement of these runs, eased by a margin of %s:", (*share)(&derivation.Margin)),
+	}
+	for _, run := range runs {
+		lines = append(lines, strings.TrimRight("  "+run.RunID+" "+run.Checksum, " "))
+	}
+	lines = append(lines,
+		fmt.Sprintf("For %s, backend %s, placement %s.", words.Topology(runs[0].Topology), cmp.Or(runs[0].Backend, "unknown"), derivation.Placement),
+		"validation.tolerance comes on top of the margin; set it to 0 to have the margin alone.")
+	var comment strings.Builder
+	for _, line := range lines {
+		comment.WriteString("# " + words.OneLine(line) + "\n")
+	}
+	return comment.String()
+}
+
+func thresholdsYAML(thresholds schemas.Thresholds) string {
+	var text strings.Builder
+	metric := func(heading string, limits map[schemas.Size]float64) {
+		if len(limits) > 0 {
+			fmt.Fprintf(&text, "  %s\n", heading)
+		}
+		for _, size := range slices.Sorted(maps.Keys(limits)) {
+			fmt.Fprintf(&text, "    %v: %s\n", size, strconv.FormatFloat(limits[size], 'f', -1, 64))
+		}
+	}
+	for _, collective := range slices.Sorted(maps.Keys(thresholds)) {
+		fmt.Fprintf(&text, "%s:\n", words.OneLine(string(collective)))
+		metric("bus_bw:      # GB/s, at least", thresholds[collective].BusBW)
+		metric("latency_us:  # at most", thresholds[collective].LatencyUS)
+	}
+	return text.String()
+}
