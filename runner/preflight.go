@@ -36,6 +36,9 @@ func (s *session) preflight(ctx context.Context) bool {
 	}
 	checks := append(v.checks, s.cluster.Preflight()...)
 	problems := verdict.Problems(checks)
+	if s.Task == TaskDiagnose && s.canDoWithoutUnfit(checks) {
+		problems = ""
+	}
 	s.record.update(func(run *schemas.Run) {
 		run.Preflight = checks
 		s.describeCluster(run)

@@ -50,6 +50,20 @@ func (b *byText) sentences() []string {
 	return sentences
 }
 
+// Concerning picks what a failed check says of one of its nodes.
+func Concerning(check schemas.Check, node string) []string {
+	var own []string
+	for sentence := range strings.Lines(check.Reason) {
+		if who, text, _ := strings.Cut(sentence, ": "); slices.Contains(strings.Split(who, ", "), node) {
+			own = append(own, fmt.Sprintf("%s: %s", check.Name, strings.TrimSpace(text)))
+		}
+	}
+	if own == nil {
+		return []string{fmt.Sprintf("%s: failed, as it did on other nodes", check.Name)}
+	}
+	return own
+}
+
 // Failf records a problem.
 func (f *Findings) Failf(node, format string, args ...any) { f.failed.add(node, format, args...) }
 

@@ -54,6 +54,24 @@ func (n Node) portsInUse() []schemas.NIC {
 	})
 }
 
+// NearestPorts lists the ports in use that are closest to a GPU on the PCI bus,
+// which is how the library picks them. It has none if the bus does not tell.
+func (n Node) NearestPorts(gpu *schemas.GPU) (nearest []schemas.NIC) {
+	ports, closest := n.portsInUse(), 1
+	for _, nic := range ports {
+		switch shared := n.Info.PCI.Shared(gpu.BusID, nic.Device); {
+		case shared > closest:
+			nearest, closest = []schemas.NIC{nic}, shared
+		case shared == closest:
+			nearest = append(nearest, nic)
+		}
+	}
+	if len(ports) == 1 {
+		return ports
+	}
+	return nearest
+}
+
 func portName(device string, port int) string { return device + ":" + strconv.Itoa(port) }
 
 // rdmaPorts fails a port that is down only if the site asked for it by name or
