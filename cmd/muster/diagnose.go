@@ -50,7 +50,7 @@ func printDiagnosis(w io.Writer, run *schemas.Run) {
 	printList(w, "Notes", d.Notes)
 	printList(w, "Not covered", d.NotCovered)
 	if len(d.Exclude) > 0 {
-		fmt.Fprintf(w, "To run without the suspects: %s\n\n", words.OneLine(excludeFlags(d.Exclude)))
+		fmt.Fprintf(w, "To run without the suspects: %s\n\n", words.ExcludeFlags(d.Exclude))
 	}
 }
 

@@ -29,7 +29,7 @@ func (a *analysis) suspects() []schemas.Suspect {
 			},
 		})
 	}
-	return slices.Concat(suspects, a.slowLinks(a.racks), a.slowLinks(a.links), a.oddRailsOfOnePair())
+	return append(suspects, slices.Concat(a.slowLinks(a.racks), a.slowLinks(a.links), a.oddRailsOfOnePair())...)
 }
 
 func (a *analysis) brokenNode(node int) schemas.Suspect {
@@ -142,7 +142,7 @@ func (a *analysis) oddRailsOfOnePair() (suspects []schemas.Suspect) {
 	for _, v := range odd {
 		if v.repeatedlyOfOnePair() {
 			suspects = append(suspects, schemas.Suspect{
-				Kind: schemas.SuspectLink, Nodes: a.names(v.results[0].nodes()), Rail: &v.rail, BusBW: v.usual.figure, FleetBusBW: usual, Evidence: []string{
+				Kind: schemas.SuspectLink, Nodes: a.names(v.results[0].nodes()), Rail: &v.rail, BusBW: rounded(v.usual.figure), FleetBusBW: rounded(usual), Evidence: []string{
 					fmt.Sprintf("%v: %s GB/s, %s the other rails' %s", v, words.Figure(v.usual.figure), gap(v.usual.figure, usual), words.Figure(usual)),
 					"it takes a third node to tell which end is at fault",
 				},
@@ -158,7 +158,7 @@ func (t *trial) figures() (own, fleet float64) {
 
 func (t *trial) suspect(kind schemas.SuspectKind, nodes, evidence []string) schemas.Suspect {
 	own, fleet := t.figures()
-	return schemas.Suspect{Kind: kind, Nodes: nodes, BusBW: own, FleetBusBW: fleet, Evidence: evidence}
+	return schemas.Suspect{Kind: kind, Nodes: nodes, BusBW: rounded(own), FleetBusBW: rounded(fleet), Evidence: evidence}
 }
 
 // wholeEvidence words the convictions other than those on rails.

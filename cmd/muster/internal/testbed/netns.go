@@ -3,6 +3,7 @@ package testbed
 import (
 	"crypto/rand"
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -74,5 +75,23 @@ func (n *Network) Unplug(t testing.TB, node int) {
 func (n *Network) Shape(t testing.TB, rate string) {
 	for node := range n.Hosts {
 		Command(t, "tc", "-n", n.hub, "qdisc", "add", "dev", port(node), "root", "tbf", "rate", rate, "burst", "256kb", "latency", "20ms")
+	}
+}
+
+// Throttle gives what a node receives a rate in Mbit/s, and what it receives from
+// some others rates of their own. It replaces the node's last throttle.
+func (n *Network) Throttle(t testing.TB, node, rate int, from map[int]int) {
+	tc := func(format string, args ...any) {
+		Command(t, "tc", append([]string{"-n", n.hub}, strings.Fields(fmt.Sprintf(format, args...))...)...)
+	}
+	class := func(id, rate int) {
+		tc("class add dev %s parent 1: classid 1:%d htb rate %dmbit burst 32k cburst 32k quantum 1514", port(node), id, rate)
+	}
+	tc("qdisc replace dev %s root handle 2: pfifo", port(node))
+	tc("qdisc replace dev %s root handle 1: htb default 1", port(node))
+	class(1, rate)
+	for sender, rate := range from {
+		class(2+sender, rate)
+		tc("filter add dev %s parent 1: protocol ip u32 match ip src %s flowid 1:%d", port(node), n.Hosts[sender], 2+sender)
 	}
 }
