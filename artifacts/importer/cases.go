@@ -135,13 +135,12 @@ func (t *test) rows(resolved *schemas.Resolved, readings []reading) (rows []sche
 	previous := [2]int{-1, -1}
 	for _, r := range readings {
 		i := rounding.match(sizes, r.size, previous[r.inPlace])
-		if i < 0 {
-			if r.size > 0 || t.planned {
-				gap = cmp.Or(gap, fmt.Sprintf("a row of %d bytes is of none of the test's sizes", r.size))
-			}
-			if r.size > 0 {
-				rows = append(rows, t.row(resolved, r, r.size, 0))
-			}
+		if i < 0 && r.size == 0 && !t.planned && !isWrong(r) {
+			t.notef("rows of 0 bytes are left out, since nothing tells what size was asked for")
+			continue
+		} else if i < 0 {
+			gap = cmp.Or(gap, fmt.Sprintf("a row of %d bytes is of none of the test's sizes", r.size))
+			rows = append(rows, t.row(resolved, r, r.size, 0))
 			continue
 		}
 		rows = append(rows, t.row(resolved, r, sizes[i], seen[r.inPlace][i]))

@@ -92,13 +92,17 @@ func readReport(document []byte, file *schemas.ImportedFile) ([]*test, error) {
 	if r.OutOfBounds == nil {
 		t.failf(0, "the report stops before the test's verdict")
 	} else {
-		t.outOfBounds = r.OutOfBounds.Okay != "true" || r.OutOfBounds.Count != "0"
+		t.outOfBounds = r.OutOfBounds.Okay != "true" && r.OutOfBounds.Okay != "unchecked" || r.OutOfBounds.Count != "0"
 	}
 	if r.Average.Okay == "false" || r.Misspelt.Okay == "false" {
 		t.failf(0, "the test says that its average bus bandwidth is too low")
 	}
 	for _, message := range r.Errors {
-		t.noteLastError(withoutSecrets(message, env))
+		if message = withoutSecrets(message, env); r.OutOfBounds == nil && message != "" {
+			t.failf(0, "%s", message)
+		} else {
+			t.noteLastError(message)
+		}
 	}
 	return []*test{t}, nil
 }

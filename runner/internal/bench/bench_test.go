@@ -139,3 +139,27 @@ func TestPlausibleBugsOfALibraryAreCaught(t *testing.T) {
 		}
 	}
 }
+
+func TestEachExtraCheckSeesACallOfItsOwn(t *testing.T) {
+	// With one iteration and two extra checks, each placement has a rehearsal, a timed call and the checked ones.
+	for skipped, caught := range []bool{false, true, true, true, false, false, true, true, true} {
+		benches := pair(t, func(b backend.Backend) backend.Backend {
+			return faulty{b, func(b backend.Backend, call backend.Call) backend.Launch {
+				launch, calls := b.Prepare(call), -1
+				return func(send, recv int64) error {
+					if calls++; calls == skipped {
+						return nil
+					}
+					return launch(send, recv)
+				}
+			}}
+		})
+		job := Job{Collective: schemas.AllGather, DataType: schemas.Float, Sizes: []schemas.Size{256}, Iterations: 1, ExtraChecks: 2}
+		if wrong := runBoth(t, benches, job); (wrong > 0) != caught {
+			t.Errorf("without call %d, %d elements are wrong", skipped, wrong)
+		}
+		if job.SkipCheck, job.ExtraChecks = true, 0; runBoth(t, benches, job) != 0 {
+			t.Errorf("without call %d, something is compared although the check is off", skipped)
+		}
+	}
+}

@@ -25,6 +25,18 @@ func TestARowNeedsEveryRankAndACheckOfTheWholeMessage(t *testing.T) {
 	}
 }
 
+func TestTheAverageGivesTheTimeAndTheBandwidth(t *testing.T) {
+	for average, want := range map[schemas.Average]float64{"": 4, schemas.AverageRank0: 2, schemas.AverageMin: 1, schemas.AverageMax: 9} {
+		c := NewCycle(schemas.Resolved{Collective: "broadcast", DataType: schemas.Float, Average: average}, schemas.Topology{NumRanks: 3, RanksPerNode: 3}, 0)
+		for _, rank := range []int{2, 0, 1} {
+			c.Add(bench.Sample{Rank: rank, Size: 18000, Microseconds: []float64{2, 9, 1}[rank]})
+		}
+		if row := c.Rows()[0]; row.Time != want || row.BusBW != 18/want {
+			t.Errorf("%q gives %+v", average, row)
+		}
+	}
+}
+
 func TestEachGroupHasItsOwnRowAndPercentiles(t *testing.T) {
 	c := NewCycle(schemas.Resolved{Collective: "broadcast", DataType: schemas.Float, Split: schemas.SplitRail}, schemas.Topology{NumRanks: 4, RanksPerNode: 2}, 0)
 	for rank := 3; rank >= 0; rank-- {

@@ -1,0 +1,214 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"muster/config"
+	"muster/schemas"
+)
+
+// perfFlags are the flags of muster perf, under rccl-tests' meanings.
+type perfFlags struct {
+	// args are the flags as they were typed.
+	args                          []string
+	collective                    schemas.Collective
+	minBytes, maxBytes, stepBytes perfSize
+
+	stepFactor, gpus, iterations, warmups, cycles, checks int
+	graphLaunches, timeoutSeconds, average, register      int
+	datatype, op, root                                    string
+
+	// reportFile is -J. The records of -Z go to recordsFile, which is -X, or formerly -x.
+	reportFile, recordsFormat, recordsFile, formerRecordsFile string
+
+	backend                              schemas.Backend
+	envScript, envScriptLocal, outputDir string
+	ignoredChecks                        []string
+}
+
+const perfAll = "all"
+
+// refusedFlags are the others that some release of rccl-tests or nccl-tests has.
+var refusedFlags = []struct{ short, long, remedy string }{
+	{"t", "nthreads", "every rank is a process, and -g gives all the ranks of a node"},
+	{"m", "agg_iters", ""}, {"p", "parallel_init", ""}, {"z", "blocking", ""}, {"y", "stream_null", ""},
+	{"C", "report_cputime", ""}, {"S", "report_timestamps", ""}, {"M", "memory_report", ""}, {"Y", "memory_type", ""},
+	{"D", "device_implementation", ""}, {"V", "device_cta_count", ""}, {"u", "cumask", ""}, {"", "unalign", ""},
+	{"", "cta_policy", "set NCCL_CTA_POLICY in the env script"},
+	{"O", "out_of_place", "both placements are always measured"},
+	{"I", "per_iter_timing", "add `per_iteration: true` to what --print-config gives, and use muster run"},
+	{"K", "per_iter_skip", ""}, {"q", "delay_inout_place", ""}, {"F", "cache_flush", ""}, {"E", "rotating_tensor", ""},
+	{"A", "output_algo_proto_channels", ""}, {"", "enable_multiranks", ""}, {"", "ranks_per_gpu", ""}, {"s", "stress_cycles", "use -N"},
+}
+
+// flagSpellings are the names that flags have in other releases.
+var flagSpellings = map[string]string{
+	"hipgraph": "cudagraph", "output_format": "rccl_output_format", "memory": "memory_report", "delay": "delay_inout_place",
+}
+
+// refusedVariables change what rccl-tests does, and would be lost on muster.
+var refusedVariables = [][2]string{
+	{"NCCL_TESTS_SPLIT", "use `split` in a config"}, {"NCCL_TESTS_SPLIT_MASK", "use `split` in a config"},
+	{"NCCL_TESTS_MIN_BW", "use thresholds, in a config or with muster judge"},
+	{"NCCL_TESTS_DEVICE", "set HIP_VISIBLE_DEVICES or CUDA_VISIBLE_DEVICES in the env script"},
+}
+
+func addPerfFlags(cmd *cobra.Command) *perfFlags {
+	f := &perfFlags{minBytes: 32 << 20, maxBytes: 32 << 20, stepBytes: 1 << 20, backend: schemas.Auto}
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if usual, ok := flagSpellings[name]; ok {
+			name = usual
+		}
+		return pflag.NormalizedName(name)
+	})
+	set.VarP(&f.minBytes, "minbytes", "b", "the first size")
+	set.VarP(&f.maxBytes, "maxbytes", "e", "the last size")
+	set.VarP(&f.stepBytes, "stepbytes", "i", "add this to get the next size, unless -f is above 1")
+	set.IntVarP(&f.stepFactor, "stepfactor", "f", 1, "multiply by this to get the next size")
+	set.IntVarP(&f.gpus, "ngpus", "g", 1, "ranks on each node")
+	set.IntVarP(&f.iterations, "iters", "n", 20, "timed calls")
+	set.IntVarP(&f.warmups, "warmup_iters", "w", 1, "untimed calls at each size")
+	set.IntVarP(&f.cycles, "run_cycles", "N", 1, "how often to go through the sizes; 0 goes on until Ctrl-C")
+	set.IntVarP(&f.checks, "check", "c", 1, "how often to check the data of each size and placement")
+	set.StringVarP(&f.datatype, "datatype", "d", string(schemas.Float), "a data `type`, or all")
+	set.StringVarP(&f.op, "op", "o", string(schemas.Sum), "the `operation`: sum, prod, max, min, avg or all")
+	set.StringVarP(&f.root, "root", "r", "0", "the root's `rank`, or all")
+	set.IntVarP(&f.average, "average", "a", 1, "the time to give: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
+	set.IntVarP(&f.graphLaunches, "cudagraph", "G", 0, "capture the calls in a graph, and time this many launches")
+	set.IntVarP(&f.register, "local_register", "R", 0, "register the buffers: 0 no, 1 locally, 2 symmetrically")
+	set.IntVarP(&f.timeoutSeconds, "timeout", "T", 0, "fail after this many `seconds` without progress (default 120)")
+	set.StringVarP(&f.reportFile, "output_file", "J", "", "write the JSON report of nccl-tests to this `file`")
+	set.VarP(choice[string]{&f.recordsFormat, []string{"csv", "json"}}, "rccl_output_format", "Z", "write the records of rccl-tests in this format")
+	set.StringVarP(&f.recordsFile, "rccl_output_file", "X", "", "write the records of -Z to this `file`")
+	set.StringVarP(&f.formerRecordsFile, "former_output_file", "x", "", "with -Z, the same `file` as -X")
+	for _, refused := range refusedFlags {
+		set.StringP(refused.long, refused.short, "", "")
+		set.Lookup(refused.long).Hidden = true
+	}
+
+	set.Var(choice[schemas.Backend]{&f.backend, f.backend.Choices()}, "backend", "the collective library")
+	set.StringVar(&f.envScript, "env-script", "", "source this `file` of the nodes' before the ranks start")
+	set.StringVar(&f.envScriptLocal, "env-script-local", "", "instead, send this `file` to the nodes and source it")
+	set.StringSliceVar(&f.ignoredChecks, "ignore-check", nil, "record the findings of these health `checks`, but fail nothing for them")
+	set.StringVar(&f.outputDir, "output-dir", "runs", "put the run in this `directory`")
+	return f
+}
+
+// settle refuses what muster does not do, and gives the rest its plain meaning.
+func (f *perfFlags) settle(cmd *cobra.Command, collective string) error {
+	mistakes := append(refusals(cmd.Flags()), refuseEmpty(cmd, "env-script", "env-script-local", "output_file", "rccl_output_file", "former_output_file"))
+	note := func(what string, err error) {
+		if err != nil {
+			mistakes = append(mistakes, fmt.Errorf("%s: %w", what, err))
+		}
+	}
+	f.args = slices.DeleteFunc(slices.Clone(perfArguments(os.Args)), func(arg string) bool { return arg == cmd.Name() || arg == collective })
+	name, err := config.ParseValue[schemas.CollectiveName](collective)
+	f.collective = name.Collective()
+	note("the collective", err)
+	if f.datatype != perfAll {
+		datatype, err := config.ParseValue[schemas.DataType](f.datatype)
+		f.datatype = string(datatype)
+		note("-d", err)
+	}
+	if f.op != perfAll {
+		op, err := config.ParseValue[schemas.Op](f.op)
+		f.op = string(op)
+		note("-o", err)
+	}
+	if root, err := strconv.ParseInt(f.root, 0, 32); f.root == perfAll || root == -1 {
+		f.root = perfAll
+	} else if f.root = strconv.FormatInt(root, 10); err != nil {
+		note("-r", errors.New("give a rank, or all"))
+	}
+	note("-a", within(f.average, len(schemas.AverageMean.Choices())-1))
+	note("-R", within(f.register, len(schemas.RegisterNone.Choices())-1))
+	note("-c", within(f.checks, 1_000_000))
+	switch {
+	case f.minBytes == 0 && f.stepFactor > 1:
+		note("-b", errors.New("0 times -f stays 0 for ever; start at 1, or step with -i"))
+	case f.minBytes == 0 && f.maxBytes < f.stepBytes:
+		note("-e", errors.New("the only size would be 0, which shows nothing; raise it, or lower -i"))
+	}
+	return errors.Join(append(mistakes, f.settleFiles())...)
+}
+
+func within(value, most int) error {
+	if value < 0 || value > most {
+		return fmt.Errorf("is %d, but must be from 0 to %d", value, most)
+	}
+	return nil
+}
+
+func refusals(set *pflag.FlagSet) (mistakes []error) {
+	for _, refused := range refusedFlags {
+		if !set.Changed(refused.long) {
+			continue
+		}
+		name, remedy := "--"+refused.long, "leave it out"
+		if refused.short != "" {
+			name = fmt.Sprintf("-%s (%s)", refused.short, name)
+		}
+		if refused.remedy != "" {
+			remedy += ": " + refused.remedy
+		}
+		mistakes = append(mistakes, fmt.Errorf("%s is not supported; %s", name, remedy))
+	}
+	for _, refused := range refusedVariables {
+		if os.Getenv(refused[0]) != "" {
+			mistakes = append(mistakes, fmt.Errorf("%s is not supported; unset it, and %s", refused[0], refused[1]))
+		}
+	}
+	return mistakes
+}
+
+// settleFiles follows both generations of rccl-tests. -x and --output_file once named the
+// file of -Z, and now stand for the CTA policy and for -J.
+func (f *perfFlags) settleFiles() error {
+	switch {
+	case f.formerRecordsFile != "" && (f.recordsFormat == "" || f.recordsFile != ""):
+		return errors.New("-x (--cta_policy) is not supported; as the name of a file, -x needs -Z and no -X")
+	case f.formerRecordsFile != "":
+		f.recordsFile = f.formerRecordsFile
+	case f.recordsFormat != "" && f.recordsFile == "":
+		isLong := func(arg string) bool { return strings.HasPrefix(arg, "--output_file") }
+		if f.reportFile == "" || !slices.ContainsFunc(f.args, isLong) {
+			return errors.New("-Z needs a file; give it with -X")
+		}
+		f.recordsFile, f.reportFile = f.reportFile, ""
+	}
+	return nil
+}
+
+// A perfSize is a size as rccl-tests reads it: any number, cut to whole bytes, and maybe a unit.
+type perfSize schemas.Size
+
+var perfSizeText = regexp.MustCompile(`(?i)^([0-9.]+(?:e[+-]?[0-9]+)?) ?(?:([kmgt])(?:i?b|i)?|b)?$`)
+
+func (s *perfSize) String() string { return schemas.Size(*s).String() }
+func (*perfSize) Type() string     { return "size" }
+
+func (s *perfSize) Set(text string) error {
+	if parts := perfSizeText.FindStringSubmatch(text); parts != nil {
+		bytes, err := strconv.ParseFloat(parts[1], 64)
+		if unit := strings.ToLower(parts[2]); unit != "" {
+			bytes *= float64(int64(1024) << (10 * strings.Index("kmgt", unit)))
+		}
+		if err == nil && bytes < 1<<62 {
+			*s = perfSize(bytes)
+			return nil
+		}
+	}
+	return errors.New("write bytes, or a number with K, M or G (powers of 1024), such as 8 or 16G")
+}
