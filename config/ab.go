@@ -119,7 +119,7 @@ func (s *Setup) ForAB(flags ABFlags) error {
 	var cases []schemas.Case
 	for _, side := range []schemas.Side{schemas.Baseline, schemas.Candidate} {
 		for _, c := range s.Cases {
-			c.Side, c.CaseID, c.Name = side, string(side)+"__"+c.CaseID, string(side)+": "+c.Name
+			c.Side, c.CaseID = side, string(side)+"__"+c.CaseID
 			c.Resolved.Cycles, c.Resolved.Duration = ab.Repeats, 0
 			cases = append(cases, c)
 		}

@@ -96,6 +96,9 @@ func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn
 	announce := func() {
 		rows := t.tally.Measured()
 		activity := fmt.Sprintf("%s at %v", c.Name, job.Sizes[min(rows/2, len(job.Sizes)-1)])
+		if c.Side != "" {
+			activity = fmt.Sprintf("%s, repeat %d: %s", c.Side, which.Cycle+1, activity)
+		}
 		s.Observe(Event{Activity: activity, Done: done(float64(rows) / float64(2*len(job.Sizes)))})
 	}
 	announce()

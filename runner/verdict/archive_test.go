@@ -67,6 +67,18 @@ func TestRejudgingChangesOnlyTheGates(t *testing.T) {
 	}
 }
 
+func TestRejudgingKeepsWhatCutARunShort(t *testing.T) {
+	run := archivedRun(300)
+	run.Summary.OverallStatus = schemas.RunRunning // killed before its clean-up was confirmed
+	if got := Rejudge(run, atLeast(1)).Summary.OverallStatus; got != schemas.RunInconclusive {
+		t.Errorf("got %s", got)
+	}
+	run.Cases[0] = schemas.Case{Resolved: run.Cases[0].Resolved, Status: schemas.CaseFailed, Error: "rank 3 crashed", Failure: &schemas.Failure{}}
+	if got := Rejudge(run, atLeast(1)).Cases[0].Error; got != "rank 3 crashed" {
+		t.Errorf("the missing rows hide their cause: %s", got)
+	}
+}
+
 func TestALaunchTimeIsNoLatency(t *testing.T) {
 	run := archivedRun(300)
 	run.Cases[0].Resolved.CPUTime = true
