@@ -29,6 +29,11 @@ func loadCluster(sources Sources) (*schemas.Cluster, *document, placeholders) {
 	case sources.Hosts != "":
 		d = newDocument("--hosts")
 		entries = []nodeEntry{{Node: schemas.Node{Host: sources.Hosts}}}
+	case sources.ClusterFile == "" && sources.Launch.allocated != nil:
+		d = newDocument("the Slurm job " + sources.Launch.SlurmJob)
+		for _, host := range sources.Launch.allocated {
+			entries = append(entries, nodeEntry{Node: schemas.Node{Host: host}})
+		}
 	case sources.ClusterFile == "":
 		return nil, nil, names
 	default:
@@ -42,6 +47,10 @@ func loadCluster(sources Sources) (*schemas.Cluster, *document, placeholders) {
 		}
 	}
 	cluster.Nodes = expandNodes(d, entries)
+	cluster.AllowSharedNodes = cluster.AllowSharedNodes || sources.Launch.AllowSharedNodes
+	if sources.Launch.allocated != nil {
+		cluster.Nodes = sources.Launch.keepAllocated(d, cluster.Nodes, sources.Hosts != "")
+	}
 	if len(d.problems) > 0 {
 		return nil, d, names
 	}

@@ -1,11 +1,15 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"os"
+	"slices"
 	"time"
 
+	"muster/config"
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/wire"
@@ -15,38 +19,73 @@ import (
 
 // connect starts a worker on every node that it can.
 func (s *session) connect(ctx context.Context) error {
-	members, err := s.members()
-	if err != nil {
-		return err
-	}
 	s.Observe(Event{Activity: "starting the workers"})
-	s.fleet = fleet.Start(ctx, members, s.config.Run.RanksPerNode, s.config.Run.Timeouts, func(node string, lines []string) {
-		_ = s.dir.AppendLog(node, lines) // a failure's own lines are also in run.json
-		s.Observe(Event{Node: node, Lines: lines})
-	})
-	return nil
+	if s.Setup.Cluster == nil {
+		s.startFleet(ctx, []fleet.Member{{Name: s.cluster.Nodes[0].Name, Launch: launch.Local(time.Duration(s.config.Run.Timeouts.Heartbeat))}})
+		return nil
+	}
+	remote, err := launch.NewRemote(s.config.Artifacts.RemoteWorkDir, s.config.Run.Timeouts, s.Setup.Launch.WorkerBinaries)
+	switch {
+	case err != nil:
+		return err
+	case s.Setup.Launch.Launcher == config.LauncherSlurm:
+		return s.connectThroughSlurm(ctx, remote)
+	default:
+		return s.connectOverSSH(ctx, remote)
+	}
+}
+
+func (s *session) startFleet(ctx context.Context, members []fleet.Member) {
+	s.fleet = fleet.Start(ctx, members, s.config.Run.RanksPerNode, s.config.Run.Timeouts, s.log)
 }
 
 func (s *session) launcherName() string {
 	if s.Setup.Cluster == nil {
-		return "local"
+		return string(config.LauncherLocal)
 	}
-	return "ssh"
+	return string(cmp.Or(s.Setup.Launch.Launcher, config.LauncherSSH))
 }
 
-func (s *session) members() ([]fleet.Member, error) {
-	if s.Setup.Cluster == nil {
-		return []fleet.Member{{Name: s.cluster.Nodes[0].Name, Launch: launch.Local(time.Duration(s.config.Run.Timeouts.Heartbeat))}}, nil
+func (s *session) connectThroughSlurm(ctx context.Context, remote *launch.Remote) error {
+	jobID := s.Setup.Launch.SlurmJob
+	s.record.update(func(run *schemas.Run) { run.Cluster.SlurmJob = jobID })
+	var hosts []string
+	for _, node := range s.cluster.Nodes {
+		hosts = append(hosts, node.Host)
 	}
+	slurm, err := launch.NewSlurm(ctx, remote, jobID, hosts)
+	if err != nil {
+		return err
+	}
+	if err := s.startCloser(ctx, slurm.Job); err != nil && ctx.Err() == nil {
+		s.log("runner", []string{fmt.Sprintf("no step stands by to end run.json if Slurm kills muster (%v); start muster with `exec`", err)})
+	}
+
+	var members []fleet.Member
+	for i, node := range s.cluster.Nodes {
+		members = append(members, fleet.Member{Name: node.Name, Launch: slurm.Launcher(i)})
+	}
+	s.startFleet(ctx, members)
+	s.fleet.Revoked = func() bool {
+		reason := slurm.Revocation()
+		if reason != "" {
+			s.stop(reason, nil)
+			s.interrupt()
+		}
+		return reason != ""
+	}
+	if slices.ContainsFunc(s.fleet.Nodes, func(n *fleet.Node) bool { return n.LaunchError != nil }) {
+		s.fleet.Revoked()
+	}
+	return nil
+}
+
+func (s *session) connectOverSSH(ctx context.Context, remote *launch.Remote) error {
 	dialer, err := ssh.NewDialer(s.Setup.Cluster.SSH, s.Passphrase)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.cleanups = append(s.cleanups, dialer.Close)
-	remote, err := launch.NewRemote(s.config.Artifacts.RemoteWorkDir, s.config.Run.Timeouts)
-	if err != nil {
-		return nil, err
-	}
 	var members []fleet.Member
 	for _, node := range s.cluster.Nodes {
 		route, err := dialer.Route(node.Host, node.Port)
@@ -58,7 +97,8 @@ func (s *session) members() ([]fleet.Member, error) {
 		}
 		members = append(members, fleet.Member{Name: node.Name, Launch: launcher})
 	}
-	return members, nil
+	s.startFleet(ctx, members)
+	return nil
 }
 
 // configureRequest has each node source its env script.

@@ -41,7 +41,7 @@ func (HostKeyPolicy) Choices() []string { return names(HostKeyStrict, HostKeyAcc
 // Node is one machine. In a file, a bare host may stand for it, and a host may
 // hold ranges: gpu[001-127].
 type Node struct {
-	// What SSH connects to.
+	// What SSH connects to, or the node's name in Slurm.
 	Host string `json:"host" config:"required"`
 	// What results call the node; the host by default.
 	Name string `json:"name,omitempty"`

@@ -6,8 +6,10 @@ type ClusterRecord struct {
 	SelectedNodes []string `json:"selected_nodes"`
 	// Each node's data_ip, or else its host.
 	LaunchHosts []string `json:"launch_hosts"`
-	// "local" or "ssh".
-	Launcher         string      `json:"launcher"`
+	// "local", "ssh" or "slurm".
+	Launcher string `json:"launcher"`
+	// The id of the job, under Slurm.
+	SlurmJob         string      `json:"slurm_job,omitempty"`
 	AllowSharedNodes bool        `json:"allow_shared_nodes"`
 	Nodes            []Inventory `json:"nodes"`
 }

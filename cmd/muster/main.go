@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"muster/runner/worker"
+	"muster/runner"
 	"muster/schemas/words"
 )
 
@@ -29,8 +29,10 @@ const (
 func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
 func main() {
-	if code, played := worker.Main(os.Args[1:]); played {
-		os.Exit(code)
+	for _, hiddenRoles := range []func([]string) (int, bool){workerMain, runner.Main} {
+		if code, played := hiddenRoles(os.Args[1:]); played {
+			os.Exit(code)
+		}
 	}
 	os.Exit(execute(perfArguments(os.Args), os.Stdout, os.Stderr))
 }

@@ -12,19 +12,33 @@ import (
 
 const version = "0.2.0"
 
-// tool identifies this build. Go stamps the commit when it builds in a checkout.
-func tool() schemas.Tool {
-	stamp := map[string]string{}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range build.Settings {
-			stamp[setting.Key] = setting.Value
-		}
+// versionLine is also how a build for another machine shows its version without being run.
+const versionLine = "muster " + version + ", commit "
+
+// buildSettings are what Go has noted in a binary.
+type buildSettings map[string]string
+
+func settingsOf(build *debug.BuildInfo) buildSettings {
+	settings := buildSettings{}
+	for _, setting := range cmp.Or(build, &debug.BuildInfo{}).Settings {
+		settings[setting.Key] = setting.Value
 	}
-	commit := cmp.Or(stamp["vcs.revision"], "unknown")
-	if stamp["vcs.modified"] == "true" {
+	return settings
+}
+
+// commit is known if Go has built in a checkout.
+func (s buildSettings) commit() string {
+	commit := cmp.Or(s["vcs.revision"], "unknown")
+	if s["vcs.modified"] == "true" {
 		commit += "-modified"
 	}
-	return schemas.Tool{Version: version, Commit: commit}
+	return commit
+}
+
+// tool identifies this build.
+func tool() schemas.Tool {
+	build, _ := debug.ReadBuildInfo()
+	return schemas.Tool{Version: version, Commit: settingsOf(build).commit()}
 }
 
 func newVersionCommand() *cobra.Command {
@@ -33,7 +47,7 @@ func newVersionCommand() *cobra.Command {
 		Short: "Print the version and commit",
 		Args:  arguments(0, 0),
 		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "muster %s, commit %s\n", version, tool().Commit)
+			fmt.Fprintln(cmd.OutOrStdout(), versionLine+tool().Commit)
 		},
 	}
 }

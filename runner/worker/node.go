@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"muster/runner/internal/probe"
+	"muster/runner/internal/self"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -47,13 +49,14 @@ func serveNode(args []string) error {
 	}
 	adoptOrphans()
 	// A broken pipe must lead to the clean-up, like any other end.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 
 	n := &node{heartbeat: heartbeat, out: newOutbox(os.Stdout)}
 	orders := make(chan order, 16)
 	ctx, exit := context.WithCancel(ctx)
 	go readOrders(ctx, exit, newDeadman(heartbeat, exit), orders)
+	exitOnSignal(exit)
 	go n.beat()
 	n.obey(ctx, orders)
 
@@ -61,6 +64,18 @@ func serveNode(args []string) error {
 	n.out.send(wire.Report{Reply: wire.Exit, Leftovers: append(left, sweepOwn(marker)...)})
 	n.out.drain(time.Second)
 	return nil
+}
+
+// exitOnSignal tells the runner first, since under Slurm the signal is for the whole run.
+func exitOnSignal(exit func()) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	go func() {
+		<-signals
+		time.AfterFunc(time.Second, exit) // should the link be blocked
+		fmt.Fprintln(os.Stderr, self.Terminated)
+		exit()
+	}()
 }
 
 // A term lasts from one Halt to the next.
@@ -162,12 +177,30 @@ func (n *node) spawn(ctx context.Context, setup wire.RankSetup) wire.Report {
 		crew.kill()
 		crew.awaitEnd(ctx)
 	}
+	if peer := os.Getenv(self.PeerVariable); peer != "" && setup.DataAddress == "" && setup.Backend == schemas.Host {
+		var err error
+		if setup.DataAddress, err = addressTowards(ctx, peer); err != nil {
+			return faultReport(schemas.PhaseInit, err)
+		}
+	}
 	crew, err := startCrew(n.site, setup, n.out, n.heartbeat)
 	n.crew.Store(crew)
 	if err != nil {
 		return faultReport(schemas.PhaseInit, err)
 	}
 	return crew.collect(ctx)
+}
+
+// addressTowards is the one from which this node reaches another. Its own name
+// will not do, which many systems give to a loopback address.
+func addressTowards(ctx context.Context, peer string) (string, error) {
+	route, err := (&net.Dialer{}).DialContext(ctx, "udp", net.JoinHostPort(peer, "9")) // sends nothing
+	if err != nil {
+		return "", fmt.Errorf("cannot find the way to the other nodes: %w; give each a data_ip in a cluster file", err)
+	}
+	defer route.Close()
+	address, _, err := net.SplitHostPort(route.LocalAddr().String())
+	return address, err
 }
 
 // reapPatience is how long a killed rank may take to give back its GPU.

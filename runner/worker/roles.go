@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"muster/runner/internal/backend/ccl"
@@ -47,10 +48,14 @@ func compileKernel(args []string) error {
 }
 
 func sweepForRunner(args []string) error {
-	if len(args) != 1 {
+	if len(args) != 2 {
 		return errNotForUsers
 	}
-	if left := sweep(args[0]); len(left) > 0 {
+	session, err := strconv.Atoi(args[1])
+	if err != nil {
+		return errNotForUsers
+	}
+	if left := sweep(args[0], session); len(left) > 0 {
 		return errors.New(strings.Join(left, ", "))
 	}
 	return nil

@@ -111,13 +111,10 @@ func (s *site) settleKey(fromRunner *string) {
 	}
 }
 
-// captured is the allow-list of variables that run.json records.
-var captured = regexp.MustCompile(`^((NCCL|RCCL|UCX|HIP|ROCR|ROCM|HSA|CUDA|GPU|IONIC|ANP|FI|OFI|MUSTER_[NR]CCL)_.*|PATH|LD_LIBRARY_PATH|LD_PRELOAD)$`)
-
 func (s *site) describe(nonce string) wire.NodeInfo {
 	info := wire.NodeInfo{ScriptPath: s.scriptPath, ScriptSHA256: s.scriptSHA256, Vars: schemas.Env{}, KeyProblem: s.keyProblem}
 	for name, value := range s.env {
-		if captured.MatchString(string(name)) {
+		if name.Captured() {
 			info.Vars[name] = value
 		}
 	}

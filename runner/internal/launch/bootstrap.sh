@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Runs on a node: puts muster's binary in place and execs it. The runner sets
-# dir, name, crc, size, chunk, patience, arch, marker and heartbeat first, and
+# dir, builds, chunk, patience, marker and heartbeat first, and
 # sends the binary on stdin if asked. Lines starting with "muster:" are for it.
 
 say() { printf '\nmuster:%s\n' "$*"; }
@@ -27,7 +27,7 @@ enter() {
 
 receive() {
   (umask 077 && : >"$partial")
-  say send
+  say send "$machine"
   for ((left = size; left > 0; left -= chunk)); do
     error=$(timeout "$patience" dd bs=256K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none 2>&1 >>"$partial") ||
       fail "cannot write muster's binary to $PWD (${error##*: }); free some space, or set artifacts.remote_work_dir"
@@ -37,15 +37,22 @@ receive() {
   # On a shared home another node may be running its copy: never replace a good one.
   ln -T "$partial" "./$name" 2>/dev/null || { [[ -x ./$name ]] && intact "./$name"; } || mv -fT "$partial" "./$name" ||
     fail "cannot put muster's binary in place in $PWD"
+  # Builds that have not been started for longer than any run may last.
+  find . -maxdepth 1 -type f -user "$UID" -regextype posix-extended -regex '\./muster-[0-9a-f]{16}' -atime +60 -delete 2>/dev/null
 }
 
 machine=$(uname -sm)
-[[ $machine == "$arch" ]] || {
+[[ $machine && ${builds[$machine]} ]] || {
   say architecture "$machine"
   exit 1
 }
+# shellcheck disable=SC2086 # three plain words; a here-string would need a temporary file
+set -- ${builds[$machine]}
+name=$1 crc=$2 size=$3
 
 start=$PWD partial=./.$marker
+# Compute nodes often have no home directories.
+[[ $dir == '{home}'* && ! -d $HOME ]] && dir=/var/tmp
 dir=${dir//\{home\}/"$HOME"}
 [[ $dir == /* ]] || dir=$start/$dir
 [[ -d $dir ]] || error=$(umask 077 && mkdir -p -- "$dir" 2>&1) ||
@@ -57,6 +64,8 @@ trap 'rm -f "$partial"' EXIT
 trap 'exit 1' PIPE
 { [[ -x ./$name ]] && intact "./$name"; } || receive
 [[ ! -e $partial ]] || rm -f "$partial"
+touch -a "./$name" 2>/dev/null # a file system need not note reads itself
+read -r _ _ _ _ _ session _ </proc/$$/stat && say session "$session"
 say start "$PWD/$name"
 # The worker goes back to the login directory itself: from there the path could be swapped.
 MUSTER_WORKER_ID=$marker exec -a muster "./$name" worker "$heartbeat" "$start"

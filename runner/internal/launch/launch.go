@@ -1,4 +1,4 @@
-// Package launch starts the worker on a node, here or over SSH.
+// Package launch starts the worker on a node, here, over SSH or through Slurm.
 package launch
 
 import (
@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -51,10 +52,7 @@ func Local(heartbeat time.Duration) Launcher {
 		// In a session of its own it misses the terminal's Ctrl-C, and it must
 		// outlive a killed runner long enough to clean up.
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-		// The key travels as data. A runner's own SSH login says nothing of this link.
-		cmd.Env = append(slices.DeleteFunc(os.Environ(), func(setting string) bool {
-			return strings.HasPrefix(setting, schemas.TLSKeyVariable+"=") || strings.HasPrefix(setting, "SSH_CONNECTION=")
-		}), wire.MarkerVariable+"="+marker)
+		cmd.Env = append(workerEnviron(), wire.MarkerVariable+"="+marker)
 		stdin, inErr := cmd.StdinPipe()
 		stdout, outErr := cmd.StdoutPipe()
 		stderr, errErr := cmd.StderrPipe()
@@ -65,12 +63,20 @@ func Local(heartbeat time.Duration) Launcher {
 		return &Link{
 			Commands: stdin, Reports: stdout, Wait: cmd.Wait,
 			Sweep: func(ctx context.Context) error {
-				printed, err := self.Command(ctx, self.Sweep, marker).CombinedOutput()
+				printed, err := self.Command(ctx, self.Sweep, marker, strconv.Itoa(cmd.Process.Pid)).CombinedOutput()
 				return withOutput(err, string(printed))
 			},
 			Close: func() { _ = stdin.Close() },
 		}, nil
 	}
+}
+
+// workerEnviron is what a worker inherits of the runner's variables. The key
+// travels as data, and the runner's own SSH login says nothing of a worker's link.
+func workerEnviron() []string {
+	return slices.DeleteFunc(os.Environ(), func(setting string) bool {
+		return strings.HasPrefix(setting, schemas.TLSKeyVariable+"=") || strings.HasPrefix(setting, "SSH_CONNECTION=")
+	})
 }
 
 func withOutput(err error, printed string) error {

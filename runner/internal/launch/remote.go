@@ -6,30 +6,25 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	_ "embed"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
-	"math"
-	"math/bits"
-	"os"
-	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"muster/runner/internal/self"
 	"muster/runner/internal/wire"
 	"muster/schemas"
-	"muster/ssh"
 )
 
 //go:embed bootstrap.sh
-var bootstrap string
+var bootstrapScript string
 
-// remoteCommand is all that the login shell sees, and means the same to sh, tcsh
+// remoteCommand is all that the node's shell sees, and means the same to sh, tcsh
 // and fish. It runs a script that comes on stdin, after an empty line and up to
 // a NUL. Only that line is timed, since bash pays for a timeout on every byte.
 const remoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 && read -r -d "" script && eval "$script"'`
@@ -42,57 +37,59 @@ const (
 	mostLaunches = 128
 )
 
-// Remote starts workers over SSH.
+// Remote puts muster's binary on nodes, and starts the workers.
 type Remote struct {
 	workDir            string
 	connect, heartbeat time.Duration
-	binary             []byte
-	name, crc          string
+	builds             builds
 	slots              chan struct{}
 }
 
-// NewRemote prepares to upload this very binary.
-func NewRemote(workDir schemas.Path, timeouts schemas.Timeouts) (*Remote, error) {
-	binary, err := os.ReadFile("/proc/self/exe")
+// NewRemote prepares to upload this very binary, or the file given for a node's GOARCH.
+func NewRemote(workDir schemas.Path, timeouts schemas.Timeouts, binaries map[string]string) (*Remote, error) {
+	builds, err := readBuilds(binaries)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read muster's own binary: %w", err)
+		return nil, err
 	}
 	return &Remote{
 		workDir: string(workDir), connect: time.Duration(timeouts.Connect), heartbeat: time.Duration(timeouts.Heartbeat),
-		binary: binary, name: fmt.Sprintf("muster-%.8x", sha256.Sum256(binary)), crc: fmt.Sprint(cksum(binary)),
-		slots: make(chan struct{}, mostLaunches),
+		builds: builds, slots: make(chan struct{}, mostLaunches),
 	}, nil
 }
 
-// Launcher returns the launcher of the node at the end of a route.
-func (r *Remote) Launcher(route *ssh.Route) Launcher {
-	return func(ctx context.Context, log func(string)) (*Link, error) {
-		r.slots <- struct{}{}
-		defer func() { <-r.slots }()
+// A shell runs command lines on one node. It prints as what does that.
+type shell interface {
+	fmt.Stringer
+	start(ctx context.Context, line string) (*command, error)
+	// close lets go of all commands.
+	close()
+}
 
-		dialCtx, cancel := context.WithTimeout(ctx, r.connect)
-		defer cancel()
-		client, err := route.Dial(dialCtx)
-		if err != nil {
-			return nil, &Error{Phase: schemas.PhaseConnect, Err: err}
-		}
-		s := &session{Remote: r, client: client, marker: rand.Text(), log: log}
-		link, err := s.start(ctx)
-		if err != nil {
-			client.Close()
-		}
-		return link, err
+type command struct {
+	stdin          io.Writer
+	stdout, stderr io.Reader
+	wait           func() error
+}
+
+// bootstrap starts the worker in a shell, which is closed with the link or on an error.
+func (r *Remote) bootstrap(ctx context.Context, shell shell, log func(string)) (*Link, error) {
+	s := &session{Remote: r, shell: shell, marker: rand.Text(), log: log}
+	link, err := s.start(ctx)
+	if err != nil {
+		shell.close()
 	}
+	return link, err
 }
 
 // A session is one node's bootstrap.
 type session struct {
 	*Remote
-	client *ssh.Client
-	marker string
-	log    func(string)
-	// lastStderr may be read once stderr has ended.
-	lastStderr string
+	shell      shell
+	marker     string
+	log        func(string)
+	lastStderr atomic.Pointer[string]
+	// id is that of the worker's session on the node.
+	id int
 }
 
 func (s *session) start(parent context.Context) (*Link, error) {
@@ -117,7 +114,7 @@ func (s *session) start(parent context.Context) (*Link, error) {
 		}
 	case <-ctx.Done():
 	}
-	return nil, &Error{Phase: schemas.PhaseUpload, Err: fmt.Errorf("the login worked, but then nothing moved for %v (timeouts.connect)", s.connect)}
+	return nil, &Error{Phase: schemas.PhaseUpload, Err: fmt.Errorf("%s began, but then nothing moved for %v (timeouts.connect)%s", s.shell, s.connect, s.lastWords())}
 }
 
 // converse answers the bootstrap script until it execs the worker.
@@ -130,31 +127,32 @@ func (s *session) converse(ctx context.Context, moved func()) (*Link, error) {
 	stderrRead := make(chan struct{})
 	go func() {
 		defer close(stderrRead)
-		wire.EachLine(command.Stderr, s.noteStderr)
+		wire.EachLine(command.stderr, s.noteStderr)
 	}()
 
-	stdout := bufio.NewReader(command.Stdout)
+	stdout := bufio.NewReader(command.stdout)
 	for {
 		line, _, err := stdout.ReadLine()
 		if err != nil {
 			<-stderrRead
-			return failed(fmt.Errorf("the login ended before the worker started (%w); nodes need bash and coreutils. It last printed: %q",
-				cmp.Or(command.Wait(), io.EOF), s.lastStderr))
+			return failed(fmt.Errorf("%s ended before the worker started (%w); nodes need bash and coreutils%s",
+				s.shell, cmp.Or(command.wait(), io.EOF), s.lastWords()))
 		}
 		word, detail, _ := strings.Cut(string(line), " ")
 		switch word {
 		case "muster:send":
-			go s.upload(command.Stdin, moved) // while a node that fails halfway says why
+			go upload(command.stdin, s.builds[detail].binary, moved) // while a node that fails halfway says why
 		case "muster:error":
 			return failed(errors.New(detail))
 		case "muster:architecture":
-			return nil, &Error{Phase: schemas.PhaseUpload, WrongArchitecture: true,
-				Err: fmt.Errorf("the node is %s, and this muster is built for %s; run muster on a machine like the nodes", detail, platform())}
+			return nil, &Error{Phase: schemas.PhaseUpload, WrongArchitecture: true, Err: lacking(detail)}
+		case "muster:session":
+			s.id, _ = strconv.Atoi(detail)
 		case "muster:start":
 			return &Link{
-				Commands: command.Stdin, Reports: stdout, Close: s.client.Close,
+				Commands: command.stdin, Reports: stdout, Close: s.shell.close,
 				Wait: func() error {
-					err := command.Wait()
+					err := command.wait()
 					<-stderrRead
 					return err
 				},
@@ -165,14 +163,21 @@ func (s *session) converse(ctx context.Context, moved func()) (*Link, error) {
 }
 
 func (s *session) noteStderr(line string) {
-	s.lastStderr = line
+	s.lastStderr.Store(&line)
 	s.log(line)
 }
 
-func (s *session) run(ctx context.Context, script string) (*ssh.Command, error) {
-	command, err := s.client.Start(ctx, remoteCommand)
+func (s *session) lastWords() string {
+	if line := s.lastStderr.Load(); line != nil {
+		return fmt.Sprintf(". It last printed: %q", *line)
+	}
+	return ""
+}
+
+func (s *session) run(ctx context.Context, script string) (*command, error) {
+	command, err := s.shell.start(ctx, remoteCommand)
 	if err == nil {
-		_, err = io.WriteString(command.Stdin, "\n"+script+"\x00")
+		_, err = io.WriteString(command.stdin, "\n"+script+"\x00")
 	}
 	return command, err
 }
@@ -180,17 +185,16 @@ func (s *session) run(ctx context.Context, script string) (*ssh.Command, error) 
 func (s *session) script() string {
 	var script strings.Builder
 	for name, value := range map[string]string{
-		"dir": s.workDir, "name": s.name, "crc": s.crc, "size": fmt.Sprint(len(s.binary)),
+		"dir": s.workDir, "marker": s.marker, "heartbeat": s.heartbeat.String(),
 		"chunk": fmt.Sprint(chunksAtOnce * uploadChunk), "patience": fmt.Sprintf("%.1f", chunksAtOnce*s.connect.Seconds()),
-		"arch": platform(), "marker": s.marker, "heartbeat": s.heartbeat.String(),
 	} {
 		fmt.Fprintf(&script, "%s=%s\n", name, quote(value))
 	}
-	return script.String() + bootstrap
+	return script.String() + s.builds.declaration() + bootstrapScript
 }
 
-func (s *session) upload(stdin io.Writer, moved func()) {
-	for chunk := range slices.Chunk(s.binary, uploadChunk) {
+func upload(stdin io.Writer, binary []byte, moved func()) {
+	for chunk := range slices.Chunk(binary, uploadChunk) {
 		if _, err := stdin.Write(chunk); err != nil {
 			return
 		}
@@ -202,11 +206,11 @@ func (s *session) sweep(ctx context.Context, binary string) error {
 	done := make(chan error, 1)
 	go func() {
 		// The file is opened before it is judged, so it cannot be swapped afterwards.
-		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && exec /dev/fd/9 %s %s`, quote(binary), self.Sweep, s.marker))
+		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && exec /dev/fd/9 %s %s %d`, quote(binary), self.Sweep, s.marker, s.id))
 		if err == nil {
 			var printed bytes.Buffer
-			_, _ = printed.ReadFrom(command.Stderr)
-			err = withOutput(command.Wait(), printed.String())
+			_, _ = printed.ReadFrom(command.stderr)
+			err = withOutput(command.wait(), printed.String())
 		}
 		done <- err
 	}()
@@ -216,24 +220,6 @@ func (s *session) sweep(ctx context.Context, binary string) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// cksum is the CRC that the program of that name prints. It is Ethernet's with
-// the bits in the other order, over the data and then its length.
-func cksum(data []byte) uint32 {
-	reversed := make([]byte, len(data), len(data)+8)
-	for i, b := range data {
-		reversed[i] = bits.Reverse8(b)
-	}
-	for length := len(data); length > 0; length >>= 8 {
-		reversed = append(reversed, bits.Reverse8(byte(length)))
-	}
-	return bits.Reverse32(crc32.Update(math.MaxUint32, crc32.IEEETable, reversed))
-}
-
-// platform is what `uname -sm` prints where this binary runs.
-func platform() string {
-	return "Linux " + strings.NewReplacer("amd64", "x86_64", "arm64", "aarch64").Replace(runtime.GOARCH)
 }
 
 // quote makes any text one word for bash.

@@ -4,6 +4,7 @@ package probe
 import (
 	"bytes"
 	"io/fs"
+	"math"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -19,7 +20,7 @@ type Node struct {
 	Machine schemas.Machine
 	NICs    []schemas.NIC
 	PCI     PCIPaths
-	// AvailableBytes is the host memory that can be had without swapping; 0 if unknown.
+	// AvailableBytes is the host memory that can be had without swapping or passing a cgroup's limit; 0 if unknown.
 	AvailableBytes schemas.Size
 	Firewall       Firewall
 }
@@ -42,7 +43,7 @@ func Look(root fs.FS) Node {
 			Kernel: unix.ByteSliceToString(system.Release[:]), BootID: readText(root, "proc/sys/kernel/random/boot_id"),
 			CPUs: runtime.NumCPU(), MemoryBytes: memoryField(memory, "MemTotal"),
 		},
-		NICs: readNICs(root), PCI: ReadPCIPaths(root), AvailableBytes: memoryField(memory, "MemAvailable"), Firewall: readFirewall(root),
+		NICs: readNICs(root), PCI: ReadPCIPaths(root), AvailableBytes: withinCgroups(root, memoryField(memory, "MemAvailable")), Firewall: readFirewall(root),
 	}
 }
 
@@ -76,8 +77,8 @@ func readFirewall(root fs.FS) Firewall {
 	return firewall
 }
 
-// Unlimited is the value of a limit that is not set.
-const Unlimited = unix.RLIM_INFINITY
+// Unlimited is the value of a limit that is not set on a node. A runner's own system may have another.
+const Unlimited = math.MaxUint64
 
 // Limits are a process's soft limits.
 type Limits struct{ LockedBytes, OpenFiles uint64 }

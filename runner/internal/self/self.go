@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,25 +19,22 @@ const (
 	Environ Role = "worker-environ" // reports what the env script left behind
 	Sweep   Role = "worker-sweep"   // ends what a lost worker left behind
 	Compile Role = "rank-compile"   // compiles the data check for an AMD GPU
+	Closer  Role = "runner-closer"  // ends run.json if Slurm kills the runner
 )
+
+// PeerVariable gives a worker the address of another node, where no login shows it its own.
+const PeerVariable = "MUSTER_WORKER_PEER"
+
+// Terminated is the line that a worker prints when a signal tells it to end.
+const Terminated = "muster worker: told to end by a signal"
 
 // Command prepares a child that the kernel kills when this process ends. It is
 // this very build, even if the file has been replaced since.
 func Command(ctx context.Context, role Role, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", append([]string{string(role)}, args...)...)
 	cmd.Args[0] = "muster"
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = dyingWithParent()
 	return cmd
-}
-
-// MemoryFile makes a file to share with a child. It needs no disk, and unlike
-// a pipe it cannot be held open by the child's own children.
-func MemoryFile(name string) (*os.File, error) {
-	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	return os.NewFile(uintptr(fd), name), nil
 }
 
 // Inherited returns the index'th of the command's ExtraFiles in the child, and

@@ -1,0 +1,5 @@
+package main
+
+import "muster/runner/worker"
+
+var workerMain = worker.Main

@@ -1,0 +1,146 @@
+// Package slurm asks Slurm about a job, and starts steps in it. It goes through
+// scontrol and srun, since Slurm's own protocol changes with each release.
+package slurm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Job is an allocation that was running when it was opened.
+type Job struct {
+	ID  string
+	env []string
+	// devices holds, by node, the --gres value for all that the job has there.
+	devices map[string]string
+}
+
+// Open looks a job up. Its steps get the environment given, less Slurm's own settings.
+func Open(ctx context.Context, id string, environ []string) (*Job, error) {
+	j := &Job{ID: id, env: slices.DeleteFunc(slices.Clone(environ), shapesSteps), devices: map[string]string{}}
+	record, err := j.record(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if ending := endingOf(record); ending != "" {
+		return nil, fmt.Errorf("the Slurm job %s is %s; start muster in a job that is running", id, ending)
+	}
+	for request, lists := range devicesOf(record) {
+		nodes, err := j.scontrol(ctx, "show", "hostnames", strings.Join(lists, ","))
+		if err != nil {
+			return nil, err
+		}
+		for node := range strings.FieldsSeq(nodes) {
+			j.devices[node] = request
+		}
+	}
+	return j, nil
+}
+
+// Ending says how the job is ending, such as "TIMEOUT". It is empty while the
+// job goes on, and if Slurm does not tell.
+func (j *Job) Ending(ctx context.Context) string {
+	record, err := j.record(ctx)
+	if err != nil {
+		return ""
+	}
+	return endingOf(record)
+}
+
+// Address is that of a node's slurmd: a name or an IP address.
+func (j *Job) Address(ctx context.Context, node string) string {
+	record, _ := j.scontrol(ctx, "--oneliner", "show", "node", node) // a site may hide its nodes
+	return cmp.Or(field(record, "NodeAddr"), node)
+}
+
+func (j *Job) record(ctx context.Context) (string, error) {
+	records, err := j.scontrol(ctx, "--oneliner", "--details", "show", "job", j.ID)
+	if err != nil {
+		return "", err
+	}
+	// The id of an array's last task, or of a heterogeneous job, brings up all of its parts.
+	for record := range strings.SplitSeq("\n"+records, "\nJobId=") {
+		if strings.HasPrefix(record, j.ID+" ") {
+			return record, nil
+		}
+	}
+	return "", fmt.Errorf("scontrol does not show the job %s; start muster in a job that is running", j.ID)
+}
+
+func (j *Job) scontrol(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, "scontrol", args...)
+	cmd.Env, cmd.WaitDelay = j.env, 100*time.Millisecond
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	switch err := cmd.Run(); {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return stdout.String(), nil
+	case errors.Is(err, exec.ErrNotFound):
+		return "", errors.New("scontrol is not in PATH; add Slurm's commands to it, or choose another --launcher")
+	case errors.Is(ctx.Err(), context.Canceled):
+		return "", errors.New("interrupted while waiting for Slurm's controller")
+	case ctx.Err() != nil:
+		return "", fmt.Errorf("no answer about the job %s from Slurm's controller in time (timeouts.connect); try `scontrol ping`", j.ID)
+	default:
+		return "", fmt.Errorf("scontrol fails for the job %s (%s); start muster in a job that is running", j.ID,
+			cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
+	}
+}
+
+func field(record, name string) string {
+	_, rest, _ := strings.Cut(record, " "+name+"=")
+	value, _, _ := strings.Cut(rest, " ")
+	return strings.TrimSpace(value)
+}
+
+// jobState takes the two fields together, since the job's name, which comes before them, may be any text.
+var jobState = regexp.MustCompile(` JobState=([A-Z_]+) Reason=(\S+)`)
+
+func endingOf(record string) string {
+	match := jobState.FindStringSubmatch(record)
+	switch {
+	case match == nil || slices.Contains([]string{"RUNNING", "CONFIGURING", "RESIZING", "SIGNALING", "SUSPENDED", "STOPPED"}, match[1]):
+		return ""
+	case match[2] == "None":
+		return match[1]
+	default:
+		return match[1] + ", " + match[2]
+	}
+}
+
+var (
+	// As in "Nodes=n[1-2] CPU_IDs=0-7 Mem=800 GRES=gpu:a100:4(IDX:0-3),nic:2(IDX:0,2)".
+	nodeShare = regexp.MustCompile(`\sNodes=(\S+) CPU_IDs=\S* Mem=\S* GRES=(\S*)`)
+	device    = regexp.MustCompile(`(?:^|,)([^:,()]+)(?::[^:,()]+|:\(null\))?:([0-9]{1,9})\(IDX:[^)]*\)`)
+)
+
+// devicesOf returns lists of nodes, by the --gres value for their devices. It
+// has no types in it, which Slurm refuses unless the job was asked for with them.
+func devicesOf(record string) map[string][]string {
+	lists := map[string][]string{}
+	for _, share := range nodeShare.FindAllStringSubmatch(record, -1) {
+		counts := map[string]int{}
+		for _, match := range device.FindAllStringSubmatch(share[2], -1) {
+			count, _ := strconv.Atoi(match[2])
+			counts[match[1]] += count
+		}
+		var parts []string
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			parts = append(parts, fmt.Sprint(name, ":", counts[name]))
+		}
+		if request := strings.Join(parts, ","); request != "" {
+			lists[request] = append(lists[request], share[1])
+		}
+	}
+	return lists
+}
