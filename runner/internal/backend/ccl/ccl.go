@@ -75,14 +75,18 @@ func (b *Backend) start(v vendor, tlsKey *string) error {
 		return err
 	}
 	b.info.GPU.CPUs = bindNear(b.info.GPU.BusID)
-	if b.options.Rank == 0 {
-		var id uniqueID
-		if err := library.check("ncclGetUniqueId", library.getUniqueID(&id)); err != nil {
-			return err
-		}
-		b.info.Contact = id.bytes[:]
+	b.info.Contact, err = b.contact()
+	return err
+}
+
+// contact returns a new unique id on rank 0, and nothing on the others.
+func (b *Backend) contact() ([]byte, error) {
+	if b.options.Rank != 0 {
+		return nil, nil
 	}
-	return nil
+	var id uniqueID
+	err := b.api.check("ncclGetUniqueId", b.api.getUniqueID(&id))
+	return id.bytes[:], err
 }
 
 // Info implements [backend.Backend].
@@ -90,10 +94,6 @@ func (b *Backend) Info() backend.Info { return b.info }
 
 // Join implements [backend.Backend].
 func (b *Backend) Join(rendezvous backend.Rendezvous) (err error) {
-	var id uniqueID
-	if len(rendezvous.Contacts) != 1 || copy(id.bytes[:], rendezvous.Contacts[0]) != len(id.bytes) {
-		return errors.New("rank 0 gave no unique id")
-	}
 	if b.info.GPU == nil {
 		return fmt.Errorf("there is no GPU %d; the node has %d", b.options.LocalRank, b.info.GPUCount)
 	}
@@ -101,14 +101,21 @@ func (b *Backend) Join(rendezvous backend.Rendezvous) (err error) {
 	// hiprtc takes seconds, which pass while the communicator forms.
 	kernel := make(chan kernelImage, 1)
 	go func() { kernel <- device.vendor.kernel(device.library, b.info.GPU.Arch) }()
-	err = b.addCommunicator("ncclCommInitRank", b.options.Ranks, func(comm *uintptr) int32 {
-		return b.api.commInitRank(comm, int32(b.options.Ranks), id, int32(b.options.Rank))
-	})
-	if err != nil {
+	if err = b.joinAll(rendezvous); err != nil {
 		return err
 	}
 	b.memory, err = newMemory(device, <-kernel)
 	return err
+}
+
+func (b *Backend) joinAll(rendezvous backend.Rendezvous) error {
+	var id uniqueID
+	if len(rendezvous.Contacts) != 1 || copy(id.bytes[:], rendezvous.Contacts[0]) != len(id.bytes) {
+		return errors.New("rank 0 gave no unique id")
+	}
+	return b.addCommunicator("ncclCommInitRank", b.options.Ranks, func(comm *uintptr) int32 {
+		return b.api.commInitRank(comm, int32(b.options.Ranks), id, int32(b.options.Rank))
+	})
 }
 
 // Split implements [backend.Backend].

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -64,6 +65,8 @@ type device struct {
 	reached, recorded int
 	// watched report the communicators' asynchronous errors.
 	watched []func() error
+	// rest, if set, is slept between polls.
+	rest time.Duration
 }
 
 type mark struct{ record, done fastCall }
@@ -207,7 +210,11 @@ func (d *device) poll() error {
 		}
 	}
 	// The library's proxy threads may need this CPU.
-	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	if d.rest > 0 {
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(d.rest))), nil)
+	} else {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	}
 	for _, failed := range d.watched {
 		if err := failed(); err != nil {
 			return err

@@ -21,6 +21,7 @@ const segment = 256 << 10
 // Backend implements [backend.Backend]. Its calls complete before they return.
 type Backend struct {
 	*mesh
+	options backend.Options
 	// group is the ranks that calls are prepared for.
 	group []int
 	arena []byte
@@ -36,7 +37,7 @@ func Open(options backend.Options, tracker *progress.Tracker) (*Backend, error) 
 		return nil, err
 	}
 	everyone := schemas.Split("").Groups(options.Ranks, 1)[0]
-	return &Backend{mesh: mesh, group: everyone, incoming: make([]byte, segment), partial: make([]byte, segment), scaled: make([]byte, segment)}, nil
+	return &Backend{mesh: mesh, options: options, group: everyone, incoming: make([]byte, segment), partial: make([]byte, segment), scaled: make([]byte, segment)}, nil
 }
 
 // Info implements [backend.Backend].

@@ -1,0 +1,209 @@
+// Package netplugin calls a net plugin of RCCL or NCCL, versions 8 to 12 of the
+// interface, as those libraries do. Its errors name the plugin's own functions.
+package netplugin
+
+import (
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	oldestVersion = 8
+	newestVersion = 12
+)
+
+// A function is a slot of the table that a plugin exports. Slot 0 is its name.
+type function int
+
+const (
+	fnInit function = iota + 1
+	fnDevices
+	fnGetProperties
+	fnListen
+	fnConnect
+	fnAccept
+	fnRegMr
+	fnRegMrDmaBuf
+	fnDeregMr
+	fnIsend
+	fnIrecv
+	fnIflush
+	fnTest
+	fnCloseSend
+	fnCloseRecv
+	fnCloseListen
+	fnGetDeviceMr
+	fnIrecvConsumed
+	fnMakeVDevice // from version 9
+	fnFinalize    // from version 11
+)
+
+func (f function) String() string {
+	return [...]string{
+		"", "init", "devices", "getProperties", "listen", "connect", "accept", "regMr", "regMrDmaBuf", "deregMr", "isend", "irecv",
+		"iflush", "test", "closeSend", "closeRecv", "closeListen", "getDeviceMr", "irecvConsumed", "makeVDevice", "finalize",
+	}[f]
+}
+
+// A Plugin is a loaded file. It stays loaded for the life of the process.
+type Plugin struct {
+	Name    string
+	Version int
+
+	table       [fnFinalize + 1]uintptr
+	initialized bool
+}
+
+// Load opens a plugin with a version of the interface, or for 0 the newest that it has.
+func Load(path string, version int) (*Plugin, error) {
+	// With the flags that the libraries use, so that a missing symbol shows here too.
+	file, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the plugin: %w; rccl.transport.plugin.path is a file on the nodes", err)
+	}
+	var dlsym func(file uintptr, name string) unsafe.Pointer
+	purego.RegisterLibFunc(&dlsym, purego.RTLD_DEFAULT, "dlsym")
+
+	var exported []int
+	for v := newestVersion; v > 0; v-- {
+		table := dlsym(file, fmt.Sprint("ncclNetPlugin_v", v))
+		if table == nil {
+			continue
+		}
+		if exported = append(exported, v); v < oldestVersion || version != 0 && v != version {
+			continue
+		}
+		p := &Plugin{Name: unix.BytePtrToString(*(**byte)(table)), Version: v}
+		copy(p.table[:], unsafe.Slice((*uintptr)(table), p.lastFunction()+1))
+		return p, nil
+	}
+	if exported == nil {
+		return nil, fmt.Errorf("%s exports no ncclNetPlugin_v%d to _v%d; name a net plugin's file", path, oldestVersion, newestVersion)
+	}
+	return nil, fmt.Errorf("%s exports the versions %v of ncclNetPlugin; muster drives %d to %d, or the one in plugin.version", path, exported, oldestVersion, newestVersion)
+}
+
+func (p *Plugin) lastFunction() function {
+	switch {
+	case p.Version >= 11:
+		return fnFinalize
+	case p.Version >= 9:
+		return fnMakeVDevice
+	default:
+		return fnIrecvConsumed
+	}
+}
+
+// CanFuse reports whether the plugin has makeVDevice.
+func (p *Plugin) CanFuse() bool { return p.table[fnMakeVDevice] != 0 }
+
+// A Caller makes one thread's calls, and lets another thread see which it is in.
+type Caller struct {
+	*Plugin
+	// context stands for a communicator, from version 11.
+	context uintptr
+	args    *arguments
+	// position counts the calls begun, times 256, plus the function of one that has not returned.
+	position atomic.Int64
+}
+
+// MostGrouped is the most buffers that one receive or flush is given.
+const MostGrouped = 32
+
+// arguments lie outside Go's heap, since a plugin may keep pointers to them.
+type arguments struct {
+	out, deviceHandle             uintptr
+	number, trafficClass          int32
+	data, memory, profile, sizes  [MostGrouped]uintptr
+	intSizes, tags, reportedSizes [MostGrouped]int32
+	members                       [1 + 8]int32
+	properties                    [512]byte
+}
+
+func offHeap[T any]() (*T, error) {
+	var value T
+	memory, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(value)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return nil, fmt.Errorf("mmap: %w", err)
+	}
+	return (*T)(unsafe.Pointer(&memory[0])), nil
+}
+
+func address[T any](offHeap *T) uintptr { return uintptr(unsafe.Pointer(offHeap)) }
+
+// NewCaller returns a caller that has yet to call Init.
+func (p *Plugin) NewCaller() (*Caller, error) {
+	args, err := offHeap[arguments]()
+	if err != nil {
+		return nil, err
+	}
+	const unset = -1
+	args.trafficClass = unset
+	return &Caller{Plugin: p, args: args}, nil
+}
+
+// Inside names the function that the caller is in, if any. call differs from one call to the next.
+func (c *Caller) Inside() (name string, call int64) {
+	position := c.position.Load()
+	return function(position & 0xff).String(), position
+}
+
+// A ResultError is a result other than success.
+type ResultError struct {
+	function function
+	result   int32
+}
+
+func (e ResultError) Error() string {
+	meaning := map[int32]string{
+		1: "a GPU error", 2: "a system error", 3: "an internal error", 4: "an invalid argument", 5: "invalid usage", 6: "a remote error",
+	}[e.result]
+	if meaning != "" {
+		meaning = " (" + meaning + ")"
+	}
+	return fmt.Sprintf("the plugin's %v returned %d%s", e.function, e.result, meaning)
+}
+
+// call zeroes args.out first: a request slot that holds 1 makes a receive's completion optional.
+func (c *Caller) call(f function, args ...uintptr) error {
+	if c.table[f] == 0 {
+		return fmt.Errorf("the plugin has no %v", f)
+	}
+	c.args.out = 0
+	begun := c.position.Load() + 0x100
+	c.position.Store(begun | int64(f))
+	result, _, _ := purego.SyscallN(c.table[f], args...)
+	c.position.Store(begun)
+	if int32(result) != 0 {
+		return ResultError{f, int32(result)}
+	}
+	return nil
+}
+
+// Init starts the plugin, and from version 11 gives the caller a context with
+// an id that its peer's has too. Callers must take turns.
+func (c *Caller) Init(id uint64) error {
+	logger, profiler := callbacks()
+	if c.Version >= 11 {
+		err := c.call(fnInit, address(&c.args.out), uintptr(id), address(&c.args.trafficClass), logger, profiler)
+		c.context = c.args.out
+		return err
+	}
+	if c.initialized {
+		return nil
+	}
+	c.initialized = true
+	return c.call(fnInit, logger, profiler) // before version 10, C ignores the argument too many
+}
+
+// Finalize gives the context back. Callers must take turns.
+func (c *Caller) Finalize() error {
+	if c.table[fnFinalize] == 0 {
+		return nil
+	}
+	return c.call(fnFinalize, c.context)
+}
