@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"muster/runner/internal/transport"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -34,7 +35,7 @@ func startCrew(site *site, setup wire.RankSetup, out *outbox, heartbeat time.Dur
 	setup.DataAddress = cmp.Or(setup.DataAddress, addressReachedAt())
 	c := &crew{heartbeat: heartbeat}
 	for range setup.Count {
-		m, err := startMember(setup.Rank, formatEnviron(env), &libraryLog{quiet: quiet}, out)
+		m, err := startMember(setup.Rank, formatEnviron(env), &libraryLog{quiet: quiet, following: env[transport.LogVariable] != ""}, out)
 		if err != nil {
 			return c, fmt.Errorf("cannot start rank %d: %w", setup.Rank, err)
 		}
@@ -72,6 +73,10 @@ func (c *crew) collect(ctx context.Context) (merged wire.Report) {
 	for _, m := range c.members {
 		reply := m.await(ctx)
 		merged.Ranks = append(merged.Ranks, reply.Ranks...)
+		for _, result := range reply.Transport {
+			result.Log, result.Shares = m.log.connections(m.rank)
+			merged.Transport = append(merged.Transport, result)
+		}
 		if reply.Outcome == nil {
 			continue
 		}

@@ -1,25 +1,35 @@
 package worker
 
 import (
+	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"muster/runner/internal/transport"
 	"muster/runner/internal/wire"
+	"muster/schemas"
 )
 
 // askForTransportLines turns on the library's start-up log, the only place where
 // it tells which network it chose. quiet says that the user did not ask for that log.
 func askForTransportLines(env wire.Variables) (quiet bool) {
 	const level, subsystems, file = "NCCL_DEBUG", "NCCL_DEBUG_SUBSYS", "NCCL_DEBUG_FILE"
+	wanted := "INIT"
+	if env[transport.LogVariable] != "" {
+		wanted = "INIT,NET,ENV"
+	}
 	switch chosen := strings.ToUpper(env[subsystems]); {
 	case env[file] != "":
 	case !strings.EqualFold(env[level], "INFO") && !strings.EqualFold(env[level], "TRACE"):
-		env[level], env[subsystems] = "INFO", "INIT"
+		env[level], env[subsystems] = "INFO", wanted
 		return true
 	case chosen != "" && !strings.HasPrefix(chosen, "^"):
-		env[subsystems] += ",INIT"
+		env[subsystems] += "," + wanted
+	case chosen == "" && wanted != "INIT":
+		env[subsystems] = "BOOTSTRAP," + wanted // on top of the default
 	}
 	return false
 }
@@ -27,12 +37,17 @@ func askForTransportLines(env wire.Variables) (quiet bool) {
 // A libraryLog picks facts out of what one rank prints.
 type libraryLog struct {
 	quiet bool
+	// following says that the transport suite wants to know of connections.
+	following bool
 
 	mutex    sync.Mutex
 	networks []string
 	signal   string
 	// crashed says that the library has, and that only Go's own stacks follow.
 	crashed bool
+	wiring  transport.Log
+	// schedulerRead is how far IB-CAST's scheduler log has been read.
+	schedulerRead int64
 }
 
 var (
@@ -52,6 +67,9 @@ func (l *libraryLog) take(line string) bool {
 	if match := networkLine.FindStringSubmatch(line); match != nil && !slices.Contains(l.networks, match[1]) {
 		l.networks = append(l.networks, match[1])
 	}
+	if l.following {
+		l.wiring.Take(line)
+	}
 	if l.signal == "" && signalLine.MatchString(line) {
 		l.signal = line
 	}
@@ -62,6 +80,24 @@ func (l *libraryLog) transports() []string {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	return slices.Clone(l.networks)
+}
+
+// connections returns what the log has told so far, and the shares that the scheduler has logged since the last call.
+func (l *libraryLog) connections(rank int) (transport.Sightings, []schemas.QueuePairShare) {
+	l.mutex.Lock()
+	sightings := l.wiring.Sightings
+	l.mutex.Unlock()
+	file, err := os.Open(sightings.SchedulerLog)
+	if err != nil {
+		return sightings, nil
+	}
+	defer file.Close()
+	const mostRead = 4 << 20
+	end, _ := file.Seek(0, io.SeekEnd)
+	start := max(l.schedulerRead, end-mostRead)
+	text, _ := io.ReadAll(io.NewSectionReader(file, start, end-start)) // the shares are evidence, and no check
+	l.schedulerRead = end
+	return sightings, transport.Shares(rank, string(text))
 }
 
 func (l *libraryLog) fatalSignal() string {

@@ -128,7 +128,7 @@ func (m *member) readChannel() {
 		case <-time.After(time.Second):
 		}
 		if report.Fault != nil {
-			m.fail(schemas.FailureError, report.Fault.Message, report.Fault.Secondary)
+			m.fail(report.Fault.Kind, report.Fault.Message, report.Fault.Secondary)
 		} else {
 			m.replies <- report
 		}

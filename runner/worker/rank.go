@@ -14,6 +14,8 @@ import (
 	"muster/runner/internal/probe"
 	"muster/runner/internal/progress"
 	"muster/runner/internal/self"
+	"muster/runner/internal/stress"
+	"muster/runner/internal/transport"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -26,8 +28,13 @@ type rank struct {
 	channel *os.File
 	tracker *progress.Tracker
 	setup   wire.RankSetup
-	backend backend.Backend
-	bench   *bench.Bench
+	backend interface {
+		backend.Backend
+		backend.Highway
+	}
+	bench *bench.Bench
+	// suite is nil until a job of the transport suite has come.
+	suite stress.Suite
 }
 
 func serveRank([]string) error {
@@ -51,7 +58,7 @@ func serveRank([]string) error {
 		reply.Reply = command.Verb
 		if err != nil {
 			// The rank stays, to be killed with the others: its end would give them errors that hide this one.
-			reply.Fault = &wire.Fault{Message: err.Error(), Secondary: errors.Is(err, backend.ErrPeer)}
+			reply.Fault = faultOf(err)
 		}
 		tracker.SetWaiting(err == nil || reply.Fault.Secondary)
 		fmt.Fprintln(os.Stderr, "\n"+outputMark)
@@ -59,6 +66,13 @@ func serveRank([]string) error {
 			return err
 		}
 	}
+}
+
+func faultOf(err error) *wire.Fault {
+	if finding, ok := errors.AsType[*stress.Finding](err); ok {
+		return &wire.Fault{Kind: finding.Kind, Message: err.Error(), Secondary: finding.Secondary}
+	}
+	return &wire.Fault{Kind: schemas.FailureError, Message: err.Error(), Secondary: errors.Is(err, backend.ErrPeer)}
 }
 
 func (r *rank) obey(command wire.Command) (wire.Report, error) {
@@ -76,14 +90,33 @@ func (r *rank) obey(command wire.Command) (wire.Report, error) {
 		}
 		return wire.Report{}, r.bench.Split(r.setup.Split.Groups(r.setup.Ranks, r.setup.Count))
 	case wire.Run:
+		if command.Transport != nil {
+			return r.stress(*command.Transport)
+		}
 		encoding, err := r.bench.Run(*command.Job, func(sample bench.Sample) {
 			_ = wire.Write(r.channel, wire.Report{Samples: []bench.Sample{sample}}) // the reply's write reports it
 		})
 		return wire.Report{Outcome: &wire.Outcome{CheckedOn: r.backend.CheckedOn(), FP8Encoding: encoding}}, err
 	default:
 		r.tracker.Enter(schemas.PhaseTeardown, 0)
+		if r.suite != nil {
+			if err := r.suite.Close(); err != nil {
+				return wire.Report{}, err
+			}
+		}
 		return wire.Report{}, r.backend.Close()
 	}
+}
+
+func (r *rank) stress(job transport.Job) (wire.Report, error) {
+	if r.suite == nil {
+		r.suite = stress.New(job.Part, stress.Seat{Options: r.setup.Options, RanksPerNode: r.setup.Count, Highway: r.backend, Tracker: r.tracker})
+	}
+	result, err := r.suite.Do(job)
+	if err != nil {
+		return wire.Report{}, err // the other threads may still be writing to the result
+	}
+	return wire.Report{Transport: []transport.Result{result}, Outcome: &wire.Outcome{}}, nil
 }
 
 func (r *rank) open(setup wire.RankSetup) (report wire.Report, err error) {

@@ -9,6 +9,7 @@ import (
 	"muster/runner/internal/bench"
 	"muster/runner/internal/probe"
 	"muster/runner/internal/progress"
+	"muster/runner/internal/transport"
 	"muster/schemas"
 )
 
@@ -48,7 +49,9 @@ type Command struct {
 	Node       *NodeSetup          `json:",omitempty"`
 	Ranks      *RankSetup          `json:",omitempty"`
 	Rendezvous *backend.Rendezvous `json:",omitempty"`
-	Job        *bench.Job          `json:",omitempty"`
+	// Run has one of these.
+	Job       *bench.Job     `json:",omitempty"`
+	Transport *transport.Job `json:",omitempty"`
 }
 
 // Variables are environment variables to set. Unlike [schemas.Env] they keep their secrets when sent.
@@ -86,6 +89,8 @@ type Report struct {
 	Ranks   []RankInfo    `json:",omitempty"` // for Spawn
 	Outcome *Outcome      `json:",omitempty"` // for Run
 	Health  *probe.Health `json:",omitempty"` // for Inspect
+	// Transport has every rank for a Run of the transport suite.
+	Transport []transport.Result `json:",omitempty"`
 	// Steps has every rank for Halt, and otherwise the node's first.
 	Steps []Step `json:",omitempty"`
 	// Leftovers describes the processes that did not end, for Exit.

@@ -1,0 +1,72 @@
+package stress
+
+import (
+	"fmt"
+	"runtime"
+	"time"
+)
+
+// A team is OS threads that last as long as the process, since the current GPU
+// and a library's state belong to the thread.
+type team struct {
+	inboxes []chan func()
+	// watch, if set, is asked now and then whether to give up on the threads.
+	watch func() error
+}
+
+func (t *team) grow(threads int) {
+	// The threads poll. The kernel shares CPUs among them more finely than Go would.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), threads+2))
+	for len(t.inboxes) < threads {
+		inbox := make(chan func(), 1)
+		t.inboxes = append(t.inboxes, inbox)
+		go func() {
+			runtime.LockOSThread()
+			for work := range inbox {
+				work()
+			}
+		}()
+	}
+}
+
+// atOnce has the threads from first up to end work at the same time. It returns
+// at the first error, since the others may then never finish.
+func (t *team) atOnce(first, end int, work func(thread int) error) error {
+	results := make(chan error, len(t.inboxes))
+	for thread := first; thread < end; thread++ {
+		t.inboxes[thread] <- func() { results <- onThread(thread, work(thread)) }
+	}
+	glances := time.Tick(100 * time.Millisecond)
+	for left := end - first; left > 0; {
+		var err error
+		select {
+		case err = <-results:
+			left--
+		case <-glances:
+			if t.watch != nil {
+				err = t.watch()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inTurn has them work one after the other.
+func (t *team) inTurn(first, end int, work func(thread int) error) error {
+	for thread := first; thread < end; thread++ {
+		if err := t.atOnce(thread, thread+1, work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func onThread(thread int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("thread %d: %w", thread, err)
+}

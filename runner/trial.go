@@ -1,0 +1,208 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"muster/runner/internal/fleet"
+	"muster/runner/internal/health"
+	"muster/runner/internal/transport"
+	"muster/runner/internal/wire"
+	"muster/schemas"
+)
+
+// A trial is one case of the transport suite, and all that is learnt in it.
+type trial struct {
+	*session
+	schemas.TransportCase
+	caseEnv schemas.Env
+	job     transport.Job
+	plan    transport.Plan
+	// link is what the case before has found, until this one has connected.
+	link      transport.Link
+	witnesses []transport.Witness
+	// devices are a plugin's, at both ends.
+	devices []schemas.PluginDevice
+
+	flaws    health.Findings
+	notes    []string
+	observed schemas.Observed
+	after    []health.Aftermath
+	skip     string
+	failure  *schemas.Failure
+}
+
+func newTrial(s *session, c schemas.Case, link transport.Link) *trial {
+	t := &trial{session: s, TransportCase: *c.Transport, caseEnv: c.Resolved.Env, link: link, after: make([]health.Aftermath, len(s.fleet.Nodes))}
+	t.job = transport.Job{
+		Part: t.Part, Test: t.Test, Threads: t.Threads, Memory: t.Memory, Plugin: s.config.Transport.Plugin,
+		Patience: time.Duration(s.config.Run.Timeouts.Progress), Token: rand.Text(),
+	}
+	return t
+}
+
+func (t *trial) onHost() bool { return t.config.Run.Backend == schemas.Host }
+
+// ownVariables are those that the suite sets.
+func (t *trial) ownVariables() schemas.Env {
+	if t.onHost() || t.Part == schemas.PartPlugin {
+		return nil
+	}
+	site := schemas.Env{}
+	for _, node := range t.cluster.Nodes {
+		maps.Copy(site, node.Info.Vars)
+	}
+	maps.Copy(site, t.caseEnv)
+	return transport.Variables(t.Test, len(t.cluster.Nodes) == 1, t.link, site)
+}
+
+func (t *trial) env() schemas.Env {
+	env := schemas.Env{transport.LogVariable: "1"}
+	maps.Copy(env, t.caseEnv)
+	maps.Copy(env, t.ownVariables())
+	return env
+}
+
+func (t *trial) run(ctx context.Context) {
+	defer func(start time.Time) { t.Seconds = time.Since(start).Seconds() }(time.Now())
+	if t.Memory == schemas.GPUMemory && t.onHost() {
+		t.failure, t.skip = t.spawnRanks(ctx, t.env()), "the host backend has no GPU memory"
+		return
+	}
+	t.connect(ctx)
+	// The variables may depend on the wiring, which only a connection can tell.
+	if t.going(ctx) && !maps.Equal(t.ranks.env, t.env()) {
+		if t.failure = t.finishRanks(ctx); t.going(ctx) {
+			t.connect(ctx)
+		}
+	}
+	if t.going(ctx) && t.Test != schemas.TestProperties {
+		t.plan, t.skip = transport.NewPlan(t.Test, t.config.Transport.Rounds, t.link, t.devices)
+		t.move(ctx)
+	}
+	if t.failure == nil && t.Part == schemas.PartPlugin {
+		t.step(ctx, transport.Close)
+	}
+}
+
+func (t *trial) going(ctx context.Context) bool {
+	return t.failure == nil && t.skip == "" && ctx.Err() == nil
+}
+
+// step returns the results of all ranks, or none if it did not end well.
+func (t *trial) step(ctx context.Context, step transport.Step) (results []transport.Result) {
+	job, timeouts := t.job, t.config.Run.Timeouts
+	job.Step, job.Plan = step, t.plan
+	request := fleet.Request{
+		Phase: schemas.PhaseInit, Patience: timeouts.Init, Setting: "timeouts.init", WhileAdvancing: true,
+		Command: fleet.Same(wire.Command{Verb: wire.Run, Transport: &job}),
+	}
+	if step == transport.Move {
+		request.Phase, request.Patience, request.Setting = schemas.PhaseWarmup, timeouts.Progress, "timeouts.progress"
+	}
+	// A rank that drives a plugin keeps the time itself, since it can tell what it was waiting for.
+	if t.Part == schemas.PartPlugin {
+		request.Patience, request.Setting = 2*timeouts.Progress, "twice timeouts.progress"
+	}
+	replies, failure := t.fleet.Together(ctx, request)
+	if t.failure = failure; failure != nil || ctx.Err() != nil {
+		return nil
+	}
+	for node, reply := range replies {
+		results = append(results, reply.Transport...)
+		if t.Part == schemas.PartLibrary && reply.Outcome != nil {
+			t.noteNetworks(node, reply.Outcome.Transports)
+		}
+	}
+	for _, result := range results {
+		t.skip = cmp.Or(t.skip, result.Skip)
+	}
+	return results
+}
+
+func (t *trial) noteNetworks(node int, networks []string) {
+	if t.onHost() {
+		networks = []string{"Socket"}
+	}
+	t.after[node].Transports = networks
+	t.observed.Library = t.cluster.Nodes[0].Ranks[0].Software.Library
+	t.observed.Transports = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.observed.Transports, networks))))
+}
+
+// connect leaves ranks that are ready to move data, and what their logs agree on.
+func (t *trial) connect(ctx context.Context) {
+	t.Variables = t.ownVariables()
+	if t.failure = t.spawnRanks(ctx, t.env()); !t.going(ctx) {
+		return
+	}
+	opened := t.step(ctx, transport.Open)
+	for rank, result := range opened {
+		t.job.Contacts = append(t.job.Contacts, result.Contacts)
+		t.notePlugin(rank, result)
+	}
+	defer func() { t.job.Contacts = nil }()
+	if t.going(ctx) && t.Test == schemas.TestConnect {
+		t.step(ctx, transport.Knock)
+	}
+	if !t.going(ctx) || t.Test == schemas.TestProperties {
+		return
+	}
+
+	t.witnesses = nil
+	for rank, result := range t.step(ctx, transport.Connect) {
+		if t.Part == schemas.PartLibrary || slices.Contains(t.job.Plugin.Ranks, rank) {
+			t.witnesses = append(t.witnesses, transport.Witness{Rank: rank, Node: t.fleet.NodeOf(rank).Name, Sightings: result.Log})
+		}
+	}
+	if !t.going(ctx) {
+		return
+	}
+	t.link = transport.Agree(t.witnesses)
+	t.Wiring, t.Devices = t.link.Wiring, t.link.Devices
+	if network, bypassed := transport.CheckNetwork(t.witnesses); bypassed {
+		t.skip = network.Reason
+	}
+}
+
+func (t *trial) notePlugin(rank int, result transport.Result) {
+	if result.Plugin == nil {
+		return
+	}
+	if rank == t.job.Plugin.Ranks[0] {
+		t.Plugin, t.observed.Transports = result.Plugin, []string{result.Plugin.Name}
+	}
+	for _, flaw := range result.Flaws {
+		t.flaws.Failf(t.fleet.NodeOf(rank).Name, "%s", flaw)
+	}
+	if t.Test != schemas.TestProperties {
+		for _, device := range result.Plugin.Devices {
+			t.devices, t.skip = append(t.devices, device), cmp.Or(t.skip, transport.Lack(t.TransportCase, device))
+		}
+	}
+}
+
+func (t *trial) move(ctx context.Context) {
+	if !t.going(ctx) {
+		return
+	}
+	if t.link.Splits || t.Test == schemas.TestSplitThreshold {
+		t.SplitThreshold = t.link.SplitThreshold
+	}
+	if t.Test == schemas.TestSplitThreshold && !t.link.Splits {
+		t.notes = append(t.notes, "the logs do not show IB-CAST's scheduler with NCCL_IB_SPLIT_DATA_ON_QPS=1, so nothing may change at these sizes")
+	}
+	var tally transport.Tally
+	results := t.step(ctx, transport.Move)
+	for _, result := range results {
+		tally.Add(result.Tally)
+		t.Shares = append(t.Shares, result.Shares...)
+	}
+	t.Messages, t.Bytes, t.FlushRequests = tally.Messages, schemas.Size(tally.Bytes), tally.FlushRequests
+	if slices.ContainsFunc(results, func(r transport.Result) bool { return r.Serial }) {
+		t.notes = append(t.notes, "each communicator's exchange ended before the next began: to overlap them safely takes version 2.26 and NCCL_LAUNCH_ORDER_IMPLICIT=1")
+	}
+}
