@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -112,4 +113,56 @@ func TestGPUKeyAgainstAnOlderLibrary(t *testing.T) {
 		t.Skip("this NCCL can encrypt")
 	}
 	t.Log(o.exits(3).says("has no ncclSetEncryption").Error)
+}
+
+func TestGPUTransportOverSockets(t *testing.T) {
+	s := spec{perNode: 1, run: "backend: nccl", script: "export NCCL_NET=Socket", checks: "transport: socket"}
+	o := gpuBed(t, 2).transport(s, "rounds: 50").skipsOnly(schemas.TestSplitThreshold)
+	o.check(schemas.CheckNetwork, schemas.Passed)
+	o.expect(o.Cases[0].Checks[0].Notes == nil, "the communicators did not overlap")
+	t.Log(o.stdout)
+}
+
+// The library takes the newest version that a plugin exports, so each is built alone.
+func TestGPULibraryLoadsTheNetPlugin(t *testing.T) {
+	for version := 8; version <= 12; version++ {
+		t.Run(fmt.Sprint(version), func(t *testing.T) {
+			b := gpuBed(t, 2)
+			sources, _ := filepath.Glob("testdata/netplugin/*.c")
+			exports := b.write("exports", fmt.Sprintf("{ global: ncclNetPlugin_v%d; local: *; };", version))
+			testbed.Command(t, "cc", append(sources, "-O2", "-shared", "-fPIC", "-Wl,--version-script="+exports, "-o", b.path("toy.so"))...)
+			o := b.run(spec{
+				perNode: 1, run: "backend: nccl, collectives: [all_reduce, alltoall], end_size: 16M, step_factor: 128", checks: "transport: Toy",
+				script: fmt.Sprintf("export NCCL_NET_PLUGIN=%q", b.path("toy.so")),
+			})
+			if library := o.Cluster.Nodes[0].Library.Version; version == 12 && library < "2.30" {
+				t.Skipf("NCCL %s does not know this version", library)
+			}
+			o.allCorrect(2)
+		})
+	}
+}
+
+func TestGPUBoundarySizesReachTheNetworkWhole(t *testing.T) {
+	script := fmt.Sprintf("export NCCL_NET_PLUGIN=%q NCCL_IB_QPS_PER_CONNECTION=4 NETPLUGIN_TRACE=1 NCCL_DEBUG=INFO", netPlugin(t))
+	s := spec{perNode: 1, run: "backend: nccl", script: script, checks: "transport: Toy"}
+	o := gpuBed(t, 2).transport(s, "tests: [stripe_boundary, split_threshold], threads: [2]").skipsOnly()
+	log := o.everythingWritten()
+	for _, c := range o.Cases {
+		o.expect(c.Transport.Wiring.QueuePairs >= 4, "got %s", asJSON(c.Transport))
+		for _, size := range c.Resolved.Sizes {
+			o.expect(strings.Contains(log, fmt.Sprintf("sending %d bytes", size)), "the network was never given %d bytes", size)
+		}
+	}
+	t.Log(o.stdout, asJSON(o.Cases[1].Transport))
+
+	s.script += " NETPLUGIN_BUG=split-threshold"
+	gpuBed(t, 2).transport(s, "tests: [split_threshold], threads: [2]").exits(1).says("wrong data in message 1")
+}
+
+func TestGPUPluginWithGPUMemory(t *testing.T) {
+	s := spec{perNode: 1, run: "backend: nccl", script: "export NETPLUGIN_GPU=1"}
+	t.Log(gpuBed(t, 2).drive(s, "threads: [4]", "memory: [gpu]").skipsOnly().stdout)
+	s.script += " NETPLUGIN_BUG=reused-request"
+	gpuBed(t, 2).drive(s, "tests: [flush_alternating]", "memory: [gpu]").exits(1).says("after its receive and its flush were reported complete")
 }

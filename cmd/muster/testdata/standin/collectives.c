@@ -10,14 +10,19 @@ void fold(char *out, const char *inputs, size_t count, int type, int op, int ran
 
 enum { MOST_RANKS = 32, REMOTE_ERROR = 6 };
 typedef struct { char internal[128]; } ncclUniqueId;
-typedef struct { int rank, ranks, socket[MOST_RANKS]; } communicator;
-static communicator world, half_world;
+typedef struct { char *data; size_t bytes; } span;
+// received is the last message, should it be needed for a fault.
+typedef struct { int rank, ranks, socket[MOST_RANKS], connected; span received; } communicator;
+static communicator communicators[1 + 64];
+static int made;
+#define half_world communicators[0]
+#define world communicators[1]
 static _Atomic int failure;
 int barriers;
-static int encrypted, grouping, registered;
+static int encrypted, registered;
+static _Atomic int grouping;
 
 // An operation moves data between all ranks at once, and may then reduce what came in.
-typedef struct { char *data; size_t bytes; } span;
 typedef struct {
   communicator *comm;
   span out[MOST_RANKS], in[MOST_RANKS];
@@ -46,9 +51,17 @@ static void exchange(operation *o) {
   }
 }
 
+// replay delivers an earlier message of the same size: with "stale" this communicator's, and else that of the one before.
+static void replay(communicator *comm, span message) {
+  span earlier = (strcmp(getenv("STANDIN_REPLAY"), "stale") ? comm - 1 : comm)->received;
+  comm->received = (span){memcpy(malloc(message.bytes), message.data, message.bytes), message.bytes};
+  if (earlier.bytes == message.bytes && message.bytes > 1) memcpy(message.data, earlier.data, message.bytes);
+}
+
 static void run_operation(void *argument) {
   operation *o = argument;
   size_t bytes = o->count * width(o->type);
+  span message = o->in[(o->comm->rank + o->comm->ranks - 1) % o->comm->ranks];
   char *inputs = o->result ? malloc(bytes * o->comm->ranks + 1) : NULL, *output = o->result;
   for (int r = 0; r < o->comm->ranks; r++) {
     if (inputs) o->in[r] = (span){inputs + r * bytes, bytes};
@@ -60,13 +73,15 @@ static void run_operation(void *argument) {
   while (o->hang || failure) pause(); // a real kernel spins on, too
   if (inputs && !o->drop) fold(o->result, inputs, o->count, o->type, o->op, o->comm->ranks);
   if (o->corrupt) output[41] ^= 1;
+  if (getenv("STANDIN_REPLAY")) replay(o->comm, message);
   free(inputs);
   if (getenv("STANDIN_DELAY_MS")) usleep(1000 * atoi(getenv("STANDIN_DELAY_MS")));
+  if (atoi(setting("STANDIN_SLOW_GPU", "-1")) == gpu_in_use) usleep(3000 * atoi(setting("STANDIN_DELAY_MS", "0")));
 }
 
 static int submit(void *comm, void *stream) {
   static int calls_since_barrier;
-  if (comm != &world && comm != &half_world) return 4;
+  if ((communicator *)comm < communicators || (communicator *)comm > communicators + made) return 4;
   next.comm = comm;
   check_stream(stream);
   if (grouping) return 0;
@@ -85,8 +100,9 @@ static int submit(void *comm, void *stream) {
 int ncclGetVersion(int *code) { *code = atoi(setting("STANDIN_VERSION", "22105")); return 0; }
 const char *ncclGetErrorString(int result) { return result == REMOTE_ERROR ? "remote process exited" : "stand-in error"; }
 int ncclGetUniqueId(ncclUniqueId *id) {
+  static int serial;
   memset(id, 'x', sizeof *id);
-  snprintf(id->internal, 64, "muster-standin-%d-%ld", getpid(), (long)time(NULL));
+  snprintf(id->internal, 64, "muster-standin-%d-%ld-%d", getpid(), (long)time(NULL), serial++);
   return 0;
 }
 
@@ -99,32 +115,46 @@ static struct sockaddr_un address(ncclUniqueId *id, int rank) {
 int ncclCommInitRank(void **comm, int ranks, ncclUniqueId id, int rank) {
   if (id.internal[127] != 'x' || ranks > MOST_RANKS || rank >= ranks) return 4;
   if (!strcmp(fault("init"), "error")) return 3;
-  world.rank = rank, world.ranks = ranks;
+  communicator *c = *comm = &communicators[++made];
+  c->rank = rank, c->ranks = ranks;
   int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   struct sockaddr_un a = address(&id, rank);
   if (bind(listener, (struct sockaddr *)&a, sizeof a) || listen(listener, ranks)) return 2;
   for (int r = 0; r < rank; r++) {
-    world.socket[r] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), a = address(&id, r);
-    while (connect(world.socket[r], (struct sockaddr *)&a, sizeof a)) usleep(2000);
-    if (send(world.socket[r], &rank, sizeof rank, MSG_NOSIGNAL) < 0) return REMOTE_ERROR;
+    c->socket[r] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), a = address(&id, r);
+    while (connect(c->socket[r], (struct sockaddr *)&a, sizeof a)) usleep(2000);
+    if (send(c->socket[r], &rank, sizeof rank, MSG_NOSIGNAL) < 0) return REMOTE_ERROR;
   }
   for (int r = rank + 1, peer; r < ranks; r++) {
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (recv(fd, &peer, sizeof peer, MSG_WAITALL) != sizeof peer) return REMOTE_ERROR;
-    world.socket[peer] = fd;
+    c->socket[peer] = fd;
   }
   if (!strcmp(setting("NCCL_DEBUG", ""), "INFO")) printf("node:1:1 [0] NCCL INFO Using network %s\n", setting("STANDIN_NETWORK", "Socket"));
   if (getenv("STANDIN_CHATTY")) printf("stand-in: process %d, %s, says %s\n", getpid(), encrypted ? "encrypted" : "plaintext", getenv("STANDIN_CHATTY"));
-  *comm = &world;
   return 0;
 }
 int ncclCommDestroy(void *comm) { return !comm || registered || graphs || !strcmp(fault("teardown"), "error") ? 3 : 0; }
 int ncclCommGetAsyncError(void *comm, int *state) { *state = failure; return comm ? 0 : 4; }
 
-int ncclGroupStart(void) { grouping = 1; return 0; }
+// Two threads must not be at it at once.
+int ncclGroupStart(void) { return grouping++ ? 5 : 0; }
 static void *group_stream;
 int ncclGroupEnd(void) { grouping = 0; return next.comm ? submit(next.comm, group_stream) : 0; }
-int ncclSend(char *data, size_t count, int type, int peer, void *comm, void *stream) {
+// The library connects with the first send. STANDIN_CONNECTION_LOG is what it then logs of the network, with ";" between lines.
+static void log_connection(void) {
+  if (strcmp(setting("NCCL_DEBUG", ""), "INFO") || !strstr(setting("NCCL_DEBUG_SUBSYS", ""), "NET")) return;
+  char *lines = strdup(setting("STANDIN_CONNECTION_LOG", "Channel 00/1 : 0[0] -> 1[0] [send] via NET/Socket/0/Shared"));
+  for (char *line; (line = strsep(&lines, ";"));) printf("node:1:2 [0] NCCL INFO %s\n", line);
+}
+int ncclSend(char *data, size_t count, int type, int peer, communicator *comm, void *stream) {
+  if (!comm->connected++) log_connection();
+  if (getenv("STANDIN_SCHEDULER_LOG") && count > 1) {
+    FILE *log = fopen(getenv("STANDIN_SCHEDULER_LOG"), "a");
+    fprintf(log, "comm %p: num qp's 2 ndevs 2\n", (void *)comm);
+    for (int i = 0; i < 2; i++) fprintf(log, "  qp[%02d]: dev[%d]=nic%d (ibDev %d): minW=0.1000 curW=%.4f maxW=0.9000 lat=1.50us\n", i, i, i, i, i ? 0.75 : 0.25);
+    fclose(log);
+  }
   next.out[peer] = (span){data, count * width(type)}, group_stream = stream;
   return submit(comm, stream);
 }
@@ -197,14 +227,22 @@ int ncclCommSplit(communicator *comm, int colour, int key, communicator **group,
   return config || key != comm->rank ? 4 : 0;
 }
 
-int ncclMemAlloc(void **p, size_t bytes) { return posix_memalign(p, 256, bytes) ? 1 : 0; }
-int ncclMemFree(void *p) { free(p); return registered ? 5 : 0; }
-int ncclCommRegister(void *comm, void *p, size_t bytes, void **handle) {
-  printf("stand-in: registered %zu bytes\n", bytes);
-  *handle = &registered;
-  return registered++ || !comm || !p ? 4 : 0;
+// Registered memory has its communicator and its size in front of it.
+typedef struct { communicator *comm; size_t bytes; } allocation;
+static allocation *head_of(void *p) { return (allocation *)((char *)p - 256); }
+int ncclMemAlloc(void **p, size_t bytes) {
+  if (posix_memalign(p, 256, bytes + 256)) return 1;
+  *p = (char *)*p + 256, *head_of(*p) = (allocation){NULL, bytes};
+  return 0;
 }
-int ncclCommDeregister(void *comm, void *handle) { return --registered || !comm || handle != &registered ? 4 : 0; }
+int ncclMemFree(void *p) { return head_of(p)->comm ? 5 : (free(head_of(p)), 0); }
+int ncclCommRegister(communicator *comm, void *p, size_t bytes, allocation **handle) {
+  printf("stand-in: registered %zu bytes\n", bytes);
+  if (!comm || !p || (*handle = head_of(p))->comm || (*handle)->bytes != bytes) return 4;
+  (*handle)->comm = comm, registered++;
+  return 0;
+}
+int ncclCommDeregister(communicator *comm, allocation *handle) { return handle->comm != comm ? 4 : (handle->comm = NULL, registered--, 0); }
 
 typedef struct { size_t size; unsigned magic, version; int mode; const char *key; } encryption;
 int ncclSetEncryption(const encryption *config) {

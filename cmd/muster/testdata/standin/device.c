@@ -35,7 +35,8 @@ static void *drain(void *unused) {
 
 typedef struct { task *first, **end; } graph;
 static graph *capturing;
-int graphs;
+int graphs, gpu_in_use;
+static __thread long last_queued;
 
 void enqueue(void (*work)(void *), const void *argument, size_t bytes) {
   task *t = calloc(1, sizeof *t + bytes);
@@ -48,7 +49,7 @@ void enqueue(void (*work)(void *), const void *argument, size_t bytes) {
   pthread_mutex_lock(&the_stream.lock);
   if (the_stream.head) the_stream.tail->next = t; else the_stream.head = t;
   the_stream.tail = t;
-  the_stream.queued++;
+  last_queued = ++the_stream.queued;
   pthread_cond_signal(&the_stream.filled);
   pthread_mutex_unlock(&the_stream.lock);
 }
@@ -76,7 +77,7 @@ int API(hipDeviceGetPCIBusId, cuDeviceGetPCIBusId)(char *id, int length, int dev
 int API(hipMemGetInfo, cuMemGetInfo_v2)(size_t *free, size_t *total) { *free = *total = memory(); return 0; }
 int API(hipMalloc, cuMemAlloc_v2)(void **p, size_t bytes) { return bytes > memory() || posix_memalign(p, 256, bytes) ? 2 : 0; }
 int API(hipFree, cuMemFree_v2)(void *p) {
-  if (the_stream.done != the_stream.queued) abort(); // an operation may still touch it
+  if (the_stream.done < last_queued) abort(); // an operation of this thread may still touch it
   free(p);
   return 0;
 }
@@ -95,9 +96,11 @@ int API(hipMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2)(void *dst, void *src, size_t b
 }
 
 int API(hipStreamCreateWithFlags, cuStreamCreate)(void **stream, unsigned flags) {
+  // All streams are one, so ranks that launch on their communicators in different orders deadlock.
+  static _Atomic int streams;
   pthread_t thread;
   *stream = &the_stream;
-  return flags != 1 || pthread_create(&thread, NULL, drain, NULL);
+  return flags != 1 || (!streams++ && pthread_create(&thread, NULL, drain, NULL));
 }
 // Sleeping keeps many ranks on few CPUs from starving the streams.
 static int reached(long position) { return the_stream.done >= position ? 0 : (usleep(20), 600); }
@@ -164,13 +167,15 @@ int API(hipModuleLaunchKernel, cuLaunchKernel)(void *function, unsigned gx, unsi
 }
 
 #ifdef NVIDIA
+int cuMemGetHandleForAddressRange(int *fd, void *p, size_t bytes, int kind, uint64_t flags) { *fd = dup(2); return !p || bytes % 4096 || kind != 1 || flags; }
 int cuGetErrorString(int code, const char **text) { *text = "stand-in error"; return !code; }
 int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &the_stream; return device < 0; }
 int cuCtxSetCurrent(void *context) { return context == &the_stream ? select_device() : 201; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = attribute == 75 ? 9 : 0; return device < 0; }
 #else
+int hsa_amd_portable_export_dmabuf(void *p, size_t bytes, int *fd, uint64_t *offset) { *fd = dup(2), *offset = 0; return !p || !bytes; }
 const char *hipGetErrorString(int code) { return code ? "stand-in error" : "no error"; }
-int hipSetDevice(int device) { return device < gpus() ? select_device() : 101; }
+int hipSetDevice(int device) { gpu_in_use = device; return device < gpus() ? select_device() : 101; }
 int hipGetDevicePropertiesR0600(char *properties, int device) {
   memset(properties, 0, 1472);
   strcpy(properties + 1160, setting("STANDIN_ARCH", "gfx942:sramecc+:xnack-"));

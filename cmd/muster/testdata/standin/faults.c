@@ -27,9 +27,9 @@ const char *fault(const char *place) {
       strcmp(wanted, place) || rank != own_rank())
     return "";
   done = 1;
-  // Only the first process to get here is faulty, and it tells the test when.
+  // Without STANDIN_ALWAYS only the first process to get here is faulty, and it tells the test when.
   snprintf(path, sizeof path, "%s/reached", setting("STANDIN_DIR", "."));
-  if (close(open(path, O_CREAT | O_EXCL | O_WRONLY, 0600))) return "";
+  if (close(open(path, O_CREAT | O_EXCL | O_WRONLY, 0600)) && !getenv("STANDIN_ALWAYS")) return "";
   printf("stand-in: %s in %s\n", action, place);
 
   if (!strcmp(action, "crash")) *unmapped = 0;

@@ -13,6 +13,8 @@
 void enqueue(void (*work)(void *), const void *argument, size_t bytes);
 // graphs counts those that have not been destroyed.
 extern int graphs;
+// gpu_in_use is the ordinal that HIP was last given.
+extern int gpu_in_use;
 void check_stream(void *stream);
 
 // fault carries out STANDIN_FAULT=ACTION@PLACE@RANK if this is the place. It
@@ -22,4 +24,4 @@ const char *setting(const char *name, const char *fallback);
 
 // barriers counts those that muster has made: one before each timed loop.
 extern int barriers;
-#define FAULTY_BARRIER 3
+#define FAULTY_BARRIER atoi(setting("STANDIN_BARRIER", "3"))

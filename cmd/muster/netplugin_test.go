@@ -1,0 +1,160 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"muster/cmd/muster/internal/testbed"
+	"muster/schemas"
+)
+
+var buildNetPlugin = sync.OnceValues(func() ([]byte, error) {
+	sources, _ := filepath.Glob("testdata/netplugin/*.c")
+	return exec.Command("cc", append(sources, "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-lpthread", "-ldl", "-o", buildDir+"/libnccl-net-toy.so")...).CombinedOutput()
+})
+
+// netPlugin returns the file of the plugin in testdata/netplugin.
+func netPlugin(t testing.TB) string {
+	testbed.Program(t, "cc")
+	if output, err := buildNetPlugin(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return buildDir + "/libnccl-net-toy.so"
+}
+
+// drive tests that plugin alone, with further keys for the sections transport and plugin.
+func (b *bed) drive(s spec, transport, plugin string) *outcome {
+	b.Helper()
+	return b.transport(s, fmt.Sprintf("<<: {parts: [plugin], threads: [2], rounds: 20}, plugin: {path: %q, %s}, %s", netPlugin(b), plugin, transport))
+}
+
+func TestPluginPassesEveryTest(t *testing.T) {
+	t.Run("host memory on two nodes", func(t *testing.T) {
+		s := spec{ranks: 4, perNode: 2, script: "export NCCL_IB_QPS_PER_CONNECTION=2 NETPLUGIN_POSTED_WRITES=1"}
+		o := parallelBed(t).overSSH(2).drive(s, "", "").skipsOnly()
+		o.expect(len(o.Cases) == len(schemas.PartPlugin.Tests()) && slices.Equal(o.Config.Transport.Plugin.Ranks, []int{0, 2}), "got %s", asJSON(o.Config.Transport))
+		fused, flushes := o.caseOf("plugin.host.fused_large.t2").Transport, o.caseOf("plugin.host.flush_alternating").Transport
+		o.expect(fused.Wiring.QueuePairs == 4 && fused.Plugin.Version == 12 && fused.Plugin.Devices[0].Index == 2, "got %s", asJSON(fused))
+		o.expect(flushes.Messages == 2*1000 && flushes.FlushRequests == 2*1000, "got %s", asJSON(flushes))
+		o.expect(slices.Equal(o.caseOf("plugin.host.split_threshold.t2").Resolved.Sizes, []schemas.Size{131071, 131072, 131073}), "the sizes miss the threshold")
+	})
+	t.Run("16 threads", func(t *testing.T) {
+		parallelBed(t).drive(spec{}, "threads: [4, 16], tests: [many_rounds, fused_unaligned]", "ranks: [1, 0], device: 1, fuse: [1, 0]").skipsOnly()
+	})
+	for backend, gpu := range map[schemas.Backend]string{schemas.RCCL: "dmabuf", schemas.NCCL: "dmabuf", "": "plain"} {
+		t.Run(fmt.Sprint("GPU memory ", backend, " ", gpu), func(t *testing.T) {
+			s := spec{standIn: max(backend, schemas.NCCL), script: "export NETPLUGIN_GPU=" + gpu}
+			o := parallelBed(t).drive(s, "tests: [tags, fused_registration, flush_zero_sizes]", "memory: [gpu]").skipsOnly()
+			o.expect(o.Cases[0].Transport.FlushRequests > 0, "GPU memory was not flushed")
+		})
+	}
+}
+
+func TestPluginInEveryVersion(t *testing.T) {
+	for version := 8; version <= 12; version++ {
+		t.Run(fmt.Sprint(version), func(t *testing.T) {
+			o := parallelBed(t).drive(spec{script: "export NCCL_DEBUG=INFO"}, "tests: [properties, connect, tags, reported_sizes, fused_unaligned]", fmt.Sprint("version: ", version))
+			want := schemas.PluginDevice{Index: 1, Name: "toy1", SpeedMbps: 10000, MaxComms: 4096, MaxRecvs: 4, HostMemory: true}
+			if version == 8 {
+				o.skipsOnly(schemas.TestFusedUnaligned).says("has no makeVDevice in version 8")
+			} else {
+				o.skipsOnly()
+				want.MaxBytes, want.Members = 1<<30, []int{1}
+			}
+			plugin := o.Cases[0].Transport.Plugin
+			o.expect(plugin.Version == version && asJSON(plugin.Devices[1]) == asJSON(want), "got %s", asJSON(plugin))
+			o.expect(strings.Contains(o.everythingWritten(), "NET/Toy : 2 devices, loopback, ") && strings.Contains(o.everythingWritten(), "99.5% real"), "the plugin's log is garbled")
+		})
+	}
+}
+
+func TestPluginBugsFailTheirCases(t *testing.T) {
+	const crash, stall, wrong, failure = schemas.FailureCrash, schemas.FailureStall, schemas.FailureWrongData, schemas.FailureError
+	// The innocent test comes later where it can, to show that the suite goes on.
+	for _, test := range []struct {
+		bug             string
+		fails, innocent schemas.TransportTest
+		kind            schemas.FailureKind
+		says            string
+	}{
+		{"uninitialised-empty-flush", schemas.TestFlushNoBuffers, schemas.TestFlushReuse, crash, "the process crashed (SIG"},
+		{"uninitialised-empty-flush", schemas.TestFlushZeroSizes, schemas.TestFlushReuse, crash, "the process crashed (SIG"},
+		{"uninitialised-empty-flush", schemas.TestFlushAlternating, schemas.TestManyRounds, crash, "the process crashed (SIG"},
+		{"reused-request", schemas.TestFlushReuse, schemas.TestConnect, wrong, "after its receive and its flush were reported complete: wrong data"},
+		{"reused-request", schemas.TestFlushAlternating, schemas.TestConnect, wrong, "they were never written"},
+		{"crossed-connections", schemas.TestManyRounds, schemas.TestFlushReuse, wrong, "it was sent on another connection"},
+		{"wrong-size", schemas.TestReportedSizes, schemas.TestZeroSize, wrong, "reports 2 bytes for a receive of 1 bytes"},
+		{"blocking-accept", schemas.TestConnect, schemas.TestZeroSize, stall, "the plugin's accept blocks"},
+		{"dropped-stripe", schemas.TestFusedMixed, schemas.TestStripeBoundary, wrong, "524288 of its 1 MiB, the first at byte offset 524288; they were never written"},
+
+		{"blocking-connect", schemas.TestConnect, schemas.TestZeroSize, stall, "the plugin's connect blocks"},
+		{"long-handle", schemas.TestConnect, schemas.TestProperties, failure, "writes beyond the handle's 128 bytes"},
+		{"long-properties", schemas.TestProperties, schemas.TestConnect, "", "writes beyond the 128 bytes of version 12"},
+		{"no-speed", schemas.TestProperties, schemas.TestConnect, "", "device 1: speed is 0"},
+		{"overtaking", schemas.TestOrdering, schemas.TestZeroSize, wrong, "stale or out of place"},
+		{"ignored-tags", schemas.TestTags, schemas.TestGroupedReceives, wrong, "stale or out of place"},
+		{"wrong-send-size", schemas.TestReportedSizes, schemas.TestZeroSize, wrong, "reports 0 bytes for a send of 1 bytes"},
+		{"few-requests", schemas.TestOutstandingRequests, schemas.TestManyRounds, stall, "with 8 receives outstanding, of the 32"},
+		{"lost-completion", schemas.TestZeroSize, schemas.TestManyRounds, stall, "a receive of 0 B did not complete"},
+		{"overrun", schemas.TestZeroSize, schemas.TestManyRounds, wrong, "wrote beyond its buffer"},
+		{"leaked-registrations", schemas.TestRegistration, schemas.TestStripeBoundary, failure, "regMr returned 2"},
+		{"stripe-boundary", schemas.TestStripeBoundary, schemas.TestSplitThreshold, wrong, "1 of its 129 B"},
+		{"split-threshold", schemas.TestSplitThreshold, schemas.TestStripeBoundary, wrong, "1 of its 65535 B"},
+		{"unaligned", schemas.TestFusedUnaligned, schemas.TestFusedMixed, wrong, "wrong data in message 0"},
+		{"refused-empty-flush", schemas.TestFlushZeroSizes, schemas.TestFlushReuse, failure, "in a flush with nothing to do: the plugin's iflush returned 4"},
+		{"finalize", schemas.TestTags, schemas.TestConnect, failure, "phase teardown: thread 0: the plugin's finalize returned 4"},
+	} {
+		t.Run(fmt.Sprint(test.bug, " ", test.fails), func(t *testing.T) {
+			s := spec{script: "export NETPLUGIN_BUG=" + test.bug}
+			if test.bug == "reused-request" {
+				s.script += " NETPLUGIN_POSTED_WRITES=1"
+			}
+			if test.kind == stall {
+				s.run = "timeouts: {progress: 5s}"
+			}
+			o := parallelBed(t).drive(s, fmt.Sprintf("tests: [%s, %s]", test.fails, test.innocent), "").exits(1)
+			for _, c := range o.Cases {
+				if c.Transport.Test == test.innocent {
+					o.ends(c.CaseID, passed)
+					continue
+				}
+				o.says(c.CaseID+" failed:").ends(c.CaseID, failed, test.says)
+				o.expect(c.Failure == nil && test.kind == "" || c.Failure != nil && c.Failure.Kind == test.kind, "got %s", asJSON(c.Failure))
+			}
+			o.expect(!strings.Contains(o.everythingWritten(), "under a live request"), "memory was deregistered after a failure")
+		})
+	}
+}
+
+func TestPluginSkipsWhatItLacks(t *testing.T) {
+	b, s := parallelBed(t), spec{script: "export NETPLUGIN_MINIMAL=1"}
+	o := b.drive(s, "tests: [ordering, tags, fused_large, flush_no_buffers, flush_reuse]", "memory: [host, gpu]").exits(0)
+	o.ends("plugin.host.ordering", passed)
+	o.ends("plugin.host.tags", skipped, "maxRecvs is 1")
+	o.ends("plugin.host.fused_large.t2", skipped, "has one device")
+	o.ends("plugin.host.flush_no_buffers", skipped, "does not flush host memory")
+	o.ends("plugin.host.flush_reuse", skipped, "does not flush host memory")
+	o.ends("plugin.gpu.ordering", skipped, "the host backend has no GPU memory")
+
+	s.standIn = schemas.RCCL
+	b.drive(s, "tests: [properties, connect, ordering]", "memory: [gpu]").exits(3).statuses(passed, passed, skipped).
+		says("INCONCLUSIVE", "the part `plugin` has shown nothing", "the plugin takes no GPU memory")
+}
+
+func TestPluginThatIsNotAsConfigured(t *testing.T) {
+	b := parallelBed(t)
+	for plugin, want := range map[string]string{
+		"path: /no/such.so": "cannot load the plugin: /no/such.so",
+		"path: libm.so.6":   "libm.so.6 exports no ncclNetPlugin_v8 to _v12",
+		fmt.Sprintf("path: %q, device: 2, fuse: [0, 2]", netPlugin(t)): "but the plugin has 2 devices",
+	} {
+		o := b.transport(spec{}, "threads: [1], tests: [connect, fused_mixed], plugin: {"+plugin+"}").exits(1)
+		o.ends("plugin.connect", failed, want)
+		o.ends("plugin.host.fused_mixed.t1", failed, want)
+	}
+}
