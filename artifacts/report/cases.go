@@ -25,8 +25,8 @@ func (v *view) caseBlocks() []doc.Block {
 	over := bandwidth.name + ", GB/s"
 	table := doc.Table{Columns: []doc.Column{
 		{Title: "Result"}, {Title: "Case", Kind: doc.Name},
-		{Title: "at", Over: over, Kind: doc.Number}, {Title: "out of place", Over: over, Kind: doc.Number}, {Title: "in place", Over: over, Kind: doc.Number},
-		{Title: "at", Over: "Latency", Kind: doc.Number}, {Title: "µs", Over: "Latency", Kind: doc.Number},
+		{Title: "size", Over: over, Kind: doc.Number}, {Title: "out of place", Over: over, Kind: doc.Number}, {Title: "in place", Over: over, Kind: doc.Number},
+		{Title: "size", Over: "Latency", Kind: doc.Number}, {Title: "µs", Over: "Latency", Kind: doc.Number},
 		{Title: "Wrong", Kind: doc.Number},
 	}}
 	for _, c := range v.worstCasesFirst() {
@@ -62,7 +62,7 @@ func wrongCell(wrong *int64, measured bool) doc.Cell {
 	return doc.Cell{Text: fmt.Sprint(*wrong), Tone: badIf(*wrong != 0)}
 }
 
-// mostFailures is how many crashes and hangs get a place before the gates. The others are on their sheets.
+// mostFailures is how many crashes and hangs get a section. The others are on their sheets.
 const mostFailures = 3
 
 func (v *view) leadingFailures() []*caseView {

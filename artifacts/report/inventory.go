@@ -115,10 +115,14 @@ func (v *view) inventoryBlocks() []doc.Block {
 	}
 	var comparison doc.Block = table
 	if len(differences) == 0 {
-		comparison = doc.Paragraph("The nodes agree in all that is listed above, and in their recorded variables.")
+		comparison = doc.Paragraph("The nodes agree in all that is listed above" + when(v.Imported == nil, ", and in their recorded variables") + ".")
 	}
-	return slices.Concat([]doc.Block{common}, titled(len(common) > 0 && len(v.Cluster.Nodes) > 1, "Differences between nodes", comparison),
-		titled(true, "Nodes", v.nodeTable(differences)))
+	// An import knows only the nodes' names.
+	var nodes doc.Block = doc.Paragraph(hosts(v.Cluster.SelectedNodes))
+	if v.Imported == nil {
+		nodes = v.nodeTable(differences)
+	}
+	return slices.Concat([]doc.Block{common}, titled(len(common) > 0 && len(v.Cluster.Nodes) > 1, "Differences between nodes", comparison), titled(true, "Nodes", nodes))
 }
 
 // nodeTable has the odd nodes first.
@@ -134,7 +138,7 @@ func (v *view) nodeTable(differences []difference) doc.Table {
 	for _, differs := range []bool{true, false} {
 		for i, n := range v.Cluster.Nodes {
 			if (len(odd[n.Name]) > 0) == differs {
-				ranks := when(per > 0 && v.Imported == nil, fmt.Sprint(i*per)+when(per > 1, fmt.Sprint("-", (i+1)*per-1)))
+				ranks := when(per > 0, fmt.Sprint(i*per)+when(per > 1, fmt.Sprint("-", (i+1)*per-1)))
 				table.Add(doc.Cells(n.Name, ranks, when(n.Host != n.Name, n.Host), when(n.Hostname != n.Name, n.Hostname), n.Rack, strings.Join(odd[n.Name], ", ")))
 			}
 		}

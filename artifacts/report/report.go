@@ -60,9 +60,9 @@ func (v *view) document() doc.Document {
 		Title: title, Subject: "Run " + v.RunID,
 		Verdict: v.verdict(), Notices: v.notices(), Figures: v.figures(), Facts: v.facts(),
 		Sections: []doc.Section{
-			{ID: "failures", Title: "Failures", Blocks: v.failureBlocks()},
 			{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(v.Comparison)},
 			{ID: "gates", Title: "Gates", Blocks: v.gateBlocks()},
+			{ID: "failures", Title: "What broke", Blocks: v.failureBlocks()},
 			{ID: diagnosisID, Title: "Diagnosis", Blocks: v.diagnosisBlocks()},
 			{ID: casesID, Title: "Cases", Blocks: v.caseBlocks()},
 			{ID: "matrix", Title: "Matrix", Blocks: v.matrixBlocks()},

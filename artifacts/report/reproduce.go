@@ -136,8 +136,7 @@ func yamlNode(decoder *json.Decoder, key string) *yaml.Node {
 	case bool:
 		node.Value = strconv.FormatBool(token)
 	default:
-		node.Value = "[]" // only lists are ever null
-		node.Kind, node.Style = yaml.SequenceNode, yaml.FlowStyle
+		node.Kind, node.Style = yaml.SequenceNode, yaml.FlowStyle // only lists are ever null
 	}
 	if bytes, err := strconv.ParseInt(node.Value, 10, 64); err == nil && sizeKey.MatchString(key) {
 		node.Tag, node.Value = "", strings.ReplaceAll(schemas.Size(bytes).String(), " ", "")

@@ -25,7 +25,7 @@ func (c *caseView) nameCell() doc.Cell { return doc.Cell{Text: c.title(), Link: 
 // percent gives a share with its sign.
 func percent(share float64) string {
 	if math.Abs(share) >= 10 {
-		return fmt.Sprintf("%+.4g%%", math.Round(100*share))
+		return fmt.Sprintf("%+.7g%%", math.Round(100*share))
 	}
 	return fmt.Sprintf("%+.1f%%", 100*share)
 }

@@ -1,7 +1,6 @@
 package document
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -45,20 +44,6 @@ type Series struct {
 
 // A Point has a band around it if Low and High differ.
 type Point struct{ Y, Low, High float64 }
-
-// A Limit is drawn at X, or right across if it holds Throughout.
-type Limit struct {
-	X, Y                      float64
-	Throughout, Upper, Missed bool
-}
-
-func (l Limit) String() string {
-	relation := "≥ "
-	if l.Upper {
-		relation = "≤ "
-	}
-	return relation + strconv.FormatFloat(l.Y, 'g', 6, 64)
-}
 
 const (
 	chartHeight                        = 236
@@ -181,56 +166,6 @@ func (p plot) curve(series Series, classes string) g.Node {
 	return g.Group{band, shape("path", "line "+classes, "d", line.String())}
 }
 
-// The outlines of a limit, whose wedge is on the side that fails, and of a failure.
-const (
-	lowerLimit = "m-8 0h16m-8 0l4 6h-8z"
-	upperLimit = "m-8 0h16m-8 0l4-6h-8z"
-	cross      = "m-4-4l8 8m0-8l-8 8"
-)
-
-func (l Limit) outline() string {
-	switch {
-	case l.Throughout:
-		return "m-11 0h22"
-	case l.Upper:
-		return upperLimit
-	default:
-		return lowerLimit
-	}
-}
-
-func (p plot) limits() g.Node {
-	var marks g.Group
-	var labelled [][2]float64
-	for _, limit := range slices.SortedStableFunc(slices.Values(p.Limits), func(a, b Limit) int { return cmp.Compare(b.X, a.X) }) {
-		x, y, outline := p.x.pixel(limit.X), p.y.pixel(limit.Y), limit.outline()
-		if limit.Throughout {
-			x, outline = p.x.to, "H"+pixels(p.x.from)
-		}
-		classes, away := "limit", 1.0
-		if limit.Upper {
-			away = -1
-		}
-		if limit.Missed {
-			classes += " missed"
-		}
-		marks = append(marks, shape("path", classes, "d", "M"+at(x, y)+outline))
-		if y+away*30 > plotBottom || y+away*30 < 0 {
-			away = -away
-		}
-		if limit.Missed && !limit.Throughout {
-			y += away * 14
-			marks = append(marks, shape("path", "alarm", "d", "M"+at(x, y)+cross))
-		}
-		// Hovering gives the figures that there is no room for.
-		x, y = max(p.x.from+24, min(x, p.x.to-10)), y+4+away*14
-		if !slices.ContainsFunc(labelled, func(other [2]float64) bool { return math.Abs(other[0]-x) < 48 && math.Abs(other[1]-y) < 30 }) {
-			labelled, marks = append(labelled, [2]float64{x, y}), append(marks, caption("figure", x, y, limit.String()))
-		}
-	}
-	return marks
-}
-
 func (p plot) alarms() g.Node {
 	return g.Map(p.Alarms, func(x float64) g.Node {
 		return g.If(p.X.shows(x), shape("path", "alarm", "d", "M"+at(p.x.pixel(x), plotBottom-9)+cross))
@@ -240,16 +175,16 @@ func (p plot) alarms() g.Node {
 func (p plot) legend() g.Node {
 	var entries g.Group
 	add := func(name, classes, outline string) {
-		entries = append(entries, h.Span(h.SVG(g.Attr("viewBox", "-14 -7 28 14"), shape("path", classes, "d", "M0 0"+outline)), text(name)))
+		entries = append(entries, h.Span(h.SVG(g.Attr("viewBox", "-14 -7 28 14"), shape("path", classes, "d", outline)), text(name)))
 	}
 	for i, series := range p.Series {
-		add(series.Name, fmt.Sprint("line key s", i), "m-13 0h13h13")
+		add(series.Name, fmt.Sprint("line key s", i), "M-13 0h13h13")
 	}
 	if len(p.Limits) > 0 {
-		add("limit", "limit", p.Limits[0].outline())
+		add("limit", "limit", "M0 0"+p.Limits[0].outline())
 	}
-	if len(p.Alarms) > 0 || slices.ContainsFunc(p.Limits, func(l Limit) bool { return l.Missed && !l.Throughout }) {
-		add("failed", "alarm", cross)
+	if len(p.Alarms) > 0 || slices.ContainsFunc(p.Limits, func(l Limit) bool { return l.Missed }) {
+		add("failed", "alarm", "M0 0"+cross)
 	}
 	return h.Div(h.Class("legend"), entries)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
@@ -24,7 +25,8 @@ var (
 
 // WriteHTML writes one file that needs no other.
 func (d Document) WriteHTML(w io.Writer) error {
-	sections := d.filledSections()
+	sections, title := d.filledSections(), d.Verdict.Word+" · "+d.Title+" · "+d.Subject
+	style := style + "@page { @bottom-left { content: " + cssString(title) + " } }\n"
 	// Should a text ever get through as markup, the browser will neither run nor fetch anything for it.
 	policy := fmt.Sprintf("default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src '%s'; script-src '%s'", digest(style), digest(script))
 	return h.Doctype(h.HTML(h.Lang("en"),
@@ -32,7 +34,7 @@ func (d Document) WriteHTML(w io.Writer) error {
 			h.Meta(h.Charset("utf-8")),
 			h.Meta(g.Attr("http-equiv", "Content-Security-Policy"), h.Content(policy)),
 			h.Meta(h.Name("viewport"), h.Content("width=device-width, initial-scale=1")),
-			h.TitleEl(text(d.Verdict.Word+" · "+d.Title+" · "+d.Subject)),
+			h.TitleEl(text(title)),
 			h.Link(h.Rel("icon"), h.Href("data:,")),
 			h.StyleEl(g.Raw(style)),
 		),
@@ -54,6 +56,15 @@ func (d Document) WriteHTML(w io.Writer) error {
 			h.Script(g.Raw(script)),
 		),
 	)).Render(w)
+}
+
+// cssString escapes every character, so that none can end the string or the style sheet.
+func cssString(s string) string {
+	var escaped strings.Builder
+	for _, r := range words.OneLine(s) {
+		fmt.Fprintf(&escaped, `\%06x`, r)
+	}
+	return `"` + escaped.String() + `"`
 }
 
 func digest(source string) string {
@@ -85,7 +96,11 @@ func (v Verdict) html() g.Node {
 	return h.Div(h.ID("verdict"), class(v.Tone),
 		h.Div(h.Class("headline"), h.Strong(text(v.Word)), h.P(text(v.Summary))),
 		g.If(len(v.Reasons) > 0, h.Ul(g.Map(v.Reasons, func(f Fact) g.Node {
-			return h.Li(class(f.Tone), g.If(f.Label != "", g.Group{h.B(linked(f.Link, text(f.Label))), text(": ")}), text(f.Text))
+			separator := ": "
+			if strings.Contains(f.Text, "\n") {
+				separator = ":\n"
+			}
+			return h.Li(class(f.Tone), g.If(f.Label != "", g.Group{h.B(linked(f.Link, text(f.Label))), text(separator)}), text(f.Text))
 		}))),
 	)
 }

@@ -151,7 +151,7 @@ func (c Cell) markdown() string {
 
 var (
 	// A plainWord means nothing to Markdown wherever it stands: it has underscores and colons only where they are harmless.
-	plainWord = regexp.MustCompile(`^(?:[(+-]?[\pL\pN]+(?:[_./=,'+-][\pL\pN]+|:[0-9]{2}:[0-9]{2})*%?\)?[.,:;]?|[≥≤×·|])$`)
+	plainWord = regexp.MustCompile(`^(?:[(+-]?[\pL\pN]+(?:[_./=,'+-][\pL\pN]+|:[0-9]{2}:[0-9]{2})*[%']?\)?[.,:;]?|[≥≤×·|])$`)
 	// Trackers make links of these, though Markdown does not.
 	linkWord = regexp.MustCompile(`(?i)www\.|gh-[0-9]`)
 	// A listMarker starts a list if it starts a line.
@@ -169,11 +169,7 @@ func inline(text string) string {
 	var parts, odd []string
 	flush := func() {
 		if content := strings.Join(odd, " "); content != "" {
-			fence := fenceFor(content, "`")
-			if fence != "`" {
-				content = " " + content + " "
-			}
-			parts, odd = append(parts, fence+content+fence), nil
+			parts, odd = append(parts, codeSpan(content)), nil
 		}
 	}
 	for word := range strings.FieldsSeq(text) {
@@ -186,6 +182,19 @@ func inline(text string) string {
 	}
 	flush()
 	return listMarker.ReplaceAllString(strings.Join(parts, " "), `$1\$2$3`)
+}
+
+// codeSpan leaves outside what most likely ends the sentence or clause.
+func codeSpan(content string) string {
+	after := ""
+	if last := len(content) - 1; last > 0 && strings.ContainsAny(content[last:], ".,") {
+		content, after = content[:last], content[last:]
+	}
+	fence := fenceFor(content, "`")
+	if fence != "`" || strings.HasSuffix(content, " ") {
+		content = " " + content + " "
+	}
+	return fence + content + fence + after
 }
 
 // fenceFor lengthens a run of backticks until the content has none like it.

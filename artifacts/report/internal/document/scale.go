@@ -101,7 +101,7 @@ func (a *axis) divideEvenly() {
 		a.high = step * math.Ceil(a.high/step)
 	}
 	for n := math.Round(a.low / step); n*step <= a.high; n++ {
-		a.ticks = append(a.ticks, n*step+0)
+		a.ticks = append(a.ticks, n*step)
 	}
 }
 
@@ -122,7 +122,7 @@ func (a axis) label(tick float64) string {
 		return Elapsed(tick)
 	case tick >= 1e6:
 		return short(tick/1e6) + "M"
-	case tick >= 1e4:
+	case tick >= 1e4, tick == 1e3 && a.Scale == Logarithmic:
 		return short(tick/1e3) + "k"
 	default:
 		return short(tick)
