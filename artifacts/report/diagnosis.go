@@ -43,7 +43,7 @@ func (v *view) diagnosisBlocks() []doc.Block {
 		doc.List(slices.Concat(d.MissedLimits, d.Doubts, d.Notes)),
 	}
 	if len(d.Exclude) > 0 {
-		blocks = append(blocks, doc.Code{Caption: "To run without the suspects", Text: "--exclude " + shellWord(strings.Join(words.Hosts(d.Exclude), ","))})
+		blocks = append(blocks, doc.Code{Caption: "To run without the suspects", Text: words.ExcludeFlags(d.Exclude)})
 	}
 	for _, s := range first(slices.DeleteFunc(slices.Clone(d.Suspects), func(s schemas.Suspect) bool { return s.Failure == nil }), mostFailures) {
 		blocks = append(blocks, titled(true, "How "+words.Suspect(s)+" broke", failureDetails(s.Failure)...)...)
@@ -53,10 +53,6 @@ func (v *view) diagnosisBlocks() []doc.Block {
 		racks.Add(doc.Cells(rack.Name, figure(rack.Within), figure(rack.Across)))
 	}
 	return slices.Concat(blocks, v.pairMap(), railMap(d), titled(len(d.Fleet) > 0, "The fleet", fleetTable(d.Fleet)), titled(len(d.Racks) > 0, "Racks", racks))
-}
-
-func shellWord(text string) string {
-	return "'" + strings.ReplaceAll(words.OneLine(text), "'", `'\''`) + "'"
 }
 
 func suspectTable(suspects []schemas.Suspect) doc.Table {
@@ -81,25 +77,29 @@ func fleetTable(fleet []schemas.FleetFigure) doc.Table {
 	return table
 }
 
-// fleetTile holds a figure to what the fleet reaches in the same test. A figure of 0 is a test that broke.
-func fleetTile(d *schemas.Diagnosis, like schemas.FleetFigure, value float64) *doc.Tile {
-	share := 1.0
+// fleetFigure is what healthy parts reach in a test like the given one; 0 if that is not known.
+func fleetFigure(d *schemas.Diagnosis, like schemas.FleetFigure) (busBW float64) {
 	for _, f := range d.Fleet {
-		if f.Test == like.Test && valueOf(f.Rail) == valueOf(like.Rail) && f.BusBW > 0 {
-			if share = value / f.BusBW; f.AcrossRacks == like.AcrossRacks {
-				break
-			}
+		if f.Test == like.Test && valueOf(f.Rail) == valueOf(like.Rail) && (busBW == 0 || f.AcrossRacks == like.AcrossRacks) {
+			busBW = f.BusBW
 		}
 	}
-	if value == 0 {
-		return &doc.Tile{Failed: true}
-	}
-	return &doc.Tile{Text: short(value), Share: share}
+	return busBW
 }
 
-func describe(tile *doc.Tile, what string, value float64) *doc.Tile {
-	tile.Hover = words.OneLine(what) + "\n" + cmp.Or(when(tile.Failed, "the test broke"), fmt.Sprintf("%s GB/s, %.0f%% of the fleet's", words.Figure(value), 100*tile.Share))
-	return tile
+// A reading is one test's figure, which is 0 if the test broke, and the fleet's.
+type reading struct{ busBW, fleet float64 }
+
+func (r reading) share() float64 { return r.busBW / cmp.Or(r.fleet, r.busBW, 1) }
+
+func (r reading) tile(what string) *doc.Tile {
+	if r.busBW == 0 {
+		return &doc.Tile{Failed: true, Hover: words.OneLine(what) + "\nthe test broke"}
+	}
+	return &doc.Tile{
+		Text: short(r.busBW), Share: r.share(),
+		Hover: fmt.Sprintf("%s\n%s GB/s%s", words.OneLine(what), words.Figure(r.busBW), when(r.fleet > 0, fmt.Sprintf(", %.0f%% of the fleet's", 100*r.share()))),
+	}
 }
 
 // pairMap has the nodes on both axes. Of many nodes a tile stands for several, and shows the slowest pair among them.
@@ -130,9 +130,9 @@ func (v *view) pairMap() []doc.Block {
 				continue
 			}
 			row, column := i/perTile, peer/perTile
-			tile := fleetTile(d, schemas.FleetFigure{Test: schemas.TestPair, AcrossRacks: rack(i) != rack(peer)}, n.PeerBusBW[p])
-			if old := heat.Rows[row].Tiles[column]; old == nil || tile.Share < old.Share {
-				describe(tile, n.Name+" and "+d.Nodes[peer].Name, n.PeerBusBW[p])
+			pair := reading{n.PeerBusBW[p], fleetFigure(d, schemas.FleetFigure{Test: schemas.TestPair, AcrossRacks: rack(i) != rack(peer)})}
+			if old := heat.Rows[row].Tiles[column]; old == nil || pair.share() < old.Share {
+				tile := pair.tile(n.Name + " and " + d.Nodes[peer].Name)
 				heat.Rows[row].Tiles[column], heat.Rows[column].Tiles[row] = tile, tile
 			}
 		}
@@ -161,13 +161,13 @@ func railMap(d *schemas.Diagnosis) []doc.Block {
 				like = schemas.FleetFigure{Test: schemas.TestRail, Rail: new(i - 1)}
 			}
 			if value > 0 {
-				row.Tiles[i] = describe(fleetTile(d, like, value), n.Name+", "+heat.Columns[i], value)
+				row.Tiles[i] = reading{value, fleetFigure(d, like)}.tile(n.Name + ", " + heat.Columns[i])
 			}
 		}
 		heat.Rows = append(heat.Rows, row)
 	}
 	least := func(row doc.HeatRow) float64 {
-		return slices.Min(each(row.Tiles, func(t *doc.Tile) float64 { return valueOf(t).Share }))
+		return slices.Min(each(row.Tiles, func(t *doc.Tile) float64 { return cmp.Or(t, &doc.Tile{Share: 1}).Share }))
 	}
 	slices.SortStableFunc(heat.Rows, func(a, b doc.HeatRow) int { return cmp.Compare(least(a), least(b)) })
 	return []doc.Block{heat}

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ func (v *view) notices() (notices []doc.Fact) {
 		len(v.Cluster.Nodes), words.Count(len(machines), "machine")))
 	if v.Imported != nil {
 		add(true, "Imported", fmt.Sprintf("Another tool made these measurements, and muster read them from %s. It did not see the nodes.",
-			some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return f.Path }), 3)))
+			some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return path.Base(f.Path) }), 3)))
 	}
 	if r := v.Rejudged; r != nil {
 		add(true, "Judged again", fmt.Sprintf("These are the measurements of run %s, held to other thresholds on %s. That run's own status was %s.",

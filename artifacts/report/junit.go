@@ -69,7 +69,8 @@ func junitTime(seconds float64) string { return fmt.Sprintf("%.3f", seconds) }
 // junitTest fails if the tone is bad, and is skipped unless it is good.
 func junitTest(name string, tone doc.Tone, why, output string) junitCase {
 	test := junitCase{Name: xmlText(words.OneLine(name)), Time: junitTime(0), Output: xmlText(output)}
-	problem := &junitProblem{Message: xmlText(brief(why, 1)), Text: xmlText(why)}
+	headline, _, _ := strings.Cut(why, "\n")
+	problem := &junitProblem{Message: xmlText(headline), Text: xmlText(why)}
 	switch tone {
 	case doc.Good:
 	case doc.Bad:

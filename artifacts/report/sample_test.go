@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"testing"
 	"time"
 
 	"muster/runner/verdict"
@@ -198,15 +197,19 @@ func transportRun() *schemas.Run {
 	return run
 }
 
-func render(t interface{ Fatal(...any) }, run *schemas.Run, format schemas.ReportFormat) string {
+// A fataler is a test, or a trial of a property.
+type fataler interface {
+	Helper()
+	Fatal(...any)
+}
+
+func render(t fataler, run *schemas.Run, format schemas.ReportFormat) string {
 	var out bytes.Buffer
-	if err := Write(&out, run, format); err != nil {
-		t.Fatal(err)
-	}
+	must(t, Write(&out, run, format))
 	return out.String()
 }
 
-func must(t testing.TB, err error) {
+func must(t fataler, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

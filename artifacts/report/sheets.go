@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,8 +12,12 @@ import (
 	"muster/schemas/words"
 )
 
-// mostShown is how many sheets, soaks or heat maps a report shows unasked.
-const mostShown = 12
+const (
+	// mostShown is how many sheets, or charts of soaks or groups, a report shows unasked.
+	mostShown = 20
+	// mostTabled is how many sheets have tables, whose cells are most of what a browser has to load.
+	mostTabled = 100
+)
 
 func (v *view) sheetBlocks() []doc.Block {
 	var sheets doc.Sheets
@@ -32,10 +37,10 @@ func (v *view) sheetBlocks() []doc.Block {
 			sheet.Blocks = append(sheet.Blocks, failureDetails(c.Failure)...)
 		}
 		if c.measured() {
-			sheet.Blocks = slices.Concat(sheet.Blocks,
-				[]doc.Block{doc.Charts{c.chart(c.bandwidth, doc.Linear), c.chart(latency, doc.Logarithmic)}},
-				v.groupMap(c),
-				[]doc.Block{doc.Fold{Title: "Figures for " + words.Count(len(c.sizes), "size"), Blocks: []doc.Block{v.rowTable(c)}}})
+			sheet.Blocks = append(sheet.Blocks, doc.Charts{c.chart(c.bandwidth, doc.Linear), c.chart(latency, doc.Logarithmic)})
+		}
+		if c.measured() && len(sheets) < mostTabled {
+			sheet.Blocks = append(append(sheet.Blocks, v.groupMap(c)...), doc.Fold{Title: "Figures for " + words.Count(len(c.sizes), "size"), Blocks: []doc.Block{v.rowTable(c)}})
 		}
 		sheets = append(sheets, sheet)
 	}
@@ -45,6 +50,7 @@ func (v *view) sheetBlocks() []doc.Block {
 	return []doc.Block{doc.Aside(joined(" ",
 		when(slices.ContainsFunc(v.cases, (*caseView).measured), "Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest. 1 GB is 10⁹ bytes."),
 		when(len(sheets) > mostShown, "A case's name in any table leads to its details."),
+		when(len(sheets) > mostTabled, fmt.Sprintf("After the first %d, the cases have their figures on hover only.", mostTabled)),
 		when(left > 0, fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.", words.Count(left, "case"))),
 	)), sheets}
 }
@@ -62,7 +68,7 @@ func (c *caseView) method() string {
 		when(r.Average != "", "time: "+string(r.Average)), when(r.CPUTime, "CPU time only"),
 		when(len(c.Observed.Transports) > 0, "over "+strings.Join(c.Observed.Transports, ", ")),
 		when(c.Side != "", libraryFile(valueOf(c.Observed.Library))),
-		when(c.Source != nil, valueOf(c.Source).File+when(valueOf(c.Source).Line > 0, fmt.Sprint(", line ", valueOf(c.Source).Line))),
+		when(c.Source != nil, path.Base(valueOf(c.Source).File)+when(valueOf(c.Source).Line > 0, fmt.Sprint(", line ", valueOf(c.Source).Line))),
 	)
 }
 

@@ -132,7 +132,7 @@ func (v *view) problems() (reasons []doc.Fact) {
 		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: words.Count(more, "more case"), Link: casesID, Text: "failed too."})
 	}
 	if v.Cleanup != nil && v.Cleanup.Status != schemas.Passed {
-		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Processes may be left", Link: checksID, Text: brief(v.Cleanup.Reason, mostLines)})
+		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Processes may be left", Link: when(v.Cleanup.Status == schemas.Failed, checksID), Text: brief(v.Cleanup.Reason, mostLines)})
 	}
 	reasons = append(reasons, diagnosisReasons(v.Diagnosis)...)
 	for _, same := range first(v.skips(), mostCases) {

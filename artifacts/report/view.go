@@ -83,10 +83,10 @@ func newView(run *schemas.Run) *view {
 		return cmp.Or(worstFirst(a.Status, b.Status), cmp.Compare(valueOf(a.Margin), valueOf(b.Margin)))
 	})
 
-	// A browser stays quick with this many lines of figures. The cases that failed get theirs first.
+	// A browser stays quick with curves over this many sizes in all. The cases that failed get theirs first.
 	room := 50_000
 	for i, c := range v.worstCasesFirst() {
-		if len(c.sizes) <= room && (len(c.sizes) > 0 || c.Status == schemas.CaseFailed) {
+		if len(c.sizes) <= room && (c.measured() || c.failed()) {
 			c.anchor, room = fmt.Sprint("case-", i+1), room-len(c.sizes)
 		}
 	}

@@ -72,7 +72,7 @@ func (m HeatMap) html() g.Node {
 			g.Map(m.Rows[i].Tiles, func(t *Tile) g.Node { return t.html(!dense) }),
 		}
 	}
-	atOnce := rowsAtOnce
+	atOnce := rowsAtOnce(len(m.Rows))
 	if m.Square {
 		atOnce = len(m.Rows)
 	}

@@ -141,17 +141,24 @@ func (s Sheets) html() g.Node {
 		return h.Article(h.ID(sheet.ID), g.If(sheet.Tucked, h.Class("rest")),
 			h.Div(h.Class("title"), h.H3(text(sheet.Title), note(sheet.Note)), sheet.Status.html()), blocks(sheet.Blocks))
 	})
-	return h.Div(h.Class("sheets"), sheets, showAll(len(s)-tucked, len(s), "in detail"))
+	return h.Div(h.Class("sheets"), showAll(len(s)-tucked, len(s), "in detail"), sheets)
 }
 
-// showAll is the switch for the elements of class "rest" beside it. On paper it says what is missing.
+// showAll is the switch for the elements of class "rest" after it. On paper it says what is missing.
 func showAll(shown, all int, what string) g.Node {
 	return g.If(shown < all, h.Label(h.Class("more"), h.Input(h.Type("checkbox")),
 		h.Span(g.Textf("%d of %d shown %s.", shown, all, what)), h.B(g.Textf("Show all %d", all))))
 }
 
-// rowsAtOnce is how much of a long table or heat map shows before the reader asks for more.
-const rowsAtOnce = 40
+// wholeUpTo is the most rows that a table or heat map shows unasked. A longer one shows rather fewer.
+const wholeUpTo = 80
+
+func rowsAtOnce(count int) int {
+	if count <= wholeUpTo {
+		return count
+	}
+	return 25
+}
 
 // longTable shows the first atOnce of count rows.
 func longTable(kind string, head g.Node, count, atOnce int, cells func(row int) g.Node) g.Node {
@@ -160,7 +167,7 @@ func longTable(kind string, head g.Node, count, atOnce int, cells func(row int) 
 		rows[i] = h.Tr(g.If(i >= atOnce, h.Class("rest")), cells(i))
 	}
 	return h.Div(h.Class("table"),
-		h.Div(h.Class("scroll"), h.Table(class(kind), h.THead(head), h.TBody(rows))), showAll(atOnce, count, "here"))
+		showAll(atOnce, count, "here"), h.Div(h.Class("scroll"), h.Table(class(kind), h.THead(head), h.TBody(rows))))
 }
 
 func (t Table) html() g.Node {
@@ -177,7 +184,7 @@ func (t Table) html() g.Node {
 		}
 	}
 	grouped := slices.ContainsFunc(filled, func(i int) bool { return t.Columns[i].Over != "" })
-	return longTable("", g.Group{g.If(grouped, h.Tr(h.Class("over"), over)), h.Tr(titles)}, len(t.Rows), rowsAtOnce, func(row int) g.Node {
+	return longTable("", g.Group{g.If(grouped, h.Tr(h.Class("over"), over)), h.Tr(titles)}, len(t.Rows), rowsAtOnce(len(t.Rows)), func(row int) g.Node {
 		return g.Map(filled, func(i int) g.Node { return h.Td(class(t.Columns[i].Kind), t.Rows[row][i].html()) })
 	})
 }

@@ -21,7 +21,7 @@ type markdown struct {
 
 // WriteMarkdown writes GitHub's flavour, with tables cut so short that the whole fits a ticket.
 func (d Document) WriteMarkdown(w io.Writer) error {
-	for rows := rowsAtOnce; ; rows /= 2 {
+	for rows := wholeUpTo; ; rows /= 2 {
 		m := &markdown{mostRows: rows}
 		if d.markdown(m); m.Len() <= ticketBytes || rows == 1 {
 			_, err := io.WriteString(w, m.String())

@@ -1,0 +1,144 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+
+	"muster/schemas"
+)
+
+func program(t *testing.T, name string) string {
+	path, err := exec.LookPath(name)
+	if err != nil && os.Getenv("MUSTER_TEST_NO_SKIP") == "" {
+		t.Skip("needs ", name)
+	}
+	must(t, err)
+	return path
+}
+
+// A tab is headless Chromium. Any request but for the report, and any word on the console, fails the test.
+type tab struct {
+	*testing.T
+	ctx context.Context
+	dir string
+}
+
+func newTab(t *testing.T) *tab {
+	b := &tab{T: t, dir: t.TempDir()}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	t.Cleanup(cancel)
+	// No name resolves, so that the browser's own services reach nothing either.
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(program(t, "chromium")), chromedp.NoSandbox, chromedp.WindowSize(1280, 900), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))...)
+	t.Cleanup(cancel)
+	b.ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+
+	var mutex sync.Mutex
+	var complaints []string
+	must(t, chromedp.Listen(b.ctx, func(event any) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		switch event := event.(type) {
+		case *network.EventRequestWillBeSent:
+			if url := event.Request.URL; url != b.url() && url != "data:," {
+				complaints = append(complaints, "a request for "+url)
+			}
+		case *log.EventEntryAdded:
+			complaints = append(complaints, event.Entry.Text)
+		case *runtime.EventExceptionThrown:
+			complaints = append(complaints, event.ExceptionDetails.Exception.Description)
+		case *runtime.EventConsoleAPICalled:
+			complaints = append(complaints, fmt.Sprint("console.", event.Type))
+		}
+	}))
+	t.Cleanup(func() {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if len(complaints) > 0 {
+			t.Errorf("the browser reports:\n%s", strings.Join(complaints, "\n"))
+		}
+	})
+	return b
+}
+
+func (b *tab) url() string { return "file://" + filepath.Join(b.dir, "report.html") }
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.Helper()
+	must(b, chromedp.Do(b.ctx, steps...))
+}
+
+func (b *tab) open(run *schemas.Run) {
+	b.Helper()
+	must(b, os.WriteFile(strings.TrimPrefix(b.url(), "file://"), []byte(render(b, run, schemas.HTML)), 0o666))
+	b.do(chromedp.Navigate(b.url()))
+}
+
+func evaluate[T any](b *tab, format string, args ...any) T {
+	b.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...), chromedp.EvalAwaitPromise))
+	must(b, err)
+	return value
+}
+
+// want wants a JavaScript expression to be true.
+func (b *tab) want(format string, args ...any) {
+	b.Helper()
+	if !evaluate[bool](b, format, args...) {
+		b.Errorf("want "+format, args...)
+	}
+}
+
+// shown gives the texts of the elements that a reader can see.
+func (b *tab) shown(selector string) []string {
+	b.Helper()
+	return evaluate[[]string](b, "[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText ?? e.textContent)", selector)
+}
+
+// place brings an element into view, and gives the point at a share of its width.
+func (b *tab) place(selector string, share float64) (x, y float64) {
+	b.Helper()
+	evaluate[bool](b, "document.querySelector(%q).scrollIntoView({block: 'center'}), true", selector)
+	at := evaluate[[2]float64](b, "(box => [box.left + %g * box.width, box.top + box.height / 2])(document.querySelector(%q).getClientRects()[0])", share, selector)
+	return at[0], at[1]
+}
+
+// hover gives what appears under the mouse.
+func (b *tab) hover(selector string, share float64) string {
+	b.Helper()
+	x, y := b.place(selector, share)
+	// Scrolling hides the tip, and is heard of only with the next frame.
+	evaluate[bool](b, "new Promise(done => requestAnimationFrame(() => done(true)))")
+	b.do(chromedp.MouseEvent("mouseMoved", x, y))
+	return strings.Join(b.shown("#tip"), "")
+}
+
+func (b *tab) click(selector string) {
+	b.Helper()
+	b.do(chromedp.MouseClickXY(b.place(selector, 0.5)))
+}
+
+// print gives the text of each page of the PDF.
+func (b *tab) print() []string {
+	b.Helper()
+	pdf, err := chromedp.Run(b.ctx, chromedp.PrintToPDF(chromedp.PDFPreferCSSPageSize()))
+	must(b, err)
+	reader := exec.Command(program(b.T, "pdftotext"), "-layout", "-", "-")
+	reader.Stdin = strings.NewReader(string(pdf))
+	text, err := reader.Output()
+	must(b, err)
+	return each(strings.Split(strings.TrimSuffix(string(text), "\f"), "\f"), func(page string) string { return strings.Join(strings.Fields(page), " ") })
+}
