@@ -22,7 +22,7 @@ func (v *view) caseBlocks() []doc.Block {
 	if slices.ContainsFunc(v.cases, func(c *caseView) bool { return c.measured() && c.bandwidth.gate != "" }) {
 		bandwidth = busBandwidth
 	}
-	over := bandwidth.name + ", GB/s"
+	over := bandwidth.name + " (GB/s)"
 	table := doc.Table{Columns: []doc.Column{
 		{Title: "Result"}, {Title: "Case", Kind: doc.Name},
 		{Title: "size", Over: over, Kind: doc.Number}, {Title: "out of place", Over: over, Kind: doc.Number}, {Title: "in place", Over: over, Kind: doc.Number},

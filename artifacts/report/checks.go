@@ -28,7 +28,7 @@ func (v *view) findings() []finding {
 	findings := scoped("preflight", v.Preflight...)
 	for _, same := range groupBy(ofCases, func(f finding) [3]string { return [3]string{string(f.Name), string(f.Status), evidence(f.Check)} }) {
 		f := same.items[0]
-		if len(same.items) > 1 {
+		if len(same.items) > 1 || len(v.cases) == 1 {
 			f.scope = words.Count(len(same.items), "case")
 		}
 		findings = append(findings, f)

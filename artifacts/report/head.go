@@ -52,9 +52,8 @@ func (v *view) figures() []doc.Fact {
 	var wrong *int64
 	for _, c := range v.cases {
 		wrong = addWrong(wrong, c.wrong)
-		for _, size := range c.sizes {
-			row, _ := c.slowestAt(size)
-			where := fmt.Sprintf("%s at %v", c.Resolved.Collective.Collective(), size)
+		for _, row := range c.slowestRows() {
+			where := fmt.Sprintf("%s at %v", c.Resolved.Collective.Collective(), row.RequestedSize)
 			if value := c.bandwidth.of(row); value > most {
 				most, peak = value, doc.Fact{Label: "Peak " + strings.ToLower(c.bandwidth.name), Text: words.Figure(value) + " GB/s", Note: where}
 			}

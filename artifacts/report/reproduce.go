@@ -1,15 +1,9 @@
 package report
 
 import (
-	"bytes"
-	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-
-	"gopkg.in/yaml.v3"
 
 	doc "muster/artifacts/report/internal/document"
 	"muster/schemas"
@@ -67,6 +61,9 @@ func (v *view) importBlocks() []doc.Block {
 func (v *view) writableConfig() schemas.Config {
 	config := v.Config
 	config.Validation.ThresholdsFile = ""
+	if len(config.Run.Sizes) > 0 {
+		config.Run.StartSize, config.Run.EndSize = 0, 0
+	}
 	return config
 }
 
@@ -95,73 +92,3 @@ func (v *view) writableCluster() schemas.Cluster {
 	return cluster
 }
 
-// asYAML goes by way of JSON, whose names are the files' keys and which redacts the secrets.
-func asYAML[T any](root string, value T) string {
-	var out strings.Builder
-	text, err := json.Marshal(map[string]T{root: value})
-	if err == nil {
-		decoder, encoder := json.NewDecoder(bytes.NewReader(text)), yaml.NewEncoder(&out)
-		decoder.UseNumber()
-		encoder.SetIndent(2)
-		err = encoder.Encode(yamlNode(decoder, ""))
-	}
-	if err != nil {
-		return "# This cannot be written as YAML: " + err.Error()
-	}
-	return out.String()
-}
-
-// sizeKey matches the keys whose numbers, or whose keys, are counts of bytes.
-var sizeKey = regexp.MustCompile(`^(\w+_size|sizes|step_bytes|small_up_to|bus_bw|latency_us)$`)
-
-// yamlNode converts the next value, which stands under key, of valid JSON.
-func yamlNode(decoder *json.Decoder, key string) *yaml.Node {
-	token, _ := decoder.Token()
-	node := &yaml.Node{Kind: yaml.ScalarNode}
-	switch token := token.(type) {
-	case json.Delim:
-		node.Kind = map[json.Delim]yaml.Kind{'{': yaml.MappingNode, '[': yaml.SequenceNode}[token]
-		for decoder.More() {
-			child := yamlNode(decoder, key)
-			if node.Content = append(node.Content, child); node.Kind == yaml.MappingNode {
-				node.Content = append(node.Content, yamlNode(decoder, child.Value))
-			}
-		}
-		_, _ = decoder.Token()
-		tidy(node, key)
-	case string:
-		node.Tag, node.Value = "!!str", token
-	case json.Number:
-		node.Value = token.String()
-	case bool:
-		node.Value = strconv.FormatBool(token)
-	default:
-		node.Kind, node.Style = yaml.SequenceNode, yaml.FlowStyle // only lists are ever null
-	}
-	if bytes, err := strconv.ParseInt(node.Value, 10, 64); err == nil && sizeKey.MatchString(key) {
-		node.Tag, node.Value = "", strings.ReplaceAll(schemas.Size(bytes).String(), " ", "")
-	}
-	return node
-}
-
-// tidy puts a list or a small mapping of plain values on one line, and drops the range that was filled in beside listed sizes.
-func tidy(node *yaml.Node, key string) {
-	const mostOnLine = 8
-	nested := slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return child.Kind != yaml.ScalarNode })
-	if !nested && (node.Kind == yaml.SequenceNode || len(node.Content) <= mostOnLine) {
-		node.Style = yaml.FlowStyle
-	}
-	find := func(name string) int {
-		for i := 0; i < len(node.Content); i += 2 {
-			if node.Content[i].Value == name {
-				return i
-			}
-		}
-		return -1
-	}
-	for _, name := range []string{"start_size", "end_size"} {
-		if i := find(name); key == "run" && i >= 0 && find("sizes") >= 0 {
-			node.Content = slices.Delete(node.Content, i, i+2)
-		}
-	}
-}

@@ -169,6 +169,18 @@ func (c *caseView) title() string {
 	return string(c.Side) + ": " + c.Name
 }
 
+// slowestRows has one for each size and placement, in order.
+func (c *caseView) slowestRows() (rows []schemas.Row) {
+	for _, size := range c.sizes {
+		for inPlace := range 2 {
+			if s := c.spans[rowKey{size, inPlace}]; s != nil {
+				rows = append(rows, s.slowest)
+			}
+		}
+	}
+	return rows
+}
+
 // slowestAt is the slower placement's row of a size.
 func (c *caseView) slowestAt(size schemas.Size) (row schemas.Row, ok bool) {
 	for inPlace := range 2 {

@@ -103,3 +103,15 @@ func TestTheReportedConfigReproducesTheRun(t *testing.T) {
 	}
 	report.expect(essence(first) == essence(second), "the first run had\n%s\nand the second\n%s", essence(first), essence(second))
 }
+
+func TestReportsHoldNoSecret(t *testing.T) {
+	b := parallelBed(t).overSSH(2).nodes("env: {NCCL_NODE_TOKEN: hunter2}", "")
+	o := b.run(spec{
+		perNode: 1, out: "reports: [html, junit, markdown, csv]", script: "export NCCL_SCRIPT_TOKEN=hunter2",
+		matrix: "kind: cartesian, dimensions: {env.NCCL_CASE_TOKEN: [hunter2]}",
+	}).exits(0)
+	for _, name := range reportFiles {
+		written := testbed.Read(t, filepath.Join(o.runDir, name))
+		o.expect(!strings.Contains(written, "hunter2") && strings.Contains(written, schemas.Redacted), "%s has:\n%s", name, written)
+	}
+}
