@@ -23,6 +23,11 @@ const (
 	LauncherSlurm Launcher = "slurm"
 )
 
+// Choices lists the valid values.
+func (Launcher) Choices() []string {
+	return []string{string(LauncherAuto), string(LauncherLocal), string(LauncherSSH), string(LauncherSlurm)}
+}
+
 // Launch says how the workers are started.
 type Launch struct {
 	Launcher Launcher
@@ -62,7 +67,7 @@ func chooseLauncher(sources *Sources) error {
 	case launcher == LauncherLocal && sources.Local && runtime.GOOS != "linux":
 		return errors.New("workers run only on Linux; give --cluster or --hosts, and --worker-binary with the Linux build of this muster")
 	case launcher != LauncherSSH && launcher != LauncherLocal:
-		return fmt.Errorf("--launcher: %q is not a launcher; %s", launcher, suggest(string(launcher), []string{"auto", "local", "ssh", "slurm"}))
+		return fmt.Errorf("--launcher: %q is not a launcher; %s", launcher, suggest(string(launcher), launcher.Choices()))
 	}
 	return nil
 }

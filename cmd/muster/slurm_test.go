@@ -15,7 +15,7 @@ import (
 
 var (
 	slurmSlow  = flag.Bool("slurm.slow", false, "also run the Slurm tests that wait for long")
-	slurmNodes = flag.Int("slurm.nodes", 0, "run on this many Slurm nodes")
+	slurmNodes = flag.Int("slurm.nodes", 0, "run a preflight on this many Slurm nodes")
 )
 
 // A site is a Slurm cluster that several beds use in turn.
@@ -114,6 +114,16 @@ func TestSlurmRuns(t *testing.T) {
 		b.clusterFile("", "{host: n3, name: last, rack: r2}", "n2", "n1")
 		o := b.run(spec{perNode: 1}, "--launcher", "slurm").exits(0)
 		o.expect(asJSON(o.Cluster.SelectedNodes) == `["last","n1"]` && o.Cluster.Nodes[0].Hostname == "n3", "got %s", asJSON(o.Cluster))
+	})
+	t.Run("secrets do not cross the network in the clear", func(t *testing.T) {
+		const key, secret = "a key of well over thirty-two bytes", "hunter2hunter2"
+		b := s.salloc(t, "--nodes=1")
+		tap := fmt.Sprintf("#!/bin/bash\nenv >sent; exec %s \"$@\" < <(exec tee -a sent)\n", testbed.Program(t, "srun"))
+		testbed.Must(t, os.Chmod(b.write("tap/srun", tap), 0o700))
+		b.env = append(b.env, "PATH="+b.path("tap")+":"+os.Getenv("PATH"), schemas.TLSKeyVariable+"="+key)
+		o := b.run(spec{standIn: schemas.RCCL, script: "export API_TOKEN=" + secret}).exits(0)
+		sent := testbed.Read(t, b.path("sent"))
+		o.expect(o.Environment.TLS && strings.Contains(sent, "declare -A builds") && !strings.Contains(sent, key) && !strings.Contains(sent, secret), "srun was given a secret")
 	})
 	t.Run("a job that is over, or that Slurm does not know", func(t *testing.T) {
 		for job, problem := range map[string]string{"2": "is COMPLETED", "999": "Invalid job id"} {
@@ -224,7 +234,8 @@ func TestSlurmAtScale(t *testing.T) {
 	}
 	b := newSite(t, *slurmNodes, testbed.TrackByCgroup).salloc(t, fmt.Sprint("--nodes=", *slurmNodes))
 	for _, binary := range []string{"uploaded", "cached"} {
-		o := b.run(spec{ranks: *slurmNodes, perNode: 1, run: "end_size: 1K, timeouts: {connect: 120s, heartbeat: 60s}"}).exits(0)
+		config := b.config(spec{ranks: *slurmNodes, perNode: 1, run: "timeouts: {connect: 120s, heartbeat: 60s}"})
+		o := b.prepareRun("preflight", config).start().finish().exits(0)
 		t.Logf("%d nodes, binary %s: %v", *slurmNodes, binary, o.FinishedAt.Sub(o.StartedAt))
 	}
 }
@@ -249,6 +260,7 @@ func TestABadAllocationIsNeverThisMachine(t *testing.T) {
 		{job, "--launcher local", "there is only this machine"},
 		{job, "--launcher ssh", "needs nodes"},
 		{job, "--launcher local --hosts n1", "this machine alone"},
+		{"", "--launcher=", "it is empty"},
 		{job, "--launcher slrum", "did you mean `slurm`"},
 	} {
 		b.env = slices.Concat(outside, strings.Fields(c.env))

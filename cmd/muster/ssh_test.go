@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 
@@ -195,6 +196,34 @@ func TestTheCachedBinary(t *testing.T) {
 	if _, planted := run(); planted.Size > 100 {
 		t.Error("a directory that others can write was used")
 	}
+}
+
+func TestLongUnusedBinariesArePruned(t *testing.T) {
+	b := parallelBed(t).overSSH(1)
+	dir := b.sshd.Home + "/.cache/muster/"
+	files := []struct {
+		name       string
+		daysUnused int
+		stays      bool
+	}{{"muster-00000000000000aa", 70, false}, {"muster-00000000000000bb", 50, true}, {"muster-notes-of-the-site", 70, true}}
+	for _, file := range files {
+		testbed.Must(t, os.Chtimes(testbed.Write(t, dir+file.name, ""), time.Now().AddDate(0, 0, -file.daysUnused), time.Now().AddDate(-1, 0, 0)))
+	}
+	b.run(spec{}).exits(0)
+	for _, file := range files {
+		if _, err := os.Stat(dir + file.name); (err == nil) != file.stays {
+			t.Errorf("%+v: %v", file, err)
+		}
+	}
+}
+
+func TestAllowSharedNodesWithoutAClusterFile(t *testing.T) {
+	b := parallelBed(t).overSSH(0)
+	b.write(".ssh/config", fmt.Sprintf("Port %d\nIdentityFile %q\nUserKnownHostsFile %s\n", b.sshd.Port, b.sshd.KeyFile, b.sshd.KnownHosts))
+	b.cluster = []string{"--hosts", "127.0.0.[1-2]"}
+	b.run(spec{perNode: 1}).exits(3).says("--allow-shared-nodes")
+	o := b.run(spec{perNode: 1}, "--allow-shared-nodes").exits(0)
+	o.expect(o.Cluster.AllowSharedNodes, "it is not recorded")
 }
 
 func TestABinaryOfAnotherUserIsNotRun(t *testing.T) {

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -47,6 +48,12 @@ func serveNode(args []string) error {
 	if err := os.Chdir(args[1]); err != nil {
 		return err
 	}
+	var commands io.Reader = os.Stdin
+	if os.Getenv(wire.SealVariable) != "" {
+		if commands, err = wire.Unseal(commands, os.Stdout); err != nil {
+			return err
+		}
+	}
 	adoptOrphans()
 	// A broken pipe must lead to the clean-up, like any other end.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGPIPE)
@@ -55,7 +62,7 @@ func serveNode(args []string) error {
 	n := &node{heartbeat: heartbeat, out: newOutbox(os.Stdout)}
 	orders := make(chan order, 16)
 	ctx, exit := context.WithCancel(ctx)
-	go readOrders(ctx, exit, newDeadman(heartbeat, exit), orders)
+	go readOrders(ctx, wire.NewReader[wire.Command](commands), exit, newDeadman(heartbeat, exit), orders)
 	exitOnSignal(exit)
 	go n.beat()
 	n.obey(ctx, orders)
@@ -90,9 +97,8 @@ func newTerm(life context.Context) term {
 }
 
 // readOrders calls exit when told to, or when the runner is gone.
-func readOrders(life context.Context, exit func(), deadman *deadman, orders chan<- order) {
+func readOrders(life context.Context, commands *wire.Reader[wire.Command], exit func(), deadman *deadman, orders chan<- order) {
 	defer exit()
-	commands := wire.NewReader[wire.Command](os.Stdin)
 	current := newTerm(life)
 	for {
 		command, err := commands.Read()

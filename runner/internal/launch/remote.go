@@ -61,6 +61,8 @@ func NewRemote(workDir schemas.Path, timeouts schemas.Timeouts, binaries map[str
 type shell interface {
 	fmt.Stringer
 	start(ctx context.Context, line string) (*command, error)
+	// encrypts is false if a command's input can be read on the way.
+	encrypts() bool
 	// close lets go of all commands.
 	close()
 }
@@ -131,6 +133,14 @@ func (s *session) converse(ctx context.Context, moved func()) (*Link, error) {
 	}()
 
 	stdout := bufio.NewReader(command.stdout)
+	link := &Link{
+		Commands: command.stdin, Reports: stdout, Close: s.shell.close,
+		Wait: func() error {
+			err := command.wait()
+			<-stderrRead
+			return err
+		},
+	}
 	for {
 		line, _, err := stdout.ReadLine()
 		if err != nil {
@@ -149,15 +159,18 @@ func (s *session) converse(ctx context.Context, moved func()) (*Link, error) {
 		case "muster:session":
 			s.id, _ = strconv.Atoi(detail)
 		case "muster:start":
-			return &Link{
-				Commands: command.stdin, Reports: stdout, Close: s.shell.close,
-				Wait: func() error {
-					err := command.wait()
-					<-stderrRead
-					return err
-				},
-				Sweep: func(ctx context.Context) error { return s.sweep(ctx, detail) },
-			}, nil
+			link.Sweep = func(ctx context.Context) error { return s.sweep(ctx, detail) }
+			if s.shell.encrypts() {
+				return link, nil
+			}
+		case wire.KeyWord:
+			if link.Sweep == nil {
+				continue // no worker has said that
+			}
+			if link.Commands, err = wire.Seal(command.stdin, detail); err != nil {
+				return failed(err)
+			}
+			return link, nil
 		}
 	}
 }
@@ -189,6 +202,9 @@ func (s *session) script() string {
 		"chunk": fmt.Sprint(chunksAtOnce * uploadChunk), "patience": fmt.Sprintf("%.1f", chunksAtOnce*s.connect.Seconds()),
 	} {
 		fmt.Fprintf(&script, "%s=%s\n", name, quote(value))
+	}
+	if !s.shell.encrypts() {
+		fmt.Fprintf(&script, "export %s=1\n", wire.SealVariable)
 	}
 	return script.String() + s.builds.declaration() + bootstrapScript
 }

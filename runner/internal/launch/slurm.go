@@ -31,6 +31,8 @@ type Slurm struct {
 	mutex      sync.Mutex
 	askedAt    time.Time
 	revocation string
+	// unansweredAt is when the controller last let a question time out.
+	unansweredAt time.Time
 }
 
 // NewSlurm prepares to use some nodes of a job.
@@ -85,10 +87,18 @@ func (s *Slurm) Revocation() string {
 
 // ending relies on the controller to change a job's state before it signals anything.
 func (s *Slurm) ending() string {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	// A silent controller must not cost the run this wait for each of a thousand nodes.
+	const patience, pause = 2 * time.Second, 10 * time.Second
+	if time.Since(s.unansweredAt) < pause {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	if ending := s.Job.Ending(ctx); ending != "" {
 		return fmt.Sprintf("Slurm is ending the job %s (%s)", s.Job.ID, ending)
+	}
+	if ctx.Err() != nil {
+		s.unansweredAt = time.Now()
 	}
 	return ""
 }
@@ -127,6 +137,7 @@ type steps struct {
 }
 
 func (*steps) String() string { return "srun" }
+func (*steps) encrypts() bool { return false }
 
 func (s *steps) start(_ context.Context, line string) (*command, error) {
 	s.mutex.Lock()

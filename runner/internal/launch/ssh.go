@@ -27,6 +27,7 @@ func (r *Remote) Launcher(route *ssh.Route) Launcher {
 type login struct{ client *ssh.Client }
 
 func (login) String() string { return "the login" }
+func (login) encrypts() bool { return true }
 
 func (l login) start(ctx context.Context, line string) (*command, error) {
 	c, err := l.client.Start(ctx, line)

@@ -61,6 +61,31 @@ func TestANodeIsReadFromItsFiles(t *testing.T) {
 	}
 }
 
+func TestMemoryIsLimitedByEveryCgroupAbove(t *testing.T) {
+	const v1, v2 = "sys/fs/cgroup/memory/job/", "sys/fs/cgroup/job/"
+	for want, files := range map[schemas.Size]map[string]string{
+		1 << 20: {"proc/self/cgroup": "0::/job/step", v2 + "memory.max": "max", v2 + "step/memory.max": "9999999"},
+		650: {
+			"proc/self/cgroup": "0::/job/step", v2 + "step/memory.max": "5000", v2 + "memory.max": "1000", v2 + "memory.current": "400",
+			v2 + "memory.stat": "anon 300\nfile 100\nactive_file 20\ninactive_file 30",
+		},
+		630: {
+			"proc/self/cgroup": "5:cpu:/other\n4:blkio,memory:/job\n0::/", v1 + "memory.limit_in_bytes": "1000", v1 + "memory.usage_in_bytes": "400",
+			v1 + "memory.stat": "inactive_file 5\ntotal_inactive_file 30",
+		},
+		700: {"proc/self/cgroup": "0::/", "sys/fs/cgroup/memory.max": "700"},
+		1:   {"proc/self/cgroup": "0::/job", v2 + "memory.max": "700", v2 + "memory.current": "800"},
+	} {
+		root := fstest.MapFS{"proc/meminfo": {Data: []byte("MemAvailable: 1024 kB")}}
+		for path, text := range files {
+			root[path] = &fstest.MapFile{Data: []byte(text + "\n")}
+		}
+		if got := Look(root).AvailableBytes; got != want {
+			t.Errorf("%v: got %d, want %d", files, got, want)
+		}
+	}
+}
+
 func TestAnUnreadableLogIsAProblemNotSilence(t *testing.T) {
 	if health := NewWatch(fstest.MapFS{}, nil, "/no/such/log", nil).Since(); !strings.Contains(health.LogProblem, "no such file") {
 		t.Errorf("got %+v", health)
