@@ -17,11 +17,18 @@ var (
 	cellBeforeHost = regexp.MustCompile(`^(N/A|-?[0-9]+(?:\.[0-9]+)?(?:e[+-][0-9]+)?)[A-Za-z]`)
 )
 
+func withoutDecoration(line string) string {
+	if line = strings.TrimRight(line, "\r\n"); !strings.ContainsAny(line, "\x1b<") {
+		return line
+	}
+	return decoration.ReplaceAllString(line, "")
+}
+
 // withoutDebug cuts the library's message off a line. A row is printed in pieces,
 // so a message may follow one of its cells without even a space.
 func withoutDebug(line string, hosts map[string]bool) string {
 	const longestHost = 255
-	if !strings.Contains(line, "] ") {
+	if !strings.Contains(line, " NCCL ") {
 		return line
 	}
 	found := debugMessage.FindStringIndex(line)

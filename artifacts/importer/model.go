@@ -73,7 +73,7 @@ func (t *test) notef(format string, args ...any) {
 
 // collective is what the program's name stands for, or "" if muster has no such collective.
 func (t *test) collective() schemas.Collective {
-	squeeze := strings.NewReplacer("_", "", "-", "").Replace
+	squeeze := func(name string) string { return strings.ReplaceAll(name, "_", "") }
 	name, _, _ := strings.Cut(strings.ToLower(t.program), "_perf")
 	for _, c := range schemas.Collectives() {
 		if squeeze(string(c)) == squeeze(name) {

@@ -111,6 +111,22 @@ func TestAFileCutAnywhereNeverPasses(t *testing.T) {
 	}
 }
 
+// The fuzzer seldom gets a number past the parsers, to the arithmetic behind them.
+func TestAbsurdNumbersBreakNothing(t *testing.T) {
+	number := regexp.MustCompile(`[0-9]+(\.[0-9]+)?`)
+	absurd := rapid.SampledFrom([]string{"0", "1", "-1", "3", "0.5", "1e99", "1e-99", "2147483648", "9223372036854775807", "null", `""`, ""})
+	for _, write := range formats {
+		rapid.Check(t, func(t *rapid.T) {
+			text := write(small)
+			for range rapid.IntRange(1, 4).Draw(t, "changes") {
+				at := rapid.SampledFrom(number.FindAllStringIndex(text, -1)).Draw(t, "place")
+				text = text[:at[0]] + absurd.Draw(t, "number") + text[at[1]:]
+			}
+			_, _ = tryImport(t, text)
+		})
+	}
+}
+
 func fuzz(f *testing.F, seeds ...string) {
 	for _, seed := range seeds {
 		f.Add(seed, false)

@@ -49,7 +49,9 @@ func readTable(text string, record *schemas.ImportedFile) []*test {
 	for line := range strings.Lines(text) {
 		log.line++
 		own := strings.TrimSpace(label.FindString(line))
-		line = withoutDebug(decoration.ReplaceAllString(strings.TrimRight(line, "\r\n"), ""), log.hosts)
+		if line = withoutDebug(withoutDecoration(line), log.hosts); strings.TrimSpace(line) == "" {
+			continue
+		}
 		if byLabel[own] == nil && stageOf(line) != 0 {
 			latest = &printer{log: log}
 			byLabel[own], printers = latest, append(printers, latest)

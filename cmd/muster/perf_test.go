@@ -183,7 +183,13 @@ func TestALinkActsAsTheProgramOfItsName(t *testing.T) {
 
 // superBench has SuperBench run its nccl-bw benchmark on the programs in a directory, and print its results.
 const superBench = `
-import json, sys
+import json, sys, types, superbench.benchmarks
+# These three would import every other benchmark, and PyTorch with them.
+for name in "model_benchmarks", "docker_benchmarks", "micro_benchmarks":
+    package = sys.modules["superbench.benchmarks." + name] = types.ModuleType(name)
+    package.__path__ = [superbench.benchmarks.__path__[0] + "/" + name]
+from superbench.benchmarks.micro_benchmarks.micro_base import MicroBenchmarkWithInvoke
+package.MicroBenchmarkWithInvoke = MicroBenchmarkWithInvoke
 from superbench.benchmarks.micro_benchmarks.cuda_nccl_bw_performance import CudaNcclBwBenchmark
 benchmark = CudaNcclBwBenchmark("nccl-bw", parameters=sys.argv[1])
 benchmark.run()
@@ -195,13 +201,12 @@ func TestSuperBenchRunsAndReadsPerf(t *testing.T) {
 	if python == "" {
 		t.Skip("needs the path of a Python that has superbench in MUSTER_TEST_SUPERBENCH")
 	}
-	for operation, collective := range map[string]schemas.Collective{
-		"allreduce": schemas.AllReduce, "allgather": schemas.AllGather, "broadcast": schemas.Broadcast,
-		"reduce": schemas.Reduce, "reducescatter": schemas.ReduceScatter, "alltoall": schemas.AllToAll,
-	} {
+	for _, operation := range []string{"allreduce", "allgather", "broadcast", "reduce", "reducescatter", "alltoall"} {
 		for inPlace, more := range []string{"--check 0", "--check 1 --in_place"} {
 			b := newBed(t)
-			testbed.Must(t, os.Symlink(binary, b.path(string(collective)+"_perf")))
+			for _, collective := range schemas.Collectives() {
+				testbed.Must(t, os.Symlink(binary, b.path(string(collective)+"_perf")))
+			}
 			command := exec.Command(python, "-c", superBench, fmt.Sprintf("--bin_dir %s --operation %s --ngpus 3 --maxbytes 256K --iters 2 %s", b.dir, operation, more))
 			command.Env = append(b.env, "LD_LIBRARY_PATH="+standIn(t, schemas.RCCL), "STANDIN_DIR="+b.dir)
 			output, err := command.CombinedOutput()
