@@ -68,9 +68,7 @@ func (t *trial) checks() (checks []schemas.Check) {
 		checks = append(checks, check)
 	case t.Test == schemas.TestProperties:
 		checks = append(checks, t.flaws.Check(schemas.CheckProperties, "the table and every device's properties are sound"))
-	case t.skip != "":
-		checks = append(checks, schemas.Check{Name: schemas.CheckDelivery, Status: schemas.NotChecked, Reason: t.skip})
-	default:
+	case t.skip == "":
 		checks = append(checks, schemas.Check{
 			Name: schemas.CheckDelivery, Status: schemas.Passed, Notes: t.notes,
 			Reason: fmt.Sprintf("all %d messages came whole to their own buffers", t.Messages),

@@ -117,11 +117,16 @@ func TestGPUKeyAgainstAnOlderLibrary(t *testing.T) {
 
 func TestGPUTransportOverSockets(t *testing.T) {
 	s := spec{perNode: 1, run: "backend: nccl", script: "export NCCL_NET=Socket", checks: "transport: socket"}
-	o := gpuBed(t, 2).transport(s, "rounds: 50").skipsOnly(schemas.TestSplitThreshold)
+	o := gpuBed(t, 2).transport(s, "").skipsOnly(schemas.TestSplitThreshold)
 	o.check(schemas.CheckNetwork, schemas.Passed)
 	o.expect(o.Cases[0].Checks[0].Notes == nil, "the communicators did not overlap")
 	t.Log(o.stdout)
+	gpuBed(t, 3).transport(spec{ranks: 3, perNode: 1, run: s.run, script: s.script + " NCCL_LAUNCH_ORDER_IMPLICIT=0"}, "threads: [4], rounds: 50").
+		skipsOnly(schemas.TestSplitThreshold).says("ended before the next began")
 }
+
+// unfused keeps NCCL from fusing the plugin's devices. They have no PCI path, and it would lose the fused one.
+const unfused = "NCCL_NET_MERGE_LEVEL=LOC"
 
 // The library takes the newest version that a plugin exports, so each is built alone.
 func TestGPULibraryLoadsTheNetPlugin(t *testing.T) {
@@ -133,7 +138,7 @@ func TestGPULibraryLoadsTheNetPlugin(t *testing.T) {
 			testbed.Command(t, "cc", append(sources, "-O2", "-shared", "-fPIC", "-Wl,--version-script="+exports, "-o", b.path("toy.so"))...)
 			o := b.run(spec{
 				perNode: 1, run: "backend: nccl, collectives: [all_reduce, alltoall], end_size: 16M, step_factor: 128", checks: "transport: Toy",
-				script: fmt.Sprintf("export NCCL_NET_PLUGIN=%q", b.path("toy.so")),
+				script: fmt.Sprintf("export NCCL_NET_PLUGIN=%q %s", b.path("toy.so"), unfused),
 			})
 			if library := o.Cluster.Nodes[0].Library.Version; version == 12 && library < "2.30" {
 				t.Skipf("NCCL %s does not know this version", library)
@@ -144,12 +149,12 @@ func TestGPULibraryLoadsTheNetPlugin(t *testing.T) {
 }
 
 func TestGPUBoundarySizesReachTheNetworkWhole(t *testing.T) {
-	script := fmt.Sprintf("export NCCL_NET_PLUGIN=%q NCCL_IB_QPS_PER_CONNECTION=4 NETPLUGIN_TRACE=1 NCCL_DEBUG=INFO", netPlugin(t))
+	script := fmt.Sprintf("export NCCL_NET_PLUGIN=%q NCCL_IB_QPS_PER_CONNECTION=4 NETPLUGIN_TRACE=1 NCCL_DEBUG=INFO %s", netPlugin(t), unfused)
 	s := spec{perNode: 1, run: "backend: nccl", script: script, checks: "transport: Toy"}
 	o := gpuBed(t, 2).transport(s, "tests: [stripe_boundary, split_threshold], threads: [2]").skipsOnly()
 	log := o.everythingWritten()
 	for _, c := range o.Cases {
-		o.expect(c.Transport.Wiring.QueuePairs >= 4, "got %s", asJSON(c.Transport))
+		o.expect(c.Transport.Wiring.QueuePairs == 4, "got %s", asJSON(c.Transport))
 		for _, size := range c.Resolved.Sizes {
 			o.expect(strings.Contains(log, fmt.Sprintf("sending %d bytes", size)), "the network was never given %d bytes", size)
 		}
@@ -165,4 +170,17 @@ func TestGPUPluginWithGPUMemory(t *testing.T) {
 	t.Log(gpuBed(t, 2).drive(s, "threads: [4]", "memory: [gpu]").skipsOnly().stdout)
 	s.script += " NETPLUGIN_BUG=reused-request"
 	gpuBed(t, 2).drive(s, "tests: [flush_alternating]", "memory: [gpu]").exits(1).says("after its receive and its flush were reported complete")
+}
+
+// MUSTER_TEST_NET_PLUGIN names somebody else's plugin, and MUSTER_TEST_NET_SCRIPT holds the shell lines that it needs.
+func TestGPUAnotherPlugin(t *testing.T) {
+	path := os.Getenv("MUSTER_TEST_NET_PLUGIN")
+	if path == "" {
+		t.Skip("MUSTER_TEST_NET_PLUGIN is not set")
+	}
+	s := spec{perNode: 1, run: "backend: nccl, timeouts: {progress: 20s}", script: os.Getenv("MUSTER_TEST_NET_SCRIPT")}
+	t.Log(gpuBed(t, 2).transport(s, fmt.Sprintf("parts: [plugin], plugin: {path: %q}", path)).exits(0).stdout)
+	for version := 8; version <= 11; version++ {
+		gpuBed(t, 2).transport(s, fmt.Sprintf("parts: [plugin], threads: [4], rounds: 50, plugin: {path: %q, version: %d}", path, version)).exits(0)
+	}
 }

@@ -46,9 +46,12 @@ func TestPluginPassesEveryTest(t *testing.T) {
 	t.Run("16 threads", func(t *testing.T) {
 		parallelBed(t).drive(spec{}, "threads: [4, 16], tests: [many_rounds, fused_unaligned]", "ranks: [1, 0], device: 1, fuse: [1, 0]").skipsOnly()
 	})
-	for backend, gpu := range map[schemas.Backend]string{schemas.RCCL: "dmabuf", schemas.NCCL: "dmabuf", "": "plain"} {
-		t.Run(fmt.Sprint("GPU memory ", backend, " ", gpu), func(t *testing.T) {
-			s := spec{standIn: max(backend, schemas.NCCL), script: "export NETPLUGIN_GPU=" + gpu}
+	for _, s := range []spec{
+		{standIn: schemas.RCCL, script: "export NETPLUGIN_GPU=plain"},
+		{standIn: schemas.RCCL, script: "export NETPLUGIN_GPU=dmabuf"},
+		{standIn: schemas.NCCL, script: "export NETPLUGIN_GPU=dmabuf"},
+	} {
+		t.Run(fmt.Sprint(s.standIn, " ", s.script), func(t *testing.T) {
 			o := parallelBed(t).drive(s, "tests: [tags, fused_registration, flush_zero_sizes]", "memory: [gpu]").skipsOnly()
 			o.expect(o.Cases[0].Transport.FlushRequests > 0, "GPU memory was not flushed")
 		})
@@ -95,7 +98,7 @@ func TestPluginBugsFailTheirCases(t *testing.T) {
 		{"blocking-connect", schemas.TestConnect, schemas.TestZeroSize, stall, "the plugin's connect blocks"},
 		{"long-handle", schemas.TestConnect, schemas.TestProperties, failure, "writes beyond the handle's 128 bytes"},
 		{"long-properties", schemas.TestProperties, schemas.TestConnect, "", "writes beyond the 128 bytes of version 12"},
-		{"no-speed", schemas.TestProperties, schemas.TestConnect, "", "device 1: speed is 0"},
+		{"no-receives", schemas.TestProperties, schemas.TestConnect, "", "device 1: maxRecvs is 0"},
 		{"overtaking", schemas.TestOrdering, schemas.TestZeroSize, wrong, "stale or out of place"},
 		{"ignored-tags", schemas.TestTags, schemas.TestGroupedReceives, wrong, "stale or out of place"},
 		{"wrong-send-size", schemas.TestReportedSizes, schemas.TestZeroSize, wrong, "reports 0 bytes for a send of 1 bytes"},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"muster/cmd/muster/internal/testbed"
@@ -89,18 +90,16 @@ func TestTransportThroughTheLibrary(t *testing.T) {
 }
 
 func TestTransportFindsMisdeliveryInTheLibrary(t *testing.T) {
-	for script, want := range map[string]string{
-		"STANDIN_REPLAY=crossed": "thread 1: wrong data in message 1 from rank 0",
-		"STANDIN_REPLAY=stale":   "it is stale or out of place, from message 1 of this connection",
+	for replay, want := range map[string]string{
+		"crossed": "it was sent on another connection, by thread 0 as its message 1",
+		"stale":   "it is stale or out of place, from message 1 of this connection",
 	} {
-		t.Run(script, func(t *testing.T) {
-			b := parallelBed(t).overSSH(0)
-			name, value, _ := strings.Cut(script, "=")
-			o := b.nodes("", fmt.Sprintf("env: {%s: %s}", name, value)).
+		t.Run(replay, func(t *testing.T) {
+			o := parallelBed(t).overSSH(0).nodes("", "env: {STANDIN_REPLAY: "+replay+"}").
 				transport(spec{perNode: 1, standIn: schemas.RCCL}, "tests: [many_rounds], threads: [2], rounds: 3").exits(1)
 			c := o.ends("library.many_rounds.t2", failed, want)
 			o.blames(c.Failure, "n2", 1, schemas.PhaseCheck)
-			o.expect(c.Failure.Kind == schemas.FailureWrongData && (value == "crossed") == strings.Contains(c.Error, "another connection, by thread 0"), "got %s", c.Error)
+			o.expect(c.Failure.Kind == schemas.FailureWrongData, "got %s", c.Failure.Kind)
 		})
 	}
 }
@@ -108,17 +107,28 @@ func TestTransportFindsMisdeliveryInTheLibrary(t *testing.T) {
 func TestTransportGoesOnAfterTheLibraryFails(t *testing.T) {
 	for _, fault := range []string{"crash@warmup@1", "gpu-hang@warmup@1", "error@init@1"} {
 		t.Run(fault, func(t *testing.T) {
-			s := spec{standIn: schemas.RCCL, script: "export STANDIN_FAULT=" + fault, run: "timeouts: {progress: 8s, init: 8s}"}
+			s := spec{standIn: schemas.RCCL, script: "export STANDIN_FAULT=" + fault, run: "timeouts: {progress: 5s, init: 5s}"}
 			parallelBed(t).transport(s, "tests: [zero_size], threads: [2, 3]").exits(1).statuses(failed, passed)
 		})
 	}
+}
+
+func TestTransportIsInterrupted(t *testing.T) {
+	b := parallelBed(t)
+	p := b.prepareRun("transport", b.config(spec{more: "transport: {tests: [zero_size, many_rounds, stripe_boundary], threads: [2], rounds: 100000000}"})).start()
+	testbed.Eventually(t, "the first case", func() bool {
+		run, _ := p.archived()
+		return run != nil && run.Summary.CasesPassed == 1
+	})
+	testbed.Must(t, p.cmd.Process.Signal(syscall.SIGINT))
+	p.finish().exits(130).statuses(passed, skipped, skipped).ends("library.many_rounds.t2", skipped, "interrupted")
 }
 
 // castLog is what IB-CAST logs of a fused device with so many queue pairs.
 func castLog(queuePairs int) string {
 	return fmt.Sprintf("NET/IB : Made virtual device [2] name=nic0+nic1 speed=800000 ndevs=2;NCCL_IB_SPLIT_DATA_ON_QPS set by environment to 1.;"+
 		"(IB-CAST) RCCL_IB_QP_SCHED_ENABLE set to enabled;(IB-CAST) RCCL_IB_QP_SCHED_SPLIT_DATA_MIN set to 50000 bytes;"+
-		"Channel 00/1 : 0[c000] -> 1[c000] [send] via NET/IB-CAST/2/GDRDMA/Shared;NET/IB: IbCastConnect Max Nqps=%d, localNqps=4, remoteNqps=4", queuePairs)
+		"NET/IB: IbCastConnect Max Nqps=%d, localNqps=4, remoteNqps=4", queuePairs)
 }
 
 func TestTransportTakesTheWiringFromTheLog(t *testing.T) {
@@ -145,7 +155,7 @@ func TestTransportTakesTheWiringFromTheLog(t *testing.T) {
 		b.transport(s, "tests: [zero_size], threads: [2], expect: {queue_pairs: 4}").exits(1).check(schemas.CheckWiring, schemas.Failed, "n2")
 	})
 	t.Run("not the network", func(t *testing.T) {
-		s := spec{standIn: schemas.RCCL, matrix: `kind: variants, cases: [{name: net}, {name: p2p, env: {STANDIN_CONNECTION_LOG: "Channel 00/1 : 0[0] -> 1[1] via P2P/IPC"}}]`}
+		s := spec{standIn: schemas.RCCL, matrix: `kind: variants, cases: [{name: net}, {name: p2p, env: {STANDIN_VIA: P2P/IPC}}]`}
 		o := parallelBed(t).transport(s, "tests: [zero_size], threads: [2]").exits(3).statuses(passed, skipped)
 		o.ends("library.zero_size.t2.env2", skipped, "reaches its peer by P2P, not through the network")
 	})

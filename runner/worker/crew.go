@@ -74,7 +74,7 @@ func (c *crew) collect(ctx context.Context) (merged wire.Report) {
 		reply := m.await(ctx)
 		merged.Ranks = append(merged.Ranks, reply.Ranks...)
 		for _, result := range reply.Transport {
-			result.Log, result.Shares = m.log.connections(m.rank)
+			result.Log, result.Shares = m.log.connections(m.rank, result.Peer)
 			merged.Transport = append(merged.Transport, result)
 		}
 		if reply.Outcome == nil {

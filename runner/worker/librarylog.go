@@ -83,9 +83,9 @@ func (l *libraryLog) transports() []string {
 }
 
 // connections returns what the log has told so far, and the shares that the scheduler has logged since the last call.
-func (l *libraryLog) connections(rank int) (transport.Sightings, []schemas.QueuePairShare) {
+func (l *libraryLog) connections(rank, peer int) (transport.Sightings, []schemas.QueuePairShare) {
 	l.mutex.Lock()
-	sightings := l.wiring.Sightings
+	sightings := l.wiring.Sightings(rank, peer)
 	l.mutex.Unlock()
 	file, err := os.Open(sightings.SchedulerLog)
 	if err != nil {

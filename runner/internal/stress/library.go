@@ -29,6 +29,10 @@ func (s *librarySuite) Do(job transport.Job) (result transport.Result, err error
 	case transport.Open:
 		return s.open(job)
 	case transport.Connect:
+		if err := s.Highway.CannotRegister(); err != nil && job.Test == schemas.TestRegistration {
+			result.Skip = err.Error()
+		}
+		result.Peer, _ = s.peers()
 		return result, s.connect(job)
 	case transport.Move:
 		return s.move(job)
@@ -39,10 +43,7 @@ func (s *librarySuite) Do(job transport.Job) (result transport.Result, err error
 
 func (s *librarySuite) open(job transport.Job) (result transport.Result, err error) {
 	s.Tracker.Enter(schemas.PhaseInit, 0)
-	if err := s.Highway.CannotRegister(); err != nil && job.Test == schemas.TestRegistration {
-		result.Skip = err.Error()
-	}
-	if result.Skip != "" || job.Threads <= len(s.lanes) {
+	if job.Threads <= len(s.lanes) {
 		return result, nil
 	}
 	s.grow(job.Threads)

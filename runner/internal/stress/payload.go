@@ -24,7 +24,7 @@ type stamp struct {
 
 func (s stamp) seed() uint64 {
 	hash := fnv.New64a()
-	fmt.Fprint(hash, s.rank, s.thread, s.serial, s.salt)
+	fmt.Fprintln(hash, s.rank, s.thread, s.serial, s.salt)
 	return hash.Sum64()
 }
 

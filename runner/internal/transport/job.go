@@ -55,6 +55,9 @@ type Result struct {
 	// Flaws are those in a plugin's properties.
 	Flaws []string `json:",omitempty"`
 
+	// For Connect through the library: the rank that this one sends to.
+	Peer int `json:",omitempty"`
+
 	// For Move.
 	Tally
 	// Serial says that the library could not be let run several communicators at once.

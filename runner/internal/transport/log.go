@@ -25,11 +25,15 @@ type Sightings struct {
 
 // A Log reads one rank's lines.
 type Log struct {
-	Sightings
+	seen    Sightings
 	devices map[string]virtualDevice
+	// routes has the latest channel from one rank to another.
+	routes map[[2]int]route
 	// created counts, for each thread, the queue pairs of the connection that it is making.
 	created map[string]int
 }
+
+type route struct{ path, device string }
 
 type virtualDevice struct {
 	name string
@@ -38,7 +42,7 @@ type virtualDevice struct {
 
 var (
 	infoLine      = regexp.MustCompile(`(\S*)(?: \[-?\d+\])? [NR]CCL INFO (.*)`)
-	channelLine   = regexp.MustCompile(`^Channel \d+.* via (NET|P2P|SHM)(?:/[^/]+/(\d+))?`)
+	channelLine   = regexp.MustCompile(`^Channel \S+ : (\d+)\[\w+\] -> (\d+)\[\w+\].* via (NET|P2P|SHM)(?:/[^/]+/(\d+))?`)
 	deviceLine    = regexp.MustCompile(`Made virtual device \[(\d+)\] name=(\S+) .*ndevs=(\d)\b`)
 	countLine     = regexp.MustCompile(`Max Nqps=(\d{1,4})\b`)
 	splitMinLine  = regexp.MustCompile(`\(IB-CAST\) \w+_SPLIT_DATA_MIN set to (\d{1,9}) bytes`)
@@ -60,33 +64,40 @@ func (l *Log) Take(line string) {
 		return
 	}
 	if l.devices == nil {
-		l.devices, l.created = map[string]virtualDevice{}, map[string]int{}
+		l.devices, l.routes, l.created = map[string]virtualDevice{}, map[[2]int]route{}, map[string]int{}
 	}
 	thread, text := info[1], info[2]
 	if strings.Contains(text, "SenderQpsCreate: QP created:") {
 		l.created[thread]++
-		l.QueuePairs = l.created[thread]
+		l.seen.QueuePairs = l.created[thread]
 		return
 	}
 	delete(l.created, thread)
 
 	if match := channelLine.FindStringSubmatch(text); match != nil {
-		device := l.devices[match[2]]
-		l.Path, l.Device, l.FusedNICs = match[1], device.name, device.nics
+		l.routes[[2]int{number(match[1]), number(match[2])}] = route{match[3], match[4]}
 	} else if match := deviceLine.FindStringSubmatch(text); match != nil {
 		l.devices[match[1]] = virtualDevice{match[2], number(match[3])}
 	} else if match := countLine.FindStringSubmatch(text); match != nil {
-		l.QueuePairs = number(match[1])
+		l.seen.QueuePairs = number(match[1])
 	} else if match := splitMinLine.FindStringSubmatch(text); match != nil {
-		l.SplitDataMin = schemas.Size(number(match[1]))
+		l.seen.SplitDataMin = schemas.Size(number(match[1]))
 	} else if match := logPathLine.FindStringSubmatch(text); match != nil {
-		l.SchedulerLog = match[1]
+		l.seen.SchedulerLog = match[1]
 	}
-	l.Splits = l.Splits || splitsLine.MatchString(text)
-	l.Scheduled = l.Scheduled || scheduledLine.MatchString(text)
+	l.seen.Splits = l.seen.Splits || splitsLine.MatchString(text)
+	l.seen.Scheduled = l.seen.Scheduled || scheduledLine.MatchString(text)
 }
 
-// The least weight is left out, since it covers the connection's whole life and starts as DBL_MAX.
+// Sightings returns what has been told so far, with the way from one rank to another.
+func (l *Log) Sightings(from, to int) Sightings {
+	seen, route := l.seen, l.routes[[2]int{from, to}]
+	device := l.devices[route.device]
+	seen.Path, seen.Device, seen.FusedNICs = route.path, device.name, device.nics
+	return seen
+}
+
+// The line's least and greatest weights are left out, since they cover the connection's whole life.
 var weightLine = regexp.MustCompile(`(?m)^ *qp\[(\d{1,4})\]: dev\[\d+\]=(\S+) .* curW=([01]\.\d+) .* lat=(\d{1,20}\.\d+)us$`)
 
 // Shares sums up a part of IB-CAST's scheduler log.

@@ -43,8 +43,8 @@ static int pointers(void) {
   if (dev < 0 || dev >= device_count) return INVALID_ARGUMENT;                                          \
   memset(p, 0, sizeof *p + (bug("long-properties") ? 8 : 0));                                           \
   p->name = devices[dev].name, p->guid = dev, p->pointers = pointers(), p->max_comms = 4096;            \
-  p->speed = bug("no-speed") ? 0 : 10000 * devices[dev].count;                                          \
-  p->max_recvs = getenv("NETPLUGIN_MINIMAL") ? 1 : MOST_GROUPED
+  p->speed = 10000 * devices[dev].count;                                                                \
+  p->max_recvs = bug("no-receives") ? 0 : getenv("NETPLUGIN_MINIMAL") ? 1 : MOST_GROUPED
 #define DESCRIBE_V9                                                                                     \
   DESCRIBE_V8;                                                                                          \
   p->force_flush = !!getenv("NETPLUGIN_POSTED_WRITES"), p->max_p2p_bytes = p->max_collective_bytes = 1 << 30; \

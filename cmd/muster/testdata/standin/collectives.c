@@ -142,13 +142,14 @@ int ncclGroupStart(void) { return grouping++ ? 5 : 0; }
 static void *group_stream;
 int ncclGroupEnd(void) { grouping = 0; return next.comm ? submit(next.comm, group_stream) : 0; }
 // The library connects with the first send. STANDIN_CONNECTION_LOG is what it then logs of the network, with ";" between lines.
-static void log_connection(void) {
+static void log_connection(int from, int to) {
   if (strcmp(setting("NCCL_DEBUG", ""), "INFO") || !strstr(setting("NCCL_DEBUG_SUBSYS", ""), "NET")) return;
-  char *lines = strdup(setting("STANDIN_CONNECTION_LOG", "Channel 00/1 : 0[0] -> 1[0] [send] via NET/Socket/0/Shared"));
+  char *lines = strdup(setting("STANDIN_CONNECTION_LOG", "NET/Socket : Using lo"));
   for (char *line; (line = strsep(&lines, ";"));) printf("node:1:2 [0] NCCL INFO %s\n", line);
+  printf("node:1:2 [0] NCCL INFO Channel 00/1 : %d[c000] -> %d[1d000] [send] via %s\n", from, to, setting("STANDIN_VIA", "NET/Toy/2/GDRDMA/Shared"));
 }
 int ncclSend(char *data, size_t count, int type, int peer, communicator *comm, void *stream) {
-  if (!comm->connected++) log_connection();
+  if (!comm->connected++) log_connection(comm->rank, peer);
   if (getenv("STANDIN_SCHEDULER_LOG") && count > 1) {
     FILE *log = fopen(getenv("STANDIN_SCHEDULER_LOG"), "a");
     fprintf(log, "comm %p: num qp's 2 ndevs 2\n", (void *)comm);

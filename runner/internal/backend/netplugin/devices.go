@@ -109,7 +109,7 @@ func (c *Caller) Properties(index int) (device schemas.PluginDevice, flaws []str
 	flawIf(!device.HostMemory, "ptrSupport lacks NCCL_PTR_HOST")
 	flawIf(device.DMABuf && c.table[fnRegMrDmaBuf] == 0, "ptrSupport has NCCL_PTR_DMABUF, but there is no regMrDmaBuf")
 	flawIf((device.GPUMemory || device.ForceFlush) && c.table[fnIflush] == 0, "its receives need a flush, but there is no iflush")
-	flawIf(device.SpeedMbps <= 0, "speed is %d", device.SpeedMbps)
+	// A speed of 0 or less is none: the library takes it for 10 Gbit/s.
 	flawIf(device.MaxComms <= 0, "maxComms is %d", device.MaxComms)
 	flawIf(device.MaxRecvs <= 0, "maxRecvs is %d", device.MaxRecvs)
 	return device, flaws, nil
