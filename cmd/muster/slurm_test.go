@@ -110,7 +110,7 @@ func TestSlurmRuns(t *testing.T) {
 	}
 	t.Run("a site's cluster file, and no home", func(t *testing.T) {
 		b := s.salloc(t, "--nodelist=n[1,3]")
-		b.env = append(b.env, "HOME=/nonexistent")
+		b.env = append(b.env, "HOME=/dev/null/home")
 		b.clusterFile("", "{host: n3, name: last, rack: r2}", "n2", "n1")
 		o := b.run(spec{perNode: 1}, "--launcher", "slurm").exits(0)
 		o.expect(asJSON(o.Cluster.SelectedNodes) == `["last","n1"]` && o.Cluster.Nodes[0].Hostname == "n3", "got %s", asJSON(o.Cluster))
