@@ -47,6 +47,14 @@ cat printed; exit $(cat code || echo 99)`, "sh")
 	return b
 }
 
+// beforeSrun has bash run commands each time that muster starts srun.
+func (b *bed) beforeSrun(commands string) *bed {
+	script := fmt.Sprintf("#!/bin/bash\n%s\nexec %s \"$@\"\n", commands, testbed.Program(b, "srun"))
+	testbed.Must(b, os.Chmod(b.write("bin/srun", script), 0o700))
+	b.env = append(b.env, "PATH="+b.path("bin")+":"+os.Getenv("PATH"))
+	return b
+}
+
 // job is the id that the run has recorded.
 func (p *process) job() string {
 	run, _ := p.archived()
@@ -117,10 +125,8 @@ func TestSlurmRuns(t *testing.T) {
 	})
 	t.Run("secrets do not cross the network in the clear", func(t *testing.T) {
 		const key, secret = "a key of well over thirty-two bytes", "hunter2hunter2"
-		b := s.salloc(t, "--nodes=1")
-		tap := fmt.Sprintf("#!/bin/bash\nenv >sent; exec %s \"$@\" < <(exec tee -a sent)\n", testbed.Program(t, "srun"))
-		testbed.Must(t, os.Chmod(b.write("tap/srun", tap), 0o700))
-		b.env = append(b.env, "PATH="+b.path("tap")+":"+os.Getenv("PATH"), schemas.TLSKeyVariable+"="+key)
+		b := s.salloc(t, "--nodes=1").beforeSrun("env >sent; exec < <(exec tee -a sent)")
+		b.env = append(b.env, schemas.TLSKeyVariable+"="+key)
 		o := b.run(spec{standIn: schemas.RCCL, script: "export API_TOKEN=" + secret}).exits(0)
 		sent := testbed.Read(t, b.path("sent"))
 		o.expect(o.Environment.TLS && strings.Contains(sent, "declare -A builds") && !strings.Contains(sent, key) && !strings.Contains(sent, secret), "srun was given a secret")
@@ -188,6 +194,10 @@ func TestScancel(t *testing.T) {
 		s.Ask(t, "scancel", p.job())
 		o := p.finish().blameless("Slurm is ending the job")
 		o.expect(o.Cleanup.Status == schemas.Passed, "got %s", asJSON(o.Cleanup))
+	})
+	t.Run("before the workers have started", func(t *testing.T) {
+		o := shielded(t).beforeSrun("scancel $(squeue --noheader --states=running --format=%i)").run(spec{perNode: 1})
+		o.expect(o.Summary.OverallStatus == schemas.RunInterrupted && o.Failure == nil && len(o.Preflight) == 0, "got %s", asJSON(o.Run))
 	})
 	t.Run("with SIGKILL gives them no last word", func(t *testing.T) {
 		p := shielded(t).soaking("")

@@ -64,7 +64,8 @@ trap 'rm -f "$partial"' EXIT
 trap 'exit 1' PIPE
 { [[ -x ./$name ]] && intact "./$name"; } || receive
 [[ ! -e $partial ]] || rm -f "$partial"
-touch -a "./$name" 2>/dev/null # a file system need not note reads itself
+# A file system need not note reads itself. Without -c, touch opens the file for writing, and nobody can start it meanwhile.
+touch -ac "./$name" 2>/dev/null
 read -r _ _ _ _ _ session _ </proc/$$/stat && say session "$session"
 say start "$PWD/$name"
 # The worker goes back to the login directory itself: from there the path could be swapped.

@@ -219,14 +219,18 @@ func upload(stdin io.Writer, binary []byte, moved func()) {
 }
 
 func (s *session) sweep(ctx context.Context, binary string) error {
+	const swept = "muster:swept" // since srun's exit status is not always the task's
 	done := make(chan error, 1)
 	go func() {
 		// The file is opened before it is judged, so it cannot be swapped afterwards.
-		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && exec /dev/fd/9 %s %s %d`, quote(binary), self.Sweep, s.marker, s.id))
+		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && /dev/fd/9 %s %s %d && echo %s >&2`, quote(binary), self.Sweep, s.marker, s.id, swept))
 		if err == nil {
 			var printed bytes.Buffer
 			_, _ = printed.ReadFrom(command.stderr)
-			err = withOutput(command.wait(), printed.String())
+			if err = command.wait(); err == nil && !strings.Contains(printed.String(), swept) {
+				err = errors.New("the sweep was cut short")
+			}
+			err = withOutput(err, printed.String())
 		}
 		done <- err
 	}()
