@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"muster/config"
 	"muster/runner/internal/fleet"
@@ -66,19 +67,24 @@ func (s *session) inquire(ctx context.Context, cause schemas.Case) {
 	}
 	s.fleet.Abort(ctx) // the preflight's ranks
 
+	var due time.Time
 	for q.noteLosses() && ctx.Err() == nil {
-		q.publish("the search has not finished")
 		round, more := q.search.Next()
 		if !more {
-			q.inspect(ctx)
 			break
+		}
+		// Late in a search of half a million pairs, a conclusion takes seconds.
+		if start := time.Now(); start.After(due) {
+			q.publish("")
+			due = start.Add(20 * time.Since(start))
 		}
 		q.search.Rounds = append(q.search.Rounds, q.measureRound(ctx, round))
 	}
-	if !q.noteLosses() || ctx.Err() != nil {
-		q.publish("the search was cut short")
-	} else {
+	q.inspect(ctx)
+	if q.noteLosses() && ctx.Err() == nil {
 		q.publish(verdict.Problems(q.checks))
+	} else {
+		q.publish("the search was cut short")
 	}
 }
 
@@ -108,7 +114,9 @@ func (q *inquiry) inspect(ctx context.Context) {
 			tested.Nodes, after = append(tested.Nodes, q.cluster.Nodes[i]), append(after, q.after[i])
 		}
 	}
-	q.checks = tested.AroundCase(after)
+	if ctx.Err() == nil {
+		q.checks = tested.AroundCase(after)
+	}
 }
 
 // publish records what is known. With a doubt, that cannot be healthy.
@@ -116,7 +124,7 @@ func (q *inquiry) publish(doubt string) {
 	d := q.search.Conclude()
 	d.StartedBy, d.Size, d.Checks = q.startedBy, q.cluster.Largest, q.checks
 	d.Env = withRing(q.method.Env)
-	if doubt != "" && !slices.Contains(d.Doubts, doubt) {
+	if doubt != "" {
 		d.Doubts = append(d.Doubts, doubt)
 		if d.Outcome == schemas.DiagnosisHealthy {
 			d.Outcome = schemas.DiagnosisInconclusive

@@ -13,7 +13,7 @@ var healthyRuns = flag.Int("diagnose.healthy", 1, "how often to diagnose the hea
 // The rates are so low that the links set the pace, however busy the CPU is.
 const fullRate, quarterRate = 40, 10 // Mbit/s
 
-var overShapedLinks = spec{ranks: 8, perNode: 1, run: "start_size: 1M, end_size: 1M, warmups: 0, iterations: 1, timeouts: {heartbeat: 60s}"}
+var overShapedLinks = spec{ranks: 8, perNode: 1, run: "start_size: 64K, end_size: 64K, warmups: 0, iterations: 30, timeouts: {heartbeat: 60s}"}
 
 func shapedBed(t *testing.T) (*bed, *testbed.Network) {
 	t.Parallel()
@@ -63,7 +63,7 @@ func TestShapedLinksAFailedGateStartsTheDiagnosis(t *testing.T) {
 	b, network := shapedBed(t)
 	network.Throttle(t, 1, quarterRate, nil)
 	s := overShapedLinks
-	s.ranks, s.validation, s.more = 4, "profile: thresholds, thresholds: {all_reduce: {bus_bw: {1M: 0.0025}}}", "diagnose: {on_failed_gate: true}"
+	s.ranks, s.validation, s.more = 4, "profile: thresholds, thresholds: {all_reduce: {bus_bw: {64K: 0.0025}}}", "diagnose: {on_failed_gate: true}"
 	s.matrix, s.out = "kind: variants, cases: [{name: tree, env: {NCCL_ALGO: Tree, OTHER: kept}}]", "reports: [html, junit, markdown]"
 	o := b.run(s).exits(1).statuses(failed).suspects("node n2").says("missed a bandwidth gate", "under the limit of 0.0025", "--exclude n2\n", "the spares, 4 of")
 	o.expect(o.Diagnosis.StartedBy == o.Cases[0].CaseID && o.Diagnosis.Env.String() == "NCCL_ALGO=Ring, OTHER=kept", "got %s", asJSON(o.Diagnosis))

@@ -77,27 +77,31 @@ func (a *analysis) tryRacks(v *series) {
 func (a *analysis) tryNodes(v *series) {
 	trials := make([]trial, len(a.Nodes))
 	for _, r := range v.results {
-		for _, node := range r.nodes() {
+		for _, node := range r.edge {
 			if r.good || r.slow && (r.alone() || v.trusted[r.other(node)]) && !a.byUplink(r) {
 				trials[node].hear(r)
+			}
+			if r.alone() {
+				break
 			}
 		}
 	}
 	b := v.background(a.byUplink)
 	_, fluke := v.fluke()
-	for node, t := range trials {
+	for node := range trials {
+		t := &trials[node]
 		t.series, t.part = v, edge{node, node}
-		// With one partner, it may as well be the link.
-		fewPartners := v.kind != schemas.TestNode && len(t.slowEdges()) < 2
-		if a.broken(node) || fewPartners && t.inFavour > 0 {
+		// To be slow with the same partner again and again speaks against the link, not the node.
+		partners, paired := len(t.slowEdges()), v.kind != schemas.TestNode
+		if a.broken(node) || paired && t.inFavour >= max(1, partners) {
 			continue
 		}
 		t.decide(b, func(r result) bool { return r.has(node) }, len(a.Nodes))
-		if t.verdict == guilty && (fewPartners || fluke) {
+		if t.verdict == guilty && (paired && partners < 2 || fluke) {
 			t.verdict = open
 		}
 		if t.verdict != cleared {
-			a.nodes, a.suspectNodes[node] = append(a.nodes, new(t)), true
+			a.nodes, a.suspectNodes[node] = append(a.nodes, t), true
 		}
 	}
 }

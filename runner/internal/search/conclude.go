@@ -76,7 +76,7 @@ func (a *analysis) doubts() (doubts []string) {
 		doubts = append(doubts, fmt.Sprintf("%s failed, and no node stands out, so look for a cause that they share; first that of %s: %v",
 			words.Count(len(a.unexplained), "test"), strings.Join(a.names(first.Nodes), " and "), first.Failure))
 	}
-	if _, more := a.Next(); more {
+	if _, more := a.next(a.damage, func() *analysis { return a }); more {
 		return append(doubts, "the search has not finished")
 	}
 	if undecided := a.undecided(); len(undecided) > 0 {
@@ -142,8 +142,8 @@ func (a *analysis) noisy(v *series) string {
 		v, 100*y.noise, 100*y.margin(a.Settings.SlowBy))
 }
 
-// unsteady speaks up when too many slow results have not repeated to be noise: in
-// the whole fleet, or around one node.
+// unsteady speaks up when too many slow results have not repeated to be noise: around
+// one node, or in the whole fleet.
 func (a *analysis) unsteady(v *series) string {
 	const leastSlow, mostShare = 3, 0.2
 	tooMany := func(slow, tests int) bool { return slow >= leastSlow && float64(slow) > mostShare*float64(tests) }
@@ -163,13 +163,13 @@ func (a *analysis) unsteady(v *series) string {
 			allTests++
 		}
 	}
-	if tooMany(allSlow, allTests) {
-		return fmt.Sprintf("%d of %d tests %v were slow, but not when they were repeated; look for congestion, or what else runs", allSlow, allTests, v)
-	}
 	for node := range a.Nodes {
 		if tooMany(slow[node], tests[node]) {
 			return fmt.Sprintf("%s was slow %v with %d of %d partners, but not when that was repeated", a.Nodes[node].Name, v, slow[node], tests[node])
 		}
+	}
+	if tooMany(allSlow, allTests) {
+		return fmt.Sprintf("%d of %d tests %v were slow, but not when they were repeated; look for congestion, or what else runs", allSlow, allTests, v)
 	}
 	return ""
 }

@@ -79,10 +79,16 @@ const mostConfirmRounds = 8
 
 // Next gives the round to measure and append to Rounds, unless the search is over.
 func (s *Search) Next() (Round, bool) {
-	damage, schedule := s.assessDamage(), s.schedule()
-	if damage.hopeless {
+	damage := s.assessDamage()
+	return s.next(damage, func() *analysis { return s.analyse(damage) })
+}
+
+// next asks for the analysis, which is the costly part, only once the schedule is over.
+func (s *Search) next(damage damage, analysed func() *analysis) (Round, bool) {
+	if damage.hopeless || s.count(schemas.RoundConfirm) == mostConfirmRounds {
 		return Round{}, false
 	}
+	schedule := s.schedule()
 	for slot := s.slotsOver(); slot < schedule.slots(); slot++ {
 		if edges := slices.DeleteFunc(schedule.at(slot), damage.bars); len(edges) > 0 {
 			purpose := schemas.RoundPairs
@@ -92,10 +98,7 @@ func (s *Search) Next() (Round, bool) {
 			return newRound(purpose, edges, slot+1), true
 		}
 	}
-	if s.count(schemas.RoundConfirm) == mostConfirmRounds {
-		return Round{}, false
-	}
-	edges := s.analyse(damage).secondLooks()
+	edges := analysed().secondLooks()
 	return newRound(schemas.RoundConfirm, edges, schedule.slots()), len(edges) > 0
 }
 

@@ -37,11 +37,20 @@ func (r result) figure() float64 { return r.reading.figure() }
 
 // allSeries lists those that have results: nodes alone, pairs, then the rails.
 func (s *Search) allSeries() (all []*series) {
-	add := func(kind schemas.TestKind, rail int, limit float64, reading func(*Test) Reading) {
-		v := &series{kind: kind, rail: rail, limit: limit, least: limit * (1 - s.Tolerance)}
-		for purpose, t := range s.tests {
-			if e := t.edge(); e.alone() == (kind == schemas.TestNode) && reading(t).figure() > 0 {
-				v.results = append(v.results, result{edge: e, test: t, reading: reading(t), across: s.across(e), confirm: purpose == schemas.RoundConfirm})
+	var alone, paired []result
+	for purpose, t := range s.tests {
+		r := result{edge: t.edge(), test: t, across: s.across(t.edge()), confirm: purpose == schemas.RoundConfirm}
+		if r.alone() {
+			alone = append(alone, r)
+		} else {
+			paired = append(paired, r)
+		}
+	}
+	add := func(kind schemas.TestKind, rail int, limit float64, tests []result, reading func(*Test) Reading) {
+		v := &series{kind: kind, rail: rail, limit: limit, least: limit * (1 - s.Tolerance), results: make([]result, 0, len(tests))}
+		for _, r := range tests {
+			if r.reading = reading(r.test); r.figure() > 0 {
+				v.results = append(v.results, r)
 			}
 		}
 		if v.judge(len(s.Nodes), s.Settings.SlowBy) {
@@ -49,10 +58,10 @@ func (s *Search) allSeries() (all []*series) {
 		}
 	}
 	limits, whole := s.Settings.Limits, func(t *Test) Reading { return t.Whole }
-	add(schemas.TestNode, 0, limits.Node, whole)
-	add(schemas.TestPair, 0, limits.Pair, whole)
+	add(schemas.TestNode, 0, limits.Node, alone, whole)
+	add(schemas.TestPair, 0, limits.Pair, paired, whole)
 	for rail := range s.RanksPerNode {
-		add(schemas.TestRail, rail, limits.Rail, func(t *Test) Reading {
+		add(schemas.TestRail, rail, limits.Rail, paired, func(t *Test) Reading {
 			if rail >= len(t.Rails) {
 				return Reading{}
 			}

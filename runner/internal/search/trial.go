@@ -73,7 +73,9 @@ func (t *trial) decide(b background, own func(result) bool, parts int) {
 	switch {
 	case t.inFavour > 0 && (t.inFavour >= against || t.lately <= -2):
 		t.verdict = cleared
-	case against >= leastAgainst && against >= odds*t.inFavour && t.confirmed && t.lately >= 0 && float64(parts)*t.chance(b, own) <= falseAlarms:
+	// Chance gets a try at every part in every confirming round.
+	case against >= leastAgainst && against >= odds*t.inFavour && t.confirmed && t.lately >= 0 &&
+		float64(parts*mostConfirmRounds)*t.chance(b, own) <= falseAlarms:
 		t.verdict = guilty
 	default:
 		t.verdict = open
@@ -82,9 +84,9 @@ func (t *trial) decide(b background, own func(result) bool, parts int) {
 
 // chance bounds the probability that a healthy part has as many results as slow as these.
 func (t *trial) chance(b background, own func(result) bool) float64 {
-	typical, asSlow := t.medianAgainst(func(r result) float64 { return r.share }), 0
+	alike, asSlow := t.medianAgainst(func(r result) float64 { return r.share })*(1+sigmas*t.usual.noise), 0
 	for _, r := range b.slow {
-		if r.share <= typical && !own(r) {
+		if r.share <= alike && !own(r) {
 			asSlow++
 		}
 	}
