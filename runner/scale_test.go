@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/ed25519"
 	"encoding/pem"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -19,6 +20,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"muster/artifacts"
+	"muster/schemas"
+	"muster/schemas/words"
 )
 
 func must(t testing.TB, err error) {
@@ -70,15 +73,14 @@ type load struct {
 
 const nine = "all_reduce, all_gather, reduce_scatter, broadcast, gather, scatter, sendrecv, alltoall, alltoallv"
 
-// costNames go with what run returns.
-var costNames = []string{"wall-s", "cpu-s", "peak-MB", "run.json-MB"}
-
-func (s *simulation) run(l load) []float64 {
+// prepare readies a command for a load. Rail 5 of the last node is slow, which only a diagnosis sees.
+func (s *simulation) prepare(command string, l load) *exec.Cmd {
 	cluster := fmt.Sprintf("cluster:\n  ssh: {port: %d, key_file: key, known_hosts: known, config_file: /dev/null}\n  nodes:\n", s.port)
 	var nodes, variants []string
-	for i := range l.nodes {
+	for i := range l.nodes - 1 {
 		nodes = append(nodes, fmt.Sprintf("  - {host: 127.0.0.1, name: gpu%04d}\n", i))
 	}
+	nodes = append(nodes, "  - {host: 127.0.0.1, name: last, env: {SLOW_RAIL: 5}}\n")
 	for i := range l.variants {
 		variants = append(variants, strconv.Itoa(i))
 	}
@@ -91,8 +93,26 @@ func (s *simulation) run(l load) []float64 {
 `, 8*l.nodes, l.collectives, strings.Join(variants, ", ")))
 	must(s, os.RemoveAll(s.dir+"/runs"))
 
-	cmd := exec.Command("./muster", "run", "config.yaml", "--cluster", "cluster.yaml", "--output", "silent")
+	cmd := exec.Command("./muster", command, "config.yaml", "--cluster", "cluster.yaml", "--output", "silent")
 	cmd.Dir, cmd.Stderr = s.dir, os.Stderr
+	return cmd
+}
+
+// archived returns run.json, and its size in MB.
+func (s *simulation) archived() (*schemas.Run, float64) {
+	files, _ := filepath.Glob(s.dir + "/runs/*/run.json")
+	run, err := artifacts.Read(files[0])
+	must(s, err)
+	info, err := os.Stat(files[0])
+	must(s, err)
+	return run, float64(info.Size()) / 1e6
+}
+
+// costNames go with what run returns.
+var costNames = []string{"wall-s", "cpu-s", "peak-MB", "run.json-MB"}
+
+func (s *simulation) run(l load) []float64 {
+	cmd := s.prepare("run", l)
 	start := time.Now()
 	must(s, cmd.Start())
 	peak := make(chan float64)
@@ -101,15 +121,11 @@ func (s *simulation) run(l load) []float64 {
 	wall, peakMB := time.Since(start), <-peak
 	must(s, err)
 
-	files, _ := filepath.Glob(s.dir + "/runs/*/run.json")
-	run, err := artifacts.Read(files[0])
-	must(s, err)
+	run, fileMB := s.archived()
 	if want := l.variants * len(strings.Fields(l.collectives)); run.Summary.CasesPassed != want || len(run.Cluster.Nodes) != l.nodes {
 		s.Fatalf("%+v on %d nodes, want %d cases", run.Summary, len(run.Cluster.Nodes), want)
 	}
-	info, err := os.Stat(files[0])
-	must(s, err)
-	return []float64{wall.Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), peakMB, float64(info.Size()) / 1e6}
+	return []float64{wall.Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), peakMB, fileMB}
 }
 
 var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
@@ -129,6 +145,20 @@ func watchPeakMB(pid int) (peak float64) {
 
 func TestMoreNodesThanAreLaunchedAtOnce(t *testing.T) {
 	newSimulation(t).run(load{nodes: 150, variants: 2, collectives: "all_reduce"})
+}
+
+var diagnosedNodes = flag.Int("diagnose.nodes", 101, "how many simulated nodes to diagnose")
+
+func TestDiagnoseManyNodes(t *testing.T) {
+	s := newSimulation(t)
+	cmd := s.prepare("diagnose", load{nodes: *diagnosedNodes, variants: 1, collectives: "all_reduce"})
+	_ = cmd.Run() // the exit code tells
+	run, fileMB := s.archived()
+	d := run.Diagnosis
+	if cmd.ProcessState.ExitCode() != 1 || len(d.Suspects) != 1 || words.Suspect(d.Suspects[0]) != "rail 5 of last" || d.Suspects[0].GPU.BusID != "0000:55:00.0" {
+		t.Fatalf("%v with the suspects %+v and the doubts %q", cmd.ProcessState, d.Suspects, d.Doubts)
+	}
+	t.Logf("%s, %.1f s of CPU, %.1f MB of run.json", words.Diagnosis(d), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), fileMB)
 }
 
 // BenchmarkScale interleaves a large run with a small one, and prints medians and ratios.

@@ -52,6 +52,8 @@ type simulatedWorker struct {
 	stream io.ReadWriter
 	mutex  sync.Mutex
 	ranks  wire.RankSetup
+	// slowRail is the local rank that takes twice as long in a split, as the node's variable SLOW_RAIL has it.
+	slowRail string
 }
 
 func (w *simulatedWorker) send(report wire.Report) error {
@@ -85,7 +87,7 @@ func (w *simulatedWorker) serve() {
 func (w *simulatedWorker) answer(command wire.Command) (report wire.Report) {
 	switch command.Verb {
 	case wire.Configure:
-		report.Node = w.describeNode()
+		report.Node, w.slowRail = w.describeNode(), command.Node.NodeEnv["SLOW_RAIL"]
 	case wire.Spawn:
 		w.ranks = *command.Ranks
 		report.Ranks = w.describeRanks()
@@ -93,9 +95,13 @@ func (w *simulatedWorker) answer(command wire.Command) (report wire.Report) {
 		report.Outcome = &wire.Outcome{CheckedOn: "device", Transports: []string{"IB"}}
 		for _, size := range command.Job.Sizes {
 			for i := range 2 * w.ranks.Count {
-				report.Samples = append(report.Samples, bench.Sample{
+				sample := bench.Sample{
 					Rank: w.ranks.Rank + i/2, Size: size, InPlace: i%2 == 1, Compared: int64(size), Microseconds: (30 + float64(size)/2e5) * (1 + rand.Float64()/50),
-				})
+				}
+				if w.ranks.Split != "" && w.slowRail == fmt.Sprint(i/2) {
+					sample.Microseconds *= 2
+				}
+				report.Samples = append(report.Samples, sample)
 			}
 			// A real worker's reports are spread over the job too.
 			if len(report.Samples) >= 64 {

@@ -54,7 +54,7 @@ func TestDiagnoseNarrowsDownToARail(t *testing.T) {
 
 func TestDiagnosePinsRingForPairs(t *testing.T) {
 	b := parallelBed(t).overSSH(2)
-	p := b.startDiagnosis(spec{ranks: 4, perNode: 2, standIn: schemas.RCCL, script: "export NCCL_ALGO=Tree STANDIN_FAULT=pause@init@3", more: untimed})
+	p := b.startDiagnosis(spec{ranks: 4, perNode: 2, standIn: schemas.RCCL, script: "export NCCL_ALGO=Tree STANDIN_FAULT=hang@init@3", more: untimed})
 	b.awaitFault()
 	pinned := testbed.Processes("NCCL_ALGO=Ring")
 	for pid, line := range testbed.Processes(b.tag) {
@@ -62,8 +62,8 @@ func TestDiagnosePinsRingForPairs(t *testing.T) {
 			t.Errorf("%s runs in a pair without Ring", line)
 		}
 	}
-	b.resume()
-	p.finish().exits(3).suspects().says("INCONCLUSIVE", "nothing to compare that with")
+	testbed.Must(t, p.cmd.Process.Signal(os.Interrupt))
+	p.finish().exits(130)
 }
 
 func TestDiagnoseNamesABrokenNode(t *testing.T) {
@@ -136,6 +136,7 @@ func TestDiagnoseAgainstALimit(t *testing.T) {
 	s.more = "diagnose: {slow_by: 0.999999, limits: {pair: 1e-9}}"
 	b.diagnose(s).exits(0).suspects().says("PASSED: no suspect after 3 rounds")
 
+	b.diagnose(spec{perNode: 1, more: untimed}).exits(3).suspects().says("nothing to compare that with", "INCONCLUSIVE: no answer")
 	b.muster("diagnose", b.config(spec{ranks: 1})).exits(2).says("nothing to diagnose")
 }
 
