@@ -133,7 +133,9 @@ func (q *inquiry) publish(doubt string) {
 	for i := range d.Suspects {
 		q.describe(&d.Suspects[i])
 	}
-	if q.Setup.Exclusion != nil && len(d.Exclude) > 0 {
+	if q.Setup.Cluster == nil {
+		d.Exclude = nil
+	} else if q.Setup.Exclusion != nil && len(d.Exclude) > 0 {
 		d.Exclude = slices.Concat(q.Setup.Exclusion.Nodes, d.Exclude)
 	}
 	if q.search.Settings.Limits != q.config.Diagnose.Limits && len(d.MissedLimits) > 0 {

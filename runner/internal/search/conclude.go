@@ -15,7 +15,7 @@ func (s *Search) Conclude() *schemas.Diagnosis {
 	d := &schemas.Diagnosis{Mode: s.Settings.Mode, Suspects: a.suspects(), MissedLimits: a.missedLimits(), Doubts: a.doubts()}
 	d.Notes, d.NotCovered = a.notes(), a.notCovered()
 	d.Fleet, d.Nodes, d.Racks, d.Rounds = a.fleetFigures(), a.nodeFigures(), a.rackFigures(), a.roundFigures()
-	out := toExclude(d.Suspects)
+	out := a.toExclude(d.Suspects)
 	for _, node := range s.Nodes {
 		if out[node.Name] {
 			d.Exclude = append(d.Exclude, node.Name)

@@ -99,7 +99,7 @@ func TestSlowNodesAndRails(t *testing.T) {
 		"only inside":         {nodes: 5, rails: 4, arrange: func(w *world) { w.inside[2] = 0.7 }, suspects: "node n2", says: "[alone: "},
 		"inside one of two":   {nodes: 2, rails: 4, arrange: both(limit(0.9), func(w *world) { w.inside[0] = 0.7 }), suspects: "node n0"},
 		"two rails of a node": {nodes: 8, rails: 8, arrange: func(w *world) { w.rails[5][1], w.rails[5][6] = 0.5, 0.8 }, suspects: "rail 1 of n5, rail 6 of n5", exclude: "n5"},
-		"a rail of two nodes": {nodes: 2, rails: 8, arrange: both(limit(0.4), func(w *world) { w.rails[1][3] = 0.5 }), suspects: "link between n0 and n1, on rail 3", says: "third node"},
+		"a rail of two nodes": {nodes: 2, rails: 8, arrange: both(limit(0.4), func(w *world) { w.rails[1][3] = 0.5 }), suspects: "link between n0 and n1, on rail 3", says: "third node", exclude: "n0,n1"},
 		"a rail everywhere": {
 			nodes: 8, rails: 8, arrange: slowLinks(func(_ *world, _ edge, rail int) bool { return rail == 3 }), outcome: inconclusive, says: "on rail 3 every pair is slow",
 		},

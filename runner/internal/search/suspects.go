@@ -213,12 +213,13 @@ func gap(figure, usual float64) string {
 }
 
 // toExclude picks nodes without which no suspect is used. Of a slow link one end
-// is enough, and that with more such links is taken.
-func toExclude(suspects []schemas.Suspect) map[string]bool {
+// is enough, if others have shown both to be good, and that with more such links is taken.
+func (a *analysis) toExclude(suspects []schemas.Suspect) map[string]bool {
+	thereAreOthers := len(a.Nodes)-len(a.brokenNodes) > 2
 	out, links := map[string]bool{}, map[string]int{}
 	var slow [][]string
 	for _, s := range suspects {
-		if s.Kind == schemas.SuspectLink && s.Rack == "" && s.Failure == nil {
+		if s.Kind == schemas.SuspectLink && s.Rack == "" && s.Failure == nil && thereAreOthers {
 			slow = append(slow, s.Nodes)
 			links[s.Nodes[0]]++
 			links[s.Nodes[1]]++
