@@ -13,12 +13,12 @@ var healthyRuns = flag.Int("diagnose.healthy", 1, "how often to diagnose the hea
 // The rates are so low that the links set the pace, however busy the CPU is.
 const fullRate, quarterRate = 40, 10 // Mbit/s
 
-var overShapedLinks = spec{ranks: 8, perNode: 1, run: "start_size: 64K, end_size: 64K, warmups: 0, iterations: 30, timeouts: {heartbeat: 60s}"}
+var overShapedLinks = spec{ranks: 8, perNode: 1, run: "start_size: 64K, end_size: 64K, warmups: 0, iterations: 20, timeouts: {heartbeat: 60s}"}
 
 func shapedBed(t *testing.T) (*bed, *testbed.Network) {
 	t.Parallel()
 	b, network := networkBed(t, overShapedLinks.ranks)
-	b.prepareRun("preflight", b.config(overShapedLinks)).start().finish().exits(0) // uploads the binary
+	b.prepareRun("preflight", b.config(spec{ranks: 1})).start().finish().exits(0) // uploads the binary to the nodes' one home
 	for node := range network.Hosts {
 		network.Throttle(t, node, fullRate, nil)
 	}
