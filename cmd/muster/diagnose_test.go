@@ -39,7 +39,8 @@ const untimed = "diagnose: {slow_by: 0.999999}"
 // faulty has four nodes of one rank on the stand-in. The last is rank 1 of each of its pairs.
 func faulty(b *bed, lastNodeEnv string) spec {
 	b.overSSH(0).nodes("", "", "", "env: {STANDIN_BARRIER: 1, "+lastNodeEnv+"}")
-	return spec{ranks: 4, perNode: 1, standIn: schemas.RCCL, more: untimed}
+	// With one iteration, no later call mends what a fault has spoilt.
+	return spec{ranks: 4, perNode: 1, standIn: schemas.RCCL, run: "iterations: 1", more: untimed}
 }
 
 func TestDiagnoseNarrowsDownToARail(t *testing.T) {
@@ -58,7 +59,7 @@ func TestDiagnosePinsRingForPairs(t *testing.T) {
 	b.awaitFault()
 	pinned := testbed.Processes("NCCL_ALGO=Ring")
 	for pid, line := range testbed.Processes(b.tag) {
-		if strings.HasPrefix(line, "muster rank") && pinned[pid] == "" {
+		if strings.HasPrefix(line, "muster rank ") && pinned[pid] == "" {
 			t.Errorf("%s runs in a pair without Ring", line)
 		}
 	}
@@ -78,7 +79,7 @@ func TestDiagnoseNamesABrokenNode(t *testing.T) {
 			b := parallelBed(t)
 			s := faulty(b, test.env)
 			if strings.Contains(name, "hang") {
-				s.run = "timeouts: {progress: 4s}"
+				s.run += ", timeouts: {progress: 4s}"
 			}
 			o := b.diagnose(s).exits(1).suspects("node n4").says(test.evidence, "--exclude n4\n")
 			// The pair beside it was left in peace.
@@ -99,7 +100,7 @@ func TestAPairThatHangsHoldsUpNoOther(t *testing.T) {
 		_, err := os.Stat(dir + "/logs/n2.log")
 		ranks := 0
 		for _, line := range testbed.Processes(b.tag) {
-			if strings.HasPrefix(line, "muster rank") {
+			if strings.HasPrefix(line, "muster rank ") {
 				ranks++
 			}
 		}
