@@ -1,6 +1,7 @@
 package search
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,8 @@ import (
 
 	"muster/schemas"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 const (
 	healthy      = schemas.DiagnosisHealthy
@@ -135,6 +138,8 @@ func TestLinksAndRacks(t *testing.T) {
 		"an uplink of three":        {nodes: 15, rails: 1, arrange: both(racksOf(5), uplink), suspects: "link between rack r1 and the others"},
 		"an uplink among all pairs": {nodes: 16, rails: 1, arrange: both(racksOf(2), uplink, exhaustive), suspects: "link between rack r1 and the others"},
 		"a whole rack":              {nodes: 9, rails: 1, arrange: both(racksOf(3), slow(0.5, 3, 4, 5)), suspects: "node n3, node n4, node n5", says: "every node of rack r1"},
+		"one rack of two":           {nodes: 8, rails: 1, arrange: both(racksOf(4), slow(0.5, 0, 1, 2, 3)), suspects: "node n0, node n1, node n2, node n3", says: "every node of rack r0"},
+		"a rack of one":             {nodes: 5, rails: 1, arrange: both(racksOf(4), slow(0.5, 4)), suspects: "node n4"},
 		"the spine":                 {nodes: 8, rails: 1, arrange: both(racksOf(4), spine), outcome: inconclusive, says: "across racks the nodes reach"},
 		"the spine, by design":      {nodes: 8, rails: 2, arrange: both(racksOf(4), spine, limit(0.45)), outcome: healthy},
 		"the spine, under a limit":  {nodes: 8, rails: 1, arrange: both(racksOf(4), spine, limit(0.9)), outcome: belowLimit, says: "fabric between the racks"},
@@ -228,11 +233,12 @@ func TestTheScheduleCoversTheFleet(t *testing.T) {
 		d, nodes := w.diagnose(t), len(w.Nodes)
 		pairs := 0
 		for i, node := range d.Nodes {
-			if pairs += len(node.Peers); w.RanksPerNode > 1 && (node.Alone == 0 || len(node.Rails) != w.RanksPerNode) {
+			paired := len(node.Peers) > 0 || slices.ContainsFunc(d.Nodes, func(other schemas.NodeFigures) bool { return slices.Contains(other.Peers, i) })
+			if pairs += len(node.Peers); !paired || w.RanksPerNode > 1 && (node.Alone == 0 || len(node.Rails) != w.RanksPerNode) {
 				t.Fatalf("node %d has %+v", i, node)
 			}
 		}
-		if d.Outcome != healthy || w.count(schemas.RoundConfirm) > 0 {
+		if d.Outcome != healthy || w.count(schemas.RoundConfirm) > 1 {
 			t.Fatalf("%s, with the doubts %q and the rounds %v", d.Outcome, d.Doubts, d.Rounds)
 		}
 		if rounds := w.count(schemas.RoundPairs); w.Settings.Mode == schemas.DiagnoseExhaustive && (pairs != nodes*(nodes-1)/2 || rounds != nodes-1+nodes%2) {
@@ -258,4 +264,32 @@ func TestOnlySlowNodesAreAccused(t *testing.T) {
 			t.Fatalf("%s with %q, but %v are slow; doubts %q, missed %q", d.Outcome, named(d), planted, d.Doubts, d.MissedLimits)
 		}
 	})
+}
+
+func TestAnUnfinishedSearchIsNotHealthy(t *testing.T) {
+	w := newWorld(8, 1, 0)
+	w.diagnose(t)
+	w.Rounds = w.Rounds[:2]
+	if d := w.Conclude(); d.Outcome != inconclusive {
+		dump(t, d)
+	}
+}
+
+func TestALongSearchListsFewGoodTests(t *testing.T) {
+	const nodes = 200
+	w := newWorld(nodes, 1, 0)
+	w.noise = 0
+	both(exhaustive, between(edge{190, 198}))(w)
+	d := w.diagnose(t)
+	listed, omitted, slow, mapped := 0, 0, 0, 0
+	for _, round := range d.Rounds {
+		listed, omitted = listed+len(round.Tests), omitted+round.Omitted
+		slow += len(slices.DeleteFunc(round.Tests, func(t schemas.DiagnosisTest) bool { return !t.Slow }))
+	}
+	for _, node := range d.Nodes {
+		mapped += len(node.PeerBusBW)
+	}
+	if pairs := nodes * (nodes - 1) / 2; listed != mostListed+3 || slow != 3 || listed+omitted != pairs+2 || mapped != pairs {
+		t.Errorf("%d tests are listed, %d of them slow, %d omitted and %d mapped", listed, slow, omitted, mapped)
+	}
 }

@@ -12,7 +12,7 @@ type series struct {
 	rail int
 	// limit is 0 if there is none; least is what it demands after the tolerance.
 	limit, least float64
-	// usual is for pairs within a rack, or else for all. across is 0 without such pairs.
+	// usual is for pairs within a rack, or else for all. across is zero if no pair shows it.
 	usual, across yardstick
 	results       []result
 	// trusted has the nodes that have had a good result, and best each node's highest figure.
@@ -74,20 +74,29 @@ func (s *Search) allSeries() (all []*series) {
 // judge reports whether there is anything to judge by. The yardsticks come from
 // the scheduled rounds alone: the later ones pick their nodes, and load the fabric less.
 func (v *series) judge(nodes int, slowBy float64) bool {
-	var within, across []Reading
+	over := func(keep func(result) bool) yardstick {
+		var readings []Reading
+		for _, r := range v.results {
+			if !r.confirm && keep(r) {
+				readings = append(readings, r.reading)
+			}
+		}
+		return newYardstick(readings, slowBy, v.least)
+	}
+	v.usual = over(func(r result) bool { return !r.across })
+	// Only nodes that are good within their racks show what the fabric between them does.
+	sound := make([]bool, nodes)
 	for _, r := range v.results {
-		switch {
-		case r.confirm:
-		case r.across:
-			across = append(across, r.reading)
-		default:
-			within = append(within, r.reading)
+		if !r.across && r.figure() >= v.usual.slowBelow {
+			sound[r.edge[0]], sound[r.edge[1]] = true, true
 		}
 	}
-	v.usual, v.across = newYardstick(within, slowBy, v.least), newYardstick(across, slowBy, v.least)
+	v.across = over(func(r result) bool { return r.across && sound[r.edge[0]] && sound[r.edge[1]] })
 	// No design makes a pair slower for sharing a rack.
-	if v.usual.figure < v.across.slowBelow || len(within) == 0 {
-		v.usual = v.across
+	for _, y := range []yardstick{v.across, over(func(r result) bool { return r.across })} {
+		if v.usual.figure < y.slowBelow || v.usual.figure == 0 {
+			v.usual, v.across = y, y
+		}
 	}
 	if v.usual.figure == 0 {
 		return false
