@@ -111,9 +111,9 @@ func TestSeveralTestsStayApart(t *testing.T) {
 	table, reduce := plain.table(), plain.of(schemas.AllReduce).table()
 	rows := table[strings.Index(table, "     1048"):strings.Index(table, footer)]
 	mulsum := strings.ReplaceAll(reduce[strings.Index(reduce, "     1048"):strings.Index(reduce, footer)], " sum", " mulsum")
-	var sideBySide string
+	var sideBySide strings.Builder
 	for i, line := range slices.Collect(strings.Lines(table)) {
-		sideBySide += "n1: " + line + "n2: " + strings.SplitAfter(reduce, "\n")[i]
+		sideBySide.WriteString("n1: " + line + "n2: " + strings.SplitAfter(reduce, "\n")[i])
 	}
 	for name, test := range map[string]struct {
 		text, cases, stray string
@@ -121,7 +121,7 @@ func TestSeveralTestsStayApart(t *testing.T) {
 	}{
 		"one cut short, then 0 OK": {text: table[:strings.Index(table, "#  Rank  3")] + table, cases: "all_gather: failed, all_gather float: passed"},
 		"the same twice":           {text: edit(table, footer, "") + table, cases: "all_gather float: failed, all_gather float again: passed"},
-		"side by side":             {text: sideBySide, cases: "all_gather float: passed, all_reduce float sum: passed"},
+		"side by side":             {text: sideBySide.String(), cases: "all_gather float: passed, all_reduce float sum: passed"},
 		"old ones": {
 			text: plain.as(of2019).table() + plain.as(of2019).of(schemas.Broadcast).table(), collectives: []schemas.CollectiveName{"all_gather", "broadcast_perf"},
 			cases: "all_gather float: passed, broadcast float root=0: passed",

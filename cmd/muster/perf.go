@@ -95,7 +95,7 @@ func runPerf(cmd *cobra.Command, flags *perfFlags, setup *config.Setup, mode out
 		stdout = io.Discard
 	}
 	table := newPerfTable(stdout, flags, setup.Cases)
-	defer table.close()
+	defer func() { _ = table.close() }() // for a run that never starts
 
 	// The table shows the progress, and a bar would be drawn into it; so hide
 	// the terminal. An endless run must still tell of a failure when it happens.
