@@ -47,6 +47,10 @@ func evidence(check schemas.Check) string {
 
 func isUnchecked(f finding) bool { return f.Status != schemas.Passed && f.Status != schemas.Failed }
 
+func checkNames(findings []finding) []string {
+	return distinct(each(findings, func(f finding) string { return string(f.Name) }))
+}
+
 func (v *view) checkBlocks() []doc.Block {
 	table := doc.Table{Columns: []doc.Column{{Title: "Result"}, {Title: "Check"}, {Title: "Of", Kind: doc.Name}, {Title: "Evidence", Kind: doc.Prose}}}
 	for _, f := range slices.DeleteFunc(v.findings(), isUnchecked) {
@@ -69,7 +73,8 @@ func (v *view) uncheckedBlocks() []doc.Block {
 	addCases := func(what string, cases []*caseView, why string) {
 		add(len(cases) > 0, what, some(each(cases, (*caseView).title), 3), why)
 	}
-	add(v.Backend == schemas.Host, "GPUs and RDMA", "the run", "the host backend uses neither")
+	add(v.Backend == schemas.Host, v.beyondHost(), "the run", "the host backend moves host memory over TCP")
+	add(v.Command == commandTransport, "speed", "the run", "the transport suite tests delivery only")
 	add(len(v.Preflight) == 0, "the nodes' health", "the run", "no preflight is recorded")
 	add(len(valueOf(v.Exclusion).Nodes) > 0, "excluded nodes", hosts(valueOf(v.Exclusion).Nodes), "they were left out of the run")
 	for _, same := range v.skips() {
@@ -88,7 +93,7 @@ func (v *view) uncheckedBlocks() []doc.Block {
 		add(true, "note", "import", note)
 	}
 	if len(table.Rows) == 0 {
-		return []doc.Block{doc.Paragraph("Every check that muster has for this run was made.")}
+		return []doc.Block{doc.Paragraph("The run records no check that could not be made.")}
 	}
 	return []doc.Block{doc.Paragraph("The verdict does not cover these."), table}
 }

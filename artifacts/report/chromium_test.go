@@ -95,10 +95,10 @@ func evaluate[T any](b *tab, format string, args ...any) T {
 }
 
 // want wants a JavaScript expression to be true.
-func (b *tab) want(format string, args ...any) {
+func (b *tab) want(expression string) {
 	b.Helper()
-	if !evaluate[bool](b, format, args...) {
-		b.Errorf("want "+format, args...)
+	if !evaluate[bool](b, "%s", expression) {
+		b.Error("want", expression)
 	}
 }
 

@@ -125,7 +125,8 @@ func comparisonBlocks(c *schemas.Comparison) []doc.Block {
 		doc.Aside(when(len(charts) > 0, "Above zero, the candidate takes longer. The bands are 90% confidence intervals.") +
 			when(len(charts) == mostShown && len(c.Groups) > mostShown, fmt.Sprintf(" The first %d groups are drawn.", mostShown))),
 		charts,
-	}, titled(len(keys.Rows) > 0, "Keys that differ or are inconclusive", keys), titled(true, "The two sides", sideTable(c)))
+	}, titled(len(keys.Rows) > 0, "Keys that differ or are inconclusive",
+		doc.Paragraph("The change in time is estimated from all samples, so it need not be the ratio of the two medians."), keys), titled(true, "The two sides", sideTable(c)))
 }
 
 func changeChart(group schemas.ComparedGroup) doc.Chart {

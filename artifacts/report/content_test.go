@@ -36,7 +36,10 @@ func TestEachKindOfRunIsRendered(t *testing.T) {
 		"| link between gpu0003 and gpu0008 | 91.00 | 364.00 | slow in 3 of 3 tests |", "--exclude", "faults that need more than two nodes", "muster diagnose config.yaml")
 	wantTexts(t, render(t, transportRun(), schemas.Markdown),
 		"| 4321 | 3 GiB | 1.5s | nic0+nic1, 4 queue pairs, 2 fused NICs |", "| nic1 | 31% | 20% to 40% |", "The plugin sample, through version 10")
-	wantTexts(t, render(t, comparedRun(), schemas.Markdown), "baseline: all_reduce", "candidate: all_reduce", "| Commit | a1b2c3 | d4e5f6 |")
+	built := comparedRun()
+	built.Config.AB.Git, built.Cluster.Launcher = schemas.GitConfig{Repository: "/src/rccl", Head: "HEAD"}, "slurm"
+	wantTexts(t, render(t, built, schemas.Markdown),
+		"baseline: all_reduce", "candidate: all_reduce", "| Commit | a1b2c3 | d4e5f6 |", "baseline_sha: a1b2c3", "head: d4e5f6", "muster ab config.yaml --cluster cluster.yaml --launcher slurm")
 
 	for want, run := range map[string]*schemas.Run{
 		"muster.diagnosis/link between gpu0003 and gpu0008": diagnosedRun(), "muster.comparison/all_reduce float sum": comparedRun(), "muster.cases/c2_all_reduce": failedRun(),

@@ -20,10 +20,10 @@ func (v *view) notices() (notices []doc.Fact) {
 			notices = append(notices, doc.Fact{Label: label, Text: text})
 		}
 	}
-	add(v.Backend == schemas.Host, "Host backend", "The collectives ran on host memory over TCP. This says nothing about GPUs or RDMA.")
-	machines := distinct(each(v.Cluster.Nodes, func(n schemas.Inventory) string { return cmp.Or(n.BootID, "unknown "+n.Name) }))
-	add(len(machines) < len(v.Cluster.Nodes), "Shared machines", fmt.Sprintf("The %d nodes are only %s, so the figures are not those of a cluster.",
-		len(v.Cluster.Nodes), words.Count(len(machines), "machine")))
+	add(v.Backend == schemas.Host, "Host backend", "It moves host memory over TCP, so this run says nothing about "+v.beyondHost()+".")
+	known := slices.DeleteFunc(each(v.Cluster.Nodes, func(n schemas.Inventory) string { return n.BootID }), func(id string) bool { return id == "" })
+	machines := len(distinct(known))
+	add(machines < len(known), "Shared machines", fmt.Sprintf("%d nodes are only %s, so the figures are not those of a cluster.", len(known), words.Count(machines, "machine")))
 	if v.Imported != nil {
 		add(true, "Imported", fmt.Sprintf("Another tool made these measurements, and muster read them from %s. It did not see the nodes.",
 			some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return path.Base(f.Path) }), 3)))
@@ -37,11 +37,17 @@ func (v *view) notices() (notices []doc.Fact) {
 	} else if e != nil && len(e.Nodes) > 0 {
 		add(true, "Nodes left out", fmt.Sprintf("This run did not test %s.%s", hosts(e.Nodes), when(len(e.Spares) > 0, " It used the spares "+hosts(e.Spares)+".")))
 	}
+	// An ignored check still names the nodes that would have failed it.
+	waived := slices.DeleteFunc(v.findings(), func(f finding) bool { return !f.Ignored || len(f.Nodes) == 0 })
+	add(len(waived) > 0, "Findings were ignored", "The config ignores "+strings.Join(checkNames(waived), ", ")+", which would have failed.")
 	rows, compared := v.rowCounts()
 	add(rows > 0 && len(v.gates) == 0 && v.Comparison == nil, "Speed was not judged", "No measurement was held to a threshold.")
 	add(rows > 0 && compared == 0, "Data was not checked", "No output was compared with the right result.")
 	return notices
 }
+
+// beyondHost is what the host backend does not use. A net plugin that is driven directly may use RDMA itself.
+func (v *view) beyondHost() string { return "GPUs" + when(v.Command != commandTransport, " or RDMA") }
 
 func moment(t time.Time) string { return when(!t.IsZero(), t.UTC().Format("2006-01-02 15:04:05 UTC")) }
 
@@ -89,6 +95,7 @@ func (v *view) facts() doc.Facts {
 		{Label: "Nodes", Text: some(words.Hosts(v.Cluster.SelectedNodes), 4)},
 		{Label: "GPUs on a node", Text: gpus},
 		{Label: "Backend", Text: joined(" ", string(v.Backend), across(func(n schemas.Inventory) string { return valueOf(n.Library).Version }))},
+		{Label: "Slurm job", Text: v.Cluster.SlurmJob},
 		{Label: "Profile", Text: string(v.Config.Validation.Profile)},
 		{Label: "Tool", Text: toolName(v.Tool)},
 		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Edited, ", which the content does not fit")},

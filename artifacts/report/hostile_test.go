@@ -27,6 +27,10 @@ func everythingRun() *schemas.Run {
 	run := failedRun()
 	run.Error, run.Failure = "stopped", run.Cases[2].Failure
 	run.Cases[0].Resolved.Split, run.Cases[0].Source = schemas.SplitNode, &schemas.CaseSource{File: "a.log"}
+	for i := range run.Cases[0].Metrics.Rows {
+		row := &run.Cases[0].Metrics.Rows[i]
+		row.Group, row.IterP50, row.IterP99 = new(i%2), row.Time, 10*row.Time
+	}
 	run.Diagnosis, run.Comparison = diagnosisOf(run), comparedRun().Comparison
 	run.Exclusion, run.Rejudged = &schemas.Exclusion{Nodes: []string{"bad"}}, &schemas.Rejudged{}
 	return run
@@ -128,11 +132,11 @@ func TestAnyNumbersAreRendered(t *testing.T) {
 		var run schemas.Run
 		must(t, json.Unmarshal(sound, &run))
 		every, count := rapid.IntRange(1, 40).Draw(t, "every"), rapid.IntRange(0, 40).Draw(t, "first")
-		real := rapid.OneOf(rapid.Float64(), rapid.SampledFrom([]float64{0, -1, 1e17, math.MaxFloat64, math.SmallestNonzeroFloat64})).Draw(t, "real")
+		fraction := rapid.OneOf(rapid.Float64(), rapid.SampledFrom([]float64{0, -1, 1e17, math.MaxFloat64, math.SmallestNonzeroFloat64})).Draw(t, "fraction")
 		whole := rapid.OneOf(rapid.Int64(), rapid.SampledFrom([]int64{0, -1, 2, math.MaxInt64})).Draw(t, "whole")
 		alter(reflect.ValueOf(&run), func(value reflect.Value) {
 			if count++; count%every == 0 && value.CanFloat() {
-				value.SetFloat(real)
+				value.SetFloat(fraction)
 			} else if count%every == 0 && value.CanInt() {
 				value.SetInt(whole)
 			}

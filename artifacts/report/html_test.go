@@ -18,7 +18,7 @@ func TestHTMLShowsValuesOnHover(t *testing.T) {
 	b.open(failedRun())
 	wantTexts(t, b.hover("#case-1 .chart", 0.99), "16 GiB", "290.22 (290.22 to 366.00) GB/s", "288.50 GB/s", "≥ 350 GB/s")
 	wantTexts(t, b.hover("#case-1 figure:nth-child(2) .chart", 0.01), "1 KiB", "51.98 µs", "≤ 60 µs")
-	wantTexts(t, b.hover("#soak .chart", 0.608), "cycle 1500, after 6h15m", "280.00 GB/s")
+	wantTexts(t, b.hover("#soak .alarm", 0.5), "cycle 1500, after 6h15m", "280.00 GB/s")
 	wantTexts(t, b.hover("#matrix td.failed:last-child", 0.5), "16 GiB", "288.50 GB/s, 78% of the best")
 	if tip := b.hover("h1", 0.5); tip != "" {
 		t.Errorf("%q stays when the mouse has left", tip)

@@ -18,11 +18,11 @@ func (v *view) reproduceBlocks() []doc.Block {
 	if slices.Contains([]string{commandPreflight, commandDiagnose, commandTransport, commandAB}, v.Command) {
 		command = v.Command
 	}
-	remote := v.Cluster.Launcher != "local"
+	remote, slurm := v.Cluster.Launcher != "local", v.Cluster.Launcher == "slurm"
 	blocks := []doc.Block{
-		doc.Paragraph("With " + toolName(v.Tool) + ", save what follows under the names given. Secret values" + when(remote, ", the way to log in") +
-			" and the text of env scripts are not recorded."),
-		doc.Code{Text: "muster " + command + " config.yaml" + when(remote, " --cluster cluster.yaml")},
+		doc.Paragraph("With " + toolName(v.Tool) + ", save what follows under the names given" + when(slurm, ", and run it in a Slurm job that has these nodes") +
+			". Secret values" + when(remote && !slurm, ", the way to log in") + " and the text of env scripts are not recorded."),
+		doc.Code{Text: "muster " + command + " config.yaml" + when(remote, " --cluster cluster.yaml") + when(slurm, " --launcher slurm")},
 		doc.Code{Caption: "config.yaml", Text: asYAML("rccl", v.writableConfig())},
 	}
 	if remote {
@@ -57,12 +57,15 @@ func (v *view) importBlocks() []doc.Block {
 	return append(blocks, v.variableBlocks()...)
 }
 
-// writableConfig drops what was filled in beside a key that a file may not combine it with.
+// writableConfig drops what a file may not combine with the keys that were filled in, and pins what may have moved since.
 func (v *view) writableConfig() schemas.Config {
 	config := v.Config
 	config.Validation.ThresholdsFile = ""
 	if len(config.Run.Sizes) > 0 {
 		config.Run.StartSize, config.Run.EndSize = 0, 0
+	}
+	if v.Comparison != nil && config.AB.Git.Repository != "" {
+		config.AB.BaselineSHA, config.AB.Git.Head = v.Comparison.Baseline.Commit, v.Comparison.Candidate.Commit
 	}
 	return config
 }
@@ -91,4 +94,3 @@ func (v *view) writableCluster() schemas.Cluster {
 	flush()
 	return cluster
 }
-

@@ -47,8 +47,10 @@ func (v *view) sheetBlocks() []doc.Block {
 	if len(sheets) == 0 {
 		return nil
 	}
+	repeated := func(c *caseView) bool { return len(c.Metrics.Rows) > len(c.spans) || c.Metrics.Soak != nil }
 	return []doc.Block{doc.Aside(joined(" ",
-		when(slices.ContainsFunc(v.cases, (*caseView).measured), "Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest. 1 GB is 10⁹ bytes."),
+		when(slices.ContainsFunc(v.cases, (*caseView).measured), "Latency is the time of one call, and 1 GB is 10⁹ bytes."),
+		when(slices.ContainsFunc(v.cases, repeated), "Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest."),
 		when(len(sheets) > mostShown, "A case's name in any table leads to its details."),
 		when(len(sheets) > mostTabled, fmt.Sprintf("After the first %d, the cases have their figures on hover only.", mostTabled)),
 		when(left > 0, fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.", words.Count(left, "case"))),

@@ -163,23 +163,17 @@ func (v *view) grounds() (reasons []doc.Fact) {
 		when(tolerated > 0, fmt.Sprintf(", %d of them short of the limit but within the tolerance", tolerated)))
 
 	rows, compared := v.rowCounts()
-	add(compared > 0, doc.Good, "Data", "no wrong element in the %s whose output was compared%s.", words.Count(compared, "measurement"),
-		when(compared < rows, fmt.Sprintf(", of %d", rows)))
+	add(compared > 0, doc.Good, "Data", "no wrong element%s.", when(compared < rows, fmt.Sprintf("; the output was compared in %d of %d measurements", compared, rows)))
 	messages := v.messages()
 	add(messages > 0, doc.Good, "Delivery", "%s came whole, each to its own buffer.", words.Count(messages, "message"))
 	add(v.Diagnosis != nil, doc.Good, "Diagnosis", "no node, rail or link that was tested lags the fleet.")
 
-	var made int
-	var open []string
-	for _, finding := range v.findings() {
-		if finding.Status == schemas.Passed {
-			made++
-		} else {
-			open = append(open, string(finding.Name))
-		}
-	}
-	add(made > 0, doc.Good, "Checks", "%d passed and none failed.", made)
-	add(len(open) > 0, doc.Open, "Not checked", "%s.", strings.Join(distinct(open), ", "))
+	made := checkNames(slices.DeleteFunc(v.findings(), isUnchecked))
+	open := checkNames(slices.DeleteFunc(v.findings(), func(f finding) bool { return !isUnchecked(f) }))
+	gaps := valueOf(v.Diagnosis).NotCovered
+	add(len(made) > 0, doc.Good, "Checks", "%d passed and none failed.", len(made))
+	add(len(open) > 0, doc.Open, "Not checked", "%s.", strings.Join(open, ", "))
+	add(len(gaps) > 0, doc.Open, "Not covered", "%s", strings.Join(gaps, "\n"))
 	return reasons
 }
 

@@ -123,7 +123,8 @@ func TestWhatLimitsAPassIsSaidAtTheTop(t *testing.T) {
 		"The run shrank": func(run *schemas.Run) {
 			run.Exclusion = &schemas.Exclusion{Nodes: []string{"bad"}, ShrunkFrom: &schemas.Topology{}}
 		},
-		"Speed was not judged": func(run *schemas.Run) { run.Cases[0].Checks, run.Cases[1].Checks = nil, nil },
+		"Findings were ignored": func(run *schemas.Run) { run.Preflight[1].Ignored, run.Preflight[1].Nodes = true, []string{"gpu0002"} },
+		"Speed was not judged":  func(run *schemas.Run) { run.Cases[0].Checks, run.Cases[1].Checks = nil, nil },
 		"Data was not checked": func(run *schemas.Run) {
 			for _, c := range run.Cases {
 				for i := range c.Metrics.Rows {
@@ -133,7 +134,9 @@ func TestWhatLimitsAPassIsSaidAtTheTop(t *testing.T) {
 		},
 	} {
 		for _, applies := range []bool{false, true} {
+			// Neither a check that is ignored and found nothing, nor nodes that never answered, are cause for a notice.
 			run := passedRun()
+			run.Preflight[1].Ignored, run.Cluster.Nodes[1].BootID, run.Cluster.Nodes[2].BootID = true, "", ""
 			if applies {
 				change(run)
 			}

@@ -27,7 +27,7 @@ type HeatRow struct {
 	Tiles []*Tile
 }
 
-// A Tile's Hover is a title and further lines.
+// A Tile is shaded by its Share. Its Hover is a title and further lines.
 type Tile struct {
 	Text, Hover string
 	Share       float64

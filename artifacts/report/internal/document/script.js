@@ -38,7 +38,8 @@ function showStop(chart, y, pick) {
   if (stops.length === 0) return;
   chart.stop = Math.max(0, Math.min(pick(stops.map(stop => Number(stop[0]))), stops.length - 1));
   const [x, label, ...values] = stops[chart.stop];
-  cursor.setAttribute("d", `M${x} 12V210`);
+  const grid = chart.querySelector(".grid").getBBox();
+  cursor.setAttribute("d", `M${x} ${grid.y}v${grid.height}`);
   chart.prepend(cursor);
   const rows = values.flatMap((value, i) => value ? [[names[i], `${value} ${unit}`]] : []);
   showTip(new DOMPoint(x, 0).matrixTransform(chart.getScreenCTM()).x, y, label, rows);
