@@ -35,8 +35,13 @@ func (f *perfFlags) load(cmd *cobra.Command, sources config.Sources) (text strin
 		}
 	}
 	sources.ConfigText = f.configText(nodes)
-	setup, err = load(cmd, sources, perfConfigName)
-	return sources.ConfigText, setup, inTermsOfFlags(err)
+	if setup, err = load(cmd, sources, perfConfigName); err != nil {
+		return "", nil, inTermsOfFlags(err)
+	}
+	if setup.Exclusion != nil { // every node that is left runs, so none stands in for another
+		setup.Exclusion.Spares = nil
+	}
+	return sources.ConfigText, setup, nil
 }
 
 // yamlText is a config being written, a key of the current section at a time.
@@ -139,9 +144,6 @@ var (
 
 // inTermsOfFlags words the mistakes in a config that the user has never seen.
 func inTermsOfFlags(err error) error {
-	if err == nil {
-		return nil
-	}
 	asFlag := func(key string) string {
 		if flag, ok := flagOfKey[strings.Trim(key, "`")]; ok {
 			return flag

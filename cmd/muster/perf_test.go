@@ -86,6 +86,11 @@ func TestPerfsFlagsMeanWhatTheyDoInRCCLTests(t *testing.T) {
 	}
 }
 
+func TestPerfRunsOnAllNodesThatAreNotExcluded(t *testing.T) {
+	o := parallelBed(t).overSSH(3).perf("all_reduce -b 8 -e 8 --exclude n1").exits(0)
+	o.expect(slices.Equal(o.Cluster.SelectedNodes, []string{"n2", "n3"}) && o.Exclusion.Spares == nil, "got %s", asJSON(o.Exclusion))
+}
+
 func TestPerfGoesThroughAllInTheOrderOfRCCLTests(t *testing.T) {
 	b := parallelBed(t)
 	o := b.perf("reduce -b 64 -e 64 -n 1 -g 2 -d all -o all -r all").exits(0).says("Not run: mulsum")
