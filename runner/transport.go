@@ -22,10 +22,20 @@ func transportCases(setup *config.Setup) []schemas.Case {
 func (s *session) runTransport(ctx context.Context) {
 	cases, ledger := transportCases(s.Setup), newLedger(s)
 	var link transport.Link
+	var unloadable *schemas.Case
 	for i, c := range cases {
+		if unloadable != nil && c.Transport.Part == schemas.PartPlugin && maps.Equal(c.Resolved.Env, unloadable.Resolved.Env) {
+			ledger.change(i, func(c *schemas.Case) (report bool) {
+				c.Error = "the plugin cannot be loaded; see " + unloadable.CaseID
+				return false
+			})
+			continue
+		}
 		s.Observe(Event{Activity: c.Name, Done: float64(i) / float64(len(cases))})
 		t := newTrial(s, c, link)
-		t.run(ctx)
+		if t.run(ctx); t.unloadable {
+			unloadable = &c
+		}
 		if link = t.link; t.failure != nil {
 			s.ranks.started = false
 		} else if ctx.Err() == nil && (i+1 == len(cases) || !t.sharesRanksWith(newTrial(s, cases[i+1], link))) {

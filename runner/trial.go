@@ -34,6 +34,8 @@ type trial struct {
 	after    []health.Aftermath
 	skip     string
 	failure  *schemas.Failure
+	// unloadable says that the failure is one that every case of the plugin would have.
+	unloadable bool
 }
 
 func newTrial(s *session, c schemas.Case, link transport.Link) *trial {
@@ -169,6 +171,10 @@ func (t *trial) connect(ctx context.Context) {
 }
 
 func (t *trial) notePlugin(rank int, result transport.Result) {
+	if result.Unloadable != "" && t.failure == nil {
+		t.unloadable = true
+		t.failure = &schemas.Failure{Kind: schemas.FailureError, Node: &t.fleet.NodeOf(rank).Name, Rank: &rank, Phase: schemas.PhaseInit, Message: result.Unloadable}
+	}
 	if result.Plugin == nil {
 		return
 	}

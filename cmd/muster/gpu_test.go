@@ -173,6 +173,7 @@ func TestGPUPluginWithGPUMemory(t *testing.T) {
 }
 
 // MUSTER_TEST_NET_PLUGIN names somebody else's plugin, and MUSTER_TEST_NET_SCRIPT holds the shell lines that it needs.
+// The ranks' LD_LIBRARY_PATH is this process's.
 func TestGPUAnotherPlugin(t *testing.T) {
 	path := os.Getenv("MUSTER_TEST_NET_PLUGIN")
 	if path == "" {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -71,7 +72,7 @@ func TestPluginInEveryVersion(t *testing.T) {
 			}
 			plugin := o.Cases[0].Transport.Plugin
 			o.expect(plugin.Version == version && asJSON(plugin.Devices[1]) == asJSON(want), "got %s", asJSON(plugin))
-			o.expect(strings.Contains(o.everythingWritten(), "NET/Toy : 2 devices, loopback, ") && strings.Contains(o.everythingWritten(), "99.5% real"), "the plugin's log is garbled")
+			o.expect(regexp.MustCompile(`2 devices, loopback, \d+ bytes a comm, 99.5% real`).MatchString(o.everythingWritten()), "the plugin's log is garbled")
 		})
 	}
 }
@@ -110,6 +111,7 @@ func TestPluginBugsFailTheirCases(t *testing.T) {
 		{"split-threshold", schemas.TestSplitThreshold, schemas.TestStripeBoundary, wrong, "1 of its 65535 B"},
 		{"unaligned", schemas.TestFusedUnaligned, schemas.TestFusedMixed, wrong, "wrong data in message 0"},
 		{"refused-empty-flush", schemas.TestFlushZeroSizes, schemas.TestFlushReuse, failure, "in a flush with nothing to do: the plugin's iflush returned 4"},
+		{"leaked-flushes", schemas.TestFlushNoBuffers, schemas.TestTags, failure, "the plugin's iflush returned 3"},
 		{"finalize", schemas.TestTags, schemas.TestConnect, failure, "phase teardown: thread 0: the plugin's finalize returned 4"},
 	} {
 		t.Run(fmt.Sprint(test.bug, " ", test.fails), func(t *testing.T) {
@@ -154,10 +156,12 @@ func TestPluginThatIsNotAsConfigured(t *testing.T) {
 	for plugin, want := range map[string]string{
 		"path: /no/such.so": "cannot load the plugin: /no/such.so",
 		"path: libm.so.6":   "libm.so.6 exports no ncclNetPlugin_v8 to _v12",
-		fmt.Sprintf("path: %q, device: 2, fuse: [0, 2]", netPlugin(t)): "but the plugin has 2 devices",
 	} {
-		o := b.transport(spec{}, "threads: [1], tests: [connect, fused_mixed], plugin: {"+plugin+"}").exits(1)
-		o.ends("plugin.connect", failed, want)
-		o.ends("plugin.host.fused_mixed.t1", failed, want)
+		o := b.transport(spec{}, "tests: [connect, tags], plugin: {"+plugin+"}").exits(1)
+		o.blames(o.ends("plugin.connect", failed, want).Failure, "localhost", 0, schemas.PhaseInit)
+		o.ends("plugin.host.tags", skipped, "the plugin cannot be loaded; see plugin.connect")
 	}
+	o := b.drive(spec{}, "tests: [connect, fused_mixed]", "device: 2, fuse: [0, 2]").exits(1)
+	o.ends("plugin.connect", failed, "plugin.device is 2, but the plugin has 2 devices")
+	o.ends("plugin.host.fused_mixed.t2", failed, "plugin.fuse lists device 2, but the plugin has 2 devices")
 }

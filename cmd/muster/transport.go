@@ -31,21 +31,24 @@ func printTransport(w io.Writer, run *schemas.Run) {
 		return
 	}
 	var remarks []string
-	remark := func(text string) string {
-		if !slices.Contains(remarks, text) {
-			remarks = append(remarks, text)
+	marks := func(texts ...string) string {
+		var numbers strings.Builder
+		for _, text := range texts {
+			if !slices.Contains(remarks, text) {
+				remarks = append(remarks, text)
+			}
+			fmt.Fprintf(&numbers, " (%d)", slices.Index(remarks, text)+1)
 		}
-		return fmt.Sprintf(" (%d)", slices.Index(remarks, text)+1)
+		return numbers.String()
 	}
 	t := newTable(w, "CASE", "RESULT", "MESSAGES", "NETWORK", "DEVICES", "QUEUE PAIRS", "SECONDS")
 	for _, c := range run.Cases {
 		result := string(c.Status)
-		if c.Status == schemas.CaseSkipped {
-			result += remark(c.Error)
-		} else if c.Status == schemas.CasePassed {
-			for _, note := range c.Checks[0].Notes {
-				result += remark(note)
-			}
+		switch c.Status {
+		case schemas.CaseSkipped:
+			result += marks(c.Error)
+		case schemas.CasePassed:
+			result += marks(c.Checks[0].Notes...)
 		}
 		seen := c.Transport
 		t.row(c.CaseID, result, countOrDash(seen.Messages), cmp.Or(strings.Join(c.Observed.Transports, ", "), "-"), deviceNames(seen),

@@ -11,6 +11,9 @@ import (
 // mustFlush reports whether received data may be invisible until it is flushed.
 func (e *end) mustFlush() bool { return e.job.Memory == schemas.GPUMemory || e.device.ForceFlush }
 
+// mayRefuse reports whether an error from iflush can mean that the plugin has none. Once one has worked, it cannot.
+func (e *end) mayRefuse() bool { return !e.mustFlush() && e.serial == 0 }
+
 func (t *transfer) flushes() bool { return t.mustFlush() || t.flush && t.noFlush == nil }
 
 // flushNothing makes the batch's empty flush. The first is also the first request of its connection.
@@ -23,13 +26,11 @@ func (t *transfer) flushNothing() error {
 	request, err := t.Flush(t.receiver, slices.Repeat([]netplugin.Span{empty}, *t.emptyFlush))
 	if err == nil {
 		err = t.awaitFlush(request)
-	} else if !t.mustFlush() {
+	} else if t.mayRefuse() {
 		// It is the empty flush that fails only if the plugin takes a plain one.
-		if _, t.noFlush = t.Flush(t.receiver, t.receives[0].spans); t.noFlush != nil {
-			return nil
-		}
+		_, t.noFlush = t.Flush(t.receiver, t.receives[0].spans)
 	}
-	if err != nil {
+	if err != nil && t.noFlush == nil {
 		return fmt.Errorf("in a flush with nothing to do: %w", err)
 	}
 	return nil
@@ -50,7 +51,7 @@ func (t *transfer) flushReceived() error {
 			continue
 		}
 		request, err := t.Flush(t.receiver, spans)
-		if err != nil && !t.mustFlush() && t.serial == 0 {
+		if err != nil && t.mayRefuse() {
 			t.noFlush = err
 			return nil
 		}

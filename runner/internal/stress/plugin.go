@@ -82,13 +82,7 @@ func (s *pluginSuite) watchCalls(job transport.Job) func() error {
 }
 
 // start has so many threads ready to call the plugin.
-func (s *pluginSuite) start(job transport.Job, threads int) (err error) {
-	if s.plugin == nil {
-		path := strings.ReplaceAll(string(job.Plugin.Path), "{home}", os.Getenv("HOME"))
-		if s.plugin, err = netplugin.Load(path, job.Plugin.Version); err != nil {
-			return err
-		}
-	}
+func (s *pluginSuite) start(threads int) error {
 	first := len(s.ends)
 	for thread := first; thread < threads; thread++ {
 		caller, err := s.plugin.NewCaller()
@@ -116,7 +110,14 @@ func (s *pluginSuite) start(job transport.Job, threads int) (err error) {
 
 func (s *pluginSuite) open(job transport.Job, peer int) (result transport.Result, err error) {
 	s.Tracker.Enter(schemas.PhaseInit, 0)
-	if err := s.start(job, 1); err != nil {
+	if s.plugin == nil {
+		path := strings.ReplaceAll(string(job.Plugin.Path), "{home}", os.Getenv("HOME"))
+		plugin, problem := netplugin.Load(path, job.Plugin.Version)
+		if s.plugin = plugin; plugin == nil {
+			return transport.Result{Unloadable: problem.Error()}, nil
+		}
+	}
+	if err := s.start(1); err != nil {
 		return result, err
 	}
 	result.Plugin = &schemas.Plugin{Name: s.plugin.Name, Version: s.plugin.Version, Devices: []schemas.PluginDevice{}}
@@ -130,7 +131,7 @@ func (s *pluginSuite) open(job transport.Job, peer int) (result transport.Result
 		return result, err
 	}
 
-	if err := s.start(job, job.Threads); err != nil {
+	if err := s.start(job.Threads); err != nil {
 		return result, err
 	}
 	result.Contacts = make([][]byte, job.Threads)

@@ -8,7 +8,7 @@ import (
 	"muster/schemas"
 )
 
-// LogVariable, in a rank's environment, has its worker follow the library's log of connections.
+// LogVariable in a rank's environment has its worker follow the library's log of connections.
 const LogVariable = "MUSTER_LOG_CONNECTIONS"
 
 // A Step is a stage of a case. No rank starts one until all have ended the one before.
@@ -52,6 +52,8 @@ type Result struct {
 	// For Open.
 	Contacts [][]byte        `json:",omitempty"`
 	Plugin   *schemas.Plugin `json:",omitempty"`
+	// Unloadable says why the plugin's file cannot be used at all.
+	Unloadable string `json:",omitempty"`
 	// Flaws are those in a plugin's properties.
 	Flaws []string `json:",omitempty"`
 

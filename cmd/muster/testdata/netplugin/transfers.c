@@ -179,6 +179,6 @@ int net_test(void *opaque, int *done, int *sizes) {
     sizes[i] = r->kind == RECEIVE && bug("wrong-size") ? r->parts[i].room : r->parts[i].bytes;
     if (r->kind == SEND && bug("wrong-send-size")) sizes[i] = 0;
   }
-  *done = r->done, r->busy = !r->done;
+  *done = r->done, r->busy = !r->done || (r->kind == FLUSH && bug("leaked-flushes"));
   return OK;
 }

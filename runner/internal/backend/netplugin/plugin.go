@@ -63,7 +63,7 @@ func Load(path string, version int) (*Plugin, error) {
 	// With the flags that the libraries use, so that a missing symbol shows here too.
 	file, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
-		return nil, fmt.Errorf("cannot load the plugin: %w; rccl.transport.plugin.path is a file on the nodes", err)
+		return nil, fmt.Errorf("cannot load the plugin: %w; plugin.path is a file on the nodes, and the env script must put what it needs in LD_LIBRARY_PATH", err)
 	}
 	var dlsym func(file uintptr, name string) unsafe.Pointer
 	purego.RegisterLibFunc(&dlsym, purego.RTLD_DEFAULT, "dlsym")
