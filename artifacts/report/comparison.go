@@ -181,7 +181,7 @@ func sideTable(c *schemas.Comparison) doc.Table {
 		}
 	}
 	add("Runs", func(s schemas.ComparedSide) string { return some(s.Runs, 10) })
-	add("Topology", func(s schemas.ComparedSide) string { return topology(s.Topology) })
+	add("Topology", func(s schemas.ComparedSide) string { return words.Topology(s.Topology) })
 	add("Commit", func(s schemas.ComparedSide) string { return s.Commit })
 	add("Library", func(s schemas.ComparedSide) string { return joined("\n", each(s.Libraries, libraryFile)...) })
 	add("Net plugin", func(s schemas.ComparedSide) string { return joined("\n", each(s.NetPlugins, libraryFile)...) })

@@ -54,6 +54,14 @@ func TestEachKindOfRunIsRendered(t *testing.T) {
 	}
 }
 
+func TestAnImportClaimsNoTopologyThatItLacks(t *testing.T) {
+	run := passedRun()
+	run.Topology = schemas.Topology{NumRanks: 8}
+	wantTexts(t, render(t, run, schemas.Markdown), "2 of 2 cases passed, with 8 ranks.")
+	run.Topology = schemas.Topology{}
+	wantTexts(t, render(t, run, schemas.Markdown), "2 of 2 cases passed.")
+}
+
 func TestComparisonByItself(t *testing.T) {
 	comparison := comparedRun().Comparison
 	var out bytes.Buffer

@@ -2,7 +2,6 @@ package report
 
 import (
 	"bytes"
-	"encoding/csv"
 	"encoding/json"
 	"math"
 	"reflect"
@@ -19,7 +18,7 @@ import (
 	"muster/schemas"
 )
 
-const hostileText = "=1+1;@SUM(A1) \"'></title></style></script><img src=leak.png onerror=window.hit=1><script>window.hit=1</script>" +
+const hostileText = "=1+1; @SUM(A1) \"'></title></style></script><img src=leak.png onerror=window.hit=1><script>window.hit=1</script>" +
 	"]]>&amp;\x00\x1b[2J\u202e\ufffe\xff\r\n# h\n```\n| a | b |\n[l](leak.html) ![i](leak.png) <b>*x*</b> @team\tEND"
 
 // everythingRun has every part that a run can have.
@@ -87,6 +86,8 @@ func hostileRuns() []*schemas.Run {
 
 func TestHostileTextStaysText(t *testing.T) {
 	element := regexp.MustCompile(`<(?:(h[123]|p|ul|li|strong|em|code|pre|blockquote|table|thead|tbody|tr|hr)>|(t[hd])[ >]|/)?`)
+	// Some spreadsheets cut a line at semicolons.
+	formula := regexp.MustCompile(`(^|;) *[-=+@]`)
 	for _, run := range hostileRuns() {
 		for _, format := range schemas.HTML.Choices() {
 			report := render(t, run, schemas.ReportFormat(format))
@@ -107,16 +108,10 @@ func TestHostileTextStaysText(t *testing.T) {
 			t.Errorf("the Markdown has %d titles", headings)
 		}
 
-		for _, separator := range ",;" {
-			reader := csv.NewReader(strings.NewReader(render(t, run, schemas.CSV)))
-			reader.Comma, reader.LazyQuotes, reader.FieldsPerRecord = separator, true, -1
-			records, err := reader.ReadAll()
-			must(t, err)
-			for _, record := range records {
-				for _, field := range record {
-					if field = strings.TrimSpace(field); field != "" && strings.ContainsAny(field[:1], "=+-@") {
-						t.Fatalf("cut at %q, the CSV has the formula %q", separator, field)
-					}
+		for _, line := range readCSV(t, run) {
+			for _, field := range line {
+				if formula.MatchString(field) {
+					t.Fatalf("the CSV has a formula in %q", field)
 				}
 			}
 		}

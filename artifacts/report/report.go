@@ -73,7 +73,7 @@ func (v *view) document() doc.Document {
 			{ID: "not-checked", Title: "Not checked", Blocks: v.uncheckedBlocks()},
 			{ID: "reproduce", Title: "How to reproduce", Blocks: v.reproduceBlocks()},
 		},
-		Footer: "Made by muster from run.json, which is the record. Its checksum shows that it is whole and unedited, but is no signature: muster verify checks it.",
+		Footer: "Made by muster from run.json, which is the record. muster verify holds that file to its checksum, which shows up damage and edits but is no signature.",
 	}
 }
 

@@ -98,7 +98,7 @@ var explanations = map[outcome]string{
 
 // tally says in a sentence what became of the run's work.
 func (v *view) tally() string {
-	where := when(topology(v.Topology) != "", ", with "+topology(v.Topology)) + "."
+	where := when(v.Topology.NumRanks > 0, ", with "+words.Topology(v.Topology)) + "."
 	all, skipped := words.Count(len(v.cases), "case"), len(v.casesThat((*caseView).skipped))
 	switch {
 	case v.Command == commandPreflight:

@@ -96,11 +96,6 @@ func toolName(tool schemas.Tool) string {
 	return "muster " + tool.Version + when(tool.Commit != "" && tool.Commit != "unknown", fmt.Sprintf(" (%.12s)", tool.Commit))
 }
 
-// topology is empty for an import that does not tell.
-func topology(t schemas.Topology) string {
-	return when(t.NumRanks > 0 && t.RequiredNodes > 0, words.Topology(t))
-}
-
 // titled puts a heading before blocks, if they apply.
 func titled(applies bool, heading string, blocks ...doc.Block) []doc.Block {
 	if !applies {

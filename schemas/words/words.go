@@ -55,9 +55,16 @@ func Placement(inPlace int) string {
 	return "out of place"
 }
 
-// Topology gives "16 ranks on 2 nodes".
+// Topology gives "16 ranks on 2 nodes", or as much of that as an imported run tells.
 func Topology(t schemas.Topology) string {
-	return fmt.Sprintf("%s on %s", Count(t.NumRanks, "rank"), Count(t.RequiredNodes, "node"))
+	switch {
+	case t.NumRanks == 0:
+		return "no single topology"
+	case t.RequiredNodes == 0:
+		return Count(t.NumRanks, "rank")
+	default:
+		return fmt.Sprintf("%s on %s", Count(t.NumRanks, "rank"), Count(t.RequiredNodes, "node"))
+	}
 }
 
 // Limit gives a gate's bound with its relation and unit.
