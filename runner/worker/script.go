@@ -88,7 +88,14 @@ func source(ctx context.Context, path string, text *string, environ []string) (s
 		}
 	}
 
-	cmd := exec.CommandContext(ctx, "bash", "--noprofile", "--norc", "-c", sourceLine, "bash", fmt.Sprintf("/proc/%d/exe", os.Getpid()), readFrom)
+	// Under an emulator, /proc/PID/exe is muster only to this process itself.
+	binary, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return state, nil, err
+	}
+	defer binary.Close()
+
+	cmd := exec.CommandContext(ctx, "bash", "--noprofile", "--norc", "-c", sourceLine, "bash", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), binary.Fd()), readFrom)
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = environ, output, output, []*os.File{result, sent}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return unix.Kill(-cmd.Process.Pid, unix.SIGKILL) }
