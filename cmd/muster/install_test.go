@@ -1,7 +1,6 @@
 package main
 
 import (
-	"debug/buildinfo"
 	"debug/elf"
 	"flag"
 	"fmt"
@@ -73,8 +72,13 @@ TZ=Asia/Tokyo GOFLAGS=-race .ci/release out; diff -r out ../one/dist`, origin)
 . completions/muster.bash; complete -p muster; grep -q muster completions/_muster completions/muster.fish`)
 	})
 	t.Run("runs after go install in a clone", func(t *testing.T) {
-		shell(t, dir+"/one", `CGO_ENABLED=0 GOBIN=$1 go install -trimpath ./cmd/muster`, dir+"/bin")
+		shell(t, dir+"/one", `CGO_ENABLED=0 GOBIN=$1 go install -buildvcs=true -trimpath ./cmd/muster`, dir+"/bin")
 		firstRun(t, dir+"/bin/muster", commit)
+	})
+	t.Run("refuses a worker of another commit", func(t *testing.T) {
+		b := newBed(t).installed(native)
+		other := b.write("other", strings.ReplaceAll(testbed.Read(t, native), commit, strings.Repeat("0", len(commit))))
+		b.muster("run", b.config(spec{}), "--worker-binary", other).exits(2).says("its commit is 0000", commit)
 	})
 	t.Run("asks for no version of glibc", func(t *testing.T) {
 		for _, goarch := range []string{"amd64", "arm64"} {
@@ -144,11 +148,6 @@ func TestAWorkerBinaryMustBeOfThisBuild(t *testing.T) {
 		"built for plan9":      {altered("plan9", "GOOS=linux", "GOOS=plan9")},
 		"of another version":   {altered("old", versionLine, strings.Replace(versionLine, version[:1], "x", 1))},
 		"one for each":         {arm, arm},
-	}
-	info, err := buildinfo.ReadFile(binary)
-	testbed.Must(t, err)
-	if commit := settingsOf(info)["vcs.revision"]; commit != "" {
-		refused["its commit is 0000"] = []string{altered("branch", commit, strings.Repeat("0", len(commit)))}
 	}
 	config := b.config(spec{})
 	for problem, files := range refused {

@@ -65,7 +65,7 @@ func lacking(machine string) error {
 	remedy := "muster's workers run on Linux x86_64 and Linux aarch64"
 	for goarch, known := range platforms {
 		if known == machine {
-			remedy = fmt.Sprintf("give --worker-binary with the file muster from this release's linux-%s archive, or built at the same commit by `CGO_ENABLED=0 GOOS=linux GOARCH=%[1]s go build ./cmd/muster`", goarch)
+			remedy = fmt.Sprintf("give --worker-binary with the file muster from this release's linux-%s archive, or built at the same commit by `CGO_ENABLED=0 GOOS=linux GOARCH=%[1]s go build -buildvcs=true ./cmd/muster`", goarch)
 		}
 	}
 	return fmt.Errorf("the node is %s, and this muster is built for %s/%s; %s", machine, runtime.GOOS, runtime.GOARCH, remedy)
