@@ -42,6 +42,8 @@ func (v *view) outcome() outcome {
 		return preflightOnly
 	case v.Comparison != nil && v.Comparison.Status != schemas.RunPassed:
 		return outcomeOf(v.Comparison.Status)
+	case v.Command == commandTransport && v.counts.CasesPassed > 0:
+		return passed // it skips what the hardware lacks, and the verdict lists that
 	case v.counts.CasesPassed < len(v.cases) || len(v.cases) == 0 && valueOf(v.Diagnosis).Outcome != schemas.DiagnosisHealthy:
 		return incomplete
 	default:
@@ -112,7 +114,7 @@ func (v *view) tally() string {
 	case v.counts.CasesFailed > 0:
 		return fmt.Sprintf("%d of %s failed%s%s", v.counts.CasesFailed, all, when(skipped > 0, fmt.Sprintf(" and %d did not finish", skipped)), where)
 	case v.outcome() == passed:
-		return fmt.Sprintf("%d of %s passed%s", len(v.cases), all, where)
+		return fmt.Sprintf("%d of %s passed%s%s", v.counts.CasesPassed, all, when(skipped > 0, fmt.Sprintf(" and %d skipped", skipped)), where)
 	default:
 		return fmt.Sprintf("%d of %s ran to the end%s", v.counts.CasesPassed, all, where)
 	}
