@@ -106,8 +106,7 @@ func yamlAsJSON(t *testing.T, text string) []byte {
 func TestEveryShownConfigLoadsAndFitsItsSchema(t *testing.T) {
 	b := parallelBed(t)
 	files, _ := filepath.Glob(example(t, "*.yaml"))
-	pages, _ := filepath.Glob("../../docs/*.md")
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range manualPages() {
 		for i, block := range regexp.MustCompile("(?s)```yaml\n((?:rccl|cluster):.*?)```").FindAllStringSubmatch(testbed.Read(t, page), -1) {
 			files = append(files, b.write(filepath.Base(page)+string(rune('a'+i)), block[1]))
 		}

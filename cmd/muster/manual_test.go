@@ -1,0 +1,92 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"muster/cmd/muster/internal/testbed"
+)
+
+const readme = "../../README.md"
+
+func manualPages() []string {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	return append(pages, readme)
+}
+
+// shownCommands lists the lines of a page's shell blocks.
+func shownCommands(t *testing.T, page string) (lines []string) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(testbed.Read(t, page), -1) {
+		lines = append(lines, strings.Split(block[1], "\n")...)
+	}
+	return lines
+}
+
+// The commands run in their order and in one directory, on what the first of them installs.
+func TestTheReadmesCommandsWork(t *testing.T) {
+	b := parallelBed(t)
+	installed := t.TempDir()
+	for _, line := range shownCommands(t, readme) {
+		cmd := exec.Command("bash", "-c", line)
+		switch {
+		case strings.HasPrefix(line, "go test"), strings.Contains(line, "--cluster"), strings.Contains(line, "--hosts"):
+			continue
+		case strings.Contains(line, "go install"):
+			// The checkout may be another user's, whom git would not trust.
+			cmd.Dir, cmd.Env = "../..", append(os.Environ(), "GOBIN="+installed, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*")
+		default:
+			cmd.Dir, cmd.Env = b.dir, append(b.env, "PATH="+installed+":"+os.Getenv("PATH"))
+		}
+		if printed, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", line, err, printed)
+		}
+	}
+	if report := testbed.Read(t, b.path("report.html")); !strings.Contains(report, "Passed") {
+		t.Error("the report does not say that the run passed")
+	}
+	b.muster("validate", "site/config.yaml", "--cluster", "site/cluster.yaml").exits(0)
+}
+
+func TestTheManualShowsOnlyFlagsThatExist(t *testing.T) {
+	b := parallelBed(t)
+	command, flag := regexp.MustCompile(`\bmuster ([a-z]+)( [^#]*)?`), regexp.MustCompile(` (--?[a-zA-Z][a-z_-]*)`)
+	for _, page := range manualPages() {
+		for _, line := range shownCommands(t, page) {
+			shown := command.FindStringSubmatch(line)
+			if shown == nil || strings.HasPrefix(line, "ln ") || strings.Contains(line, "/muster ") {
+				continue
+			}
+			help := b.muster(shown[1], "--help").exits(0).stdout
+			for _, name := range flag.FindAllStringSubmatch(shown[2], -1) {
+				if !regexp.MustCompile(` ` + name[1] + `[ ,]`).MatchString(help) {
+					t.Errorf("%s: %s has no %s", page, shown[1], name[1])
+				}
+			}
+		}
+	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
+	link, heading := regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`)
+	punctuation := regexp.MustCompile(`[^a-z0-9 _-]`)
+	for _, page := range manualPages() {
+		for _, parts := range link.FindAllStringSubmatch(testbed.Read(t, page), -1) {
+			target := page
+			if parts[1] != "" {
+				target = filepath.Join(filepath.Dir(page), parts[1])
+			}
+			found := parts[2] == ""
+			for _, title := range heading.FindAllStringSubmatch(testbed.Read(t, target), -1) {
+				found = found || strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-") == parts[2]
+			}
+			if !found {
+				t.Errorf("%s: there is no %s", page, parts[0])
+			}
+		}
+	}
+}
