@@ -15,7 +15,7 @@ import (
 // a line of HPKE ciphertext. That keeps out those who listen; whoever can change
 // the stream could change the uploaded binary too.
 
-// SealVariable, if set, makes a worker expect sealed commands.
+// SealVariable is set for a worker that is to expect sealed commands.
 const SealVariable = "MUSTER_WORKER_SEALED"
 
 // KeyWord starts the line that has the worker's public key.
