@@ -126,7 +126,7 @@ func (a *analysis) tryLinks(v *series) {
 			t.hear(r)
 		}
 	}
-	b := v.background(explained)
+	b := v.background(a.byUplink)
 	for _, t := range order {
 		if t.decide(b, func(r result) bool { return r.edge == t.part }, b.count); t.verdict == cleared {
 			a.dismissed = append(a.dismissed, t)

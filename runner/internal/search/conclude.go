@@ -131,15 +131,11 @@ func (a *analysis) incomparable(v *series) string {
 }
 
 func (a *analysis) noisy(v *series) string {
-	y := v.usual
-	if v.across.noise > y.noise {
-		y = v.across
-	}
-	if y.margin(a.Settings.SlowBy) <= 2*a.Settings.SlowBy || v.limit > 0 {
+	noise := max(v.usual.noise, v.across.noise, v.wander)
+	if min(1, sigmas*noise) <= 2*a.Settings.SlowBy || v.limit > 0 {
 		return ""
 	}
-	return fmt.Sprintf("tests %v vary by %.0f%%, which hides a part that lags by less than %.0f%%; use a larger size or more iterations, and end what else runs",
-		v, 100*y.noise, 100*y.margin(a.Settings.SlowBy))
+	return fmt.Sprintf("tests %v vary by %.0f%%, which may hide a slow part; use a larger size or more iterations, and end what else runs", v, 100*noise)
 }
 
 // unsteady speaks up when too many slow results have not repeated to be noise: around

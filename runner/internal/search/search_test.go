@@ -293,3 +293,16 @@ func TestALongSearchListsFewGoodTests(t *testing.T) {
 		t.Errorf("%d tests are listed, %d of them slow, %d omitted and %d mapped", listed, slow, omitted, mapped)
 	}
 }
+
+func TestTwoNarrowMissesAreSettledByOneGoodTest(t *testing.T) {
+	w := newWorld(8, 1, 0)
+	w.noise, w.link = 0, func(e edge, _ int) float64 {
+		if e == (edge{0, 1}) && len(w.Rounds) < 4 {
+			return 0.91
+		}
+		return 1
+	}
+	if d := w.diagnose(t); d.Outcome != healthy || len(d.Rounds) != 5 {
+		dump(t, d)
+	}
+}

@@ -2,6 +2,7 @@ package search
 
 import (
 	"fmt"
+	"math"
 
 	"muster/schemas"
 )
@@ -18,6 +19,9 @@ type series struct {
 	// trusted has the nodes that have had a good result, and best each node's highest figure.
 	trusted []bool
 	best    []float64
+	// wander is the standard deviation of results that ought to be equal, going by so many repeats.
+	wander  float64
+	repeats int
 }
 
 // A result is one figure, judged.
@@ -25,8 +29,8 @@ type result struct {
 	edge
 	test    *Test
 	reading Reading
-	// share is the figure over its yardstick's.
-	share float64
+	// share is the figure, and headroom its distance from being slow, over the yardstick's figure.
+	share, headroom float64
 	// A result may be neither slow nor good: one that is usual across racks, where
 	// that is less than within, may hide a slow node.
 	slow, good      bool
@@ -106,13 +110,47 @@ func (v *series) judge(nodes int, slowBy float64) bool {
 	for i := range v.results {
 		r := &v.results[i]
 		y := v.yardstickOf(*r)
-		r.share, r.slow = r.figure()/y.figure, r.figure() < y.slowBelow
+		r.share, r.headroom, r.slow = r.figure()/y.figure, (r.figure()-y.slowBelow)/y.figure, r.figure() < y.slowBelow
 		r.good = !r.slow && (r.figure() >= v.usual.slowBelow || !v.slowerAcross())
 		for _, node := range r.edge {
 			v.trusted[node], v.best[node] = v.trusted[node] || r.good, max(v.best[node], r.figure())
 		}
 	}
+	v.measureWander()
 	return true
+}
+
+// measureWander holds each of a node's results with trusted partners against the one
+// before. That shows the noise even where a few lucky results have set the yardstick.
+func (v *series) measureWander() {
+	var steps []float64
+	within, across, lastAlone := make([]float64, len(v.trusted)), make([]float64, len(v.trusted)), 0.0
+	step := func(last *float64, r result) {
+		if *last > 0 {
+			steps = append(steps, math.Abs(r.share-*last))
+		}
+		*last = r.share
+	}
+	for _, r := range v.results {
+		if r.alone() {
+			step(&within[r.edge[0]], r)
+			// Few nodes are tested alone twice, so neighbours stand in.
+			if !r.confirm {
+				step(&lastAlone, r)
+			}
+			continue
+		}
+		for _, node := range r.edge {
+			switch {
+			case !v.trusted[r.other(node)]:
+			case r.across:
+				step(&across[node], r)
+			default:
+				step(&within[node], r)
+			}
+		}
+	}
+	v.wander, v.repeats = deviationOf(steps), len(steps)
 }
 
 func (v *series) yardstickOf(r result) yardstick {

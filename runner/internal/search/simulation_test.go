@@ -74,3 +74,19 @@ func TestSimulatedFleets(t *testing.T) {
 		})
 	}
 }
+
+// In a small fleet a few lucky tests can set the yardstick, and make all others look slow.
+func TestSimulatedNoisyFleets(t *testing.T) {
+	const count = 500
+	for _, nodes := range []int{4, 8} {
+		accusing := 0
+		for trial := range uint64(count) {
+			w := newWorld(nodes, 1, trial)
+			w.noise = 0.15
+			accusing += min(1, len(w.diagnose(t).Suspects))
+		}
+		if t.Logf("%d healthy nodes with 15%% of noise: a part accused in %d of %d trials", nodes, accusing, count); accusing > count/50 {
+			t.Error("that is too many")
+		}
+	}
+}

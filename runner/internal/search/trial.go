@@ -25,10 +25,13 @@ type trial struct {
 	// lately is how many more confirming tests were slow than not, and confirmed whether any was.
 	lately    int
 	confirmed bool
-	verdict   verdict
+	// headroom adds up that of the results: a part that is not slow on average has some.
+	headroom float64
+	verdict  verdict
 }
 
 func (t *trial) hear(r result) {
+	t.headroom += r.headroom
 	vote := -1
 	if r.slow {
 		t.against, t.confirmed, vote = append(t.against, r), t.confirmed || r.confirm, 1
@@ -58,6 +61,10 @@ func (t *trial) medianAgainst(of func(result) float64) float64 {
 	return median(values)
 }
 
+func (t *trial) typicalShare() float64 {
+	return t.medianAgainst(func(r result) float64 { return r.share })
+}
+
 // A background is the scheduled results among trusted nodes. Slow ones there show how often chance alone makes one.
 type background struct {
 	slow  []result
@@ -65,16 +72,16 @@ type background struct {
 }
 
 // decide finds a part guilty only on three slow results, one of them in a confirming
-// round, that outnumber the others three to one, and that chance does not explain.
+// round, that outnumber the others three to one, and that neither noise nor chance explains.
 // own tells the results that the part has had a hand in, and parts counts its like.
 func (t *trial) decide(b background, own func(result) bool, parts int) {
 	const leastAgainst, odds, falseAlarms = 3, 3, 0.001
 	against := len(t.against)
 	switch {
-	case t.inFavour > 0 && (t.inFavour >= against || t.lately <= -2):
+	case t.inFavour > 0 && (t.inFavour >= against || t.lately <= -2 || t.headroom > 0):
 		t.verdict = cleared
 	// Chance gets a try at every part in every confirming round.
-	case against >= leastAgainst && against >= odds*t.inFavour && t.confirmed && t.lately >= 0 &&
+	case against >= leastAgainst && against >= odds*t.inFavour && t.confirmed && t.lately >= 0 && t.standsOut() &&
 		float64(parts*mostConfirmRounds)*t.chance(b, own) <= falseAlarms:
 		t.verdict = guilty
 	default:
@@ -82,9 +89,16 @@ func (t *trial) decide(b background, own func(result) bool, parts int) {
 	}
 }
 
+// standsOut reports whether the part lags by more than results wander. From few
+// repeats that is easily underrated, and so it takes more.
+func (t *trial) standsOut() bool {
+	const fewRepeats = 6
+	return 1-t.typicalShare() > sigmas*t.wander*(1+fewRepeats/float64(max(1, t.repeats)))
+}
+
 // chance bounds the probability that a healthy part has as many results as slow as these.
 func (t *trial) chance(b background, own func(result) bool) float64 {
-	alike, asSlow := t.medianAgainst(func(r result) float64 { return r.share })*(1+sigmas*t.usual.noise), 0
+	alike, asSlow := t.typicalShare()*(1+sigmas*max(t.usual.noise, t.wander, leastNoise)), 0
 	for _, r := range b.slow {
 		if r.share <= alike && !own(r) {
 			asSlow++

@@ -18,6 +18,8 @@ type yardstick struct {
 const (
 	// sigmas is how far outside the noise a test must lie to be slow.
 	sigmas = 3
+	// leastNoise is assumed where less is seen, and trusting that could accuse a part.
+	leastNoise = 0.01
 	// sigmaPerMedianDeviation holds for a normal distribution.
 	sigmaPerMedianDeviation = 1.4826
 )
@@ -35,6 +37,9 @@ func middle(sorted []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
+// deviationOf estimates the standard deviation of results from the gaps between pairs of them.
+func deviationOf(gaps []float64) float64 { return sigmaPerMedianDeviation * median(gaps) / math.Sqrt2 }
+
 // newYardstick finds the fastest cluster of figures. The plain median would not do:
 // with half the nodes slow, three pairs in four are. least is what a limit demands, or 0.
 func newYardstick(readings []Reading, slowBy, least float64) yardstick {
@@ -47,7 +52,7 @@ func newYardstick(readings []Reading, slowBy, least float64) yardstick {
 	}
 	slices.Sort(figures)
 	// A test's two loops differ by noise alone, whatever is wrong with its nodes.
-	y := yardstick{noise: sigmaPerMedianDeviation * median(gaps) / math.Sqrt2}
+	y := yardstick{noise: deviationOf(gaps)}
 
 	// Start below the odd freak, and slide down until the figure is the median of those near it.
 	const freaks = 20 // one test in so many
@@ -62,7 +67,7 @@ func newYardstick(readings []Reading, slowBy, least float64) yardstick {
 		y.figure = middle(near)
 	}
 	// No fault makes a test faster, so the upper half shows how healthy ones vary.
-	const enough = 8
+	const enough = 32
 	if len(near) >= enough {
 		y.noise = max(y.noise, sigmaPerMedianDeviation*(middle(near[len(near)/2:])/y.figure-1))
 	}
@@ -70,7 +75,6 @@ func newYardstick(readings []Reading, slowBy, least float64) yardstick {
 	y.slowBelow = y.figure * (1 - y.margin(slowBy))
 	// A limit that the fleet meets may be the stricter, but it must not single out nodes by chance.
 	if least <= y.figure {
-		const leastNoise = 0.01
 		y.slowBelow = max(y.slowBelow, min(least, y.figure*(1-sigmas*max(y.noise, leastNoise))))
 	}
 	return y
