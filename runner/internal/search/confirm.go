@@ -27,8 +27,11 @@ func (a *analysis) secondLooks() []edge {
 		s.wanted[e[0]], s.wanted[e[1]] = true, true
 	}
 	for _, v := range a.series {
+		// With its whole round, since by itself it would have to itself whatever the pairs share.
 		if r, fluke := v.fluke(); fluke && s.met[r.edge] < 2 {
-			s.seat(r.edge)
+			for _, t := range a.roundOf(r.edge).Tests {
+				s.seat(t.edge())
+			}
 		}
 	}
 	for _, t := range nodes {
@@ -42,6 +45,13 @@ func (a *analysis) secondLooks() []edge {
 		s.seat(e)
 	}
 	return s.edges
+}
+
+// roundOf returns the first round with a test, which there must be.
+func (s *Search) roundOf(e edge) Round {
+	return s.Rounds[slices.IndexFunc(s.Rounds, func(round Round) bool {
+		return slices.ContainsFunc(round.Tests, func(t Test) bool { return t.edge() == e })
+	})]
 }
 
 // repeats lists the tests to run again as they were.

@@ -158,6 +158,10 @@ func TestNobodyIsAccusedOnChance(t *testing.T) {
 		"one slow test":            {nodes: 8, rails: 1, arrange: inRounds(1, func(e edge) bool { return e.has(2) }), outcome: healthy, says: "did not repeat"},
 		"a node that is slow once": {nodes: 8, rails: 1, arrange: inRounds(3, func(e edge) bool { return e.has(2) }), outcome: inconclusive, says: "n2 was slow in pairs with 3 of 3"},
 		"congestion":               {nodes: 16, rails: 1, arrange: inRounds(1, func(edge) bool { return true }), outcome: inconclusive, says: "look for congestion"},
+		// As on four nodes that share one GPU.
+		"pairs that compete": {nodes: 4, rails: 1, outcome: inconclusive, arrange: slowLinks(func(w *world, e edge, _ int) bool {
+			return w.together > 1 && (len(w.Rounds) > 0 || !e.has(0))
+		})},
 		"one freak result": {nodes: 8, rails: 1, outcome: inconclusive, arrange: func(w *world) {
 			slowLinks(func(w *world, e edge, _ int) bool { return len(w.Rounds) > 0 || !e.has(0) })(w)
 		}},

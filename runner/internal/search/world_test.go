@@ -24,6 +24,8 @@ type world struct {
 	// link and breaks, if set, give the speed of a pair's rail, and how a test fails.
 	link   func(e edge, rail int) float64
 	breaks func(e edge) *schemas.Failure
+	// together counts the tests of the current round.
+	together int
 }
 
 const healthyAlone, healthyRail = 320, 48 // GB/s
@@ -87,6 +89,7 @@ func (w *world) measure(t *Test) {
 // diagnose runs the search to its end, and holds every round to what the fleet needs of it.
 func (w *world) diagnose(t interface{ Fatalf(string, ...any) }) *schemas.Diagnosis {
 	for round, more := w.Next(); more; round, more = w.Next() {
+		w.together = len(round.Tests)
 		busy := make([]bool, len(w.Nodes))
 		for i := range round.Tests {
 			for _, node := range round.Tests[i].Nodes {
