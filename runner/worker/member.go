@@ -203,7 +203,7 @@ func (m *member) silentFor() time.Duration {
 }
 
 func (m *member) stopped() bool {
-	state, _ := status(m.process.Pid)
+	state := readProcess(m.process.Pid).state
 	return state == "T" || state == "t"
 }
 

@@ -56,12 +56,6 @@ func (p process) exiting() bool {
 	return p.flags&pfExiting != 0 && !p.ended()
 }
 
-// status returns a process's state, such as "Z", and its parent; nothing if it is gone.
-func status(pid int) (state string, parent int) {
-	p := readProcess(pid)
-	return p.state, p.parent
-}
-
 // sweep kills this process's children, and every other that carries a worker's marker:
 // what the env script or a library left in the background. It describes those that stay,
 // and those of the worker's session that do not get to the end of their exit.
