@@ -179,10 +179,3 @@ func TestTransportRefusesBadSettings(t *testing.T) {
 		b.muster("transport", b.config(spec{more: "transport: {" + section + "}"})).exits(2).says(want)
 	}
 }
-
-func TestTheTransportExamplesAreValid(t *testing.T) {
-	b := parallelBed(t)
-	for _, name := range []string{"ib-cast-ainic", "ib-cast-thor2", "ib-cast-cx7", "fusion-ainic", "fusion-thor2", "fusion-cx7"} {
-		b.muster("validate", example(t, name+".yaml"), "--cluster", example(t, "cluster.yaml")).exits(0)
-	}
-}

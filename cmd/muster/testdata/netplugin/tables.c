@@ -40,7 +40,7 @@ static int pointers(void) {
 }
 
 #define DESCRIBE_V8                                                                                     \
-  if (dev < 0 || dev >= device_count) return INVALID_ARGUMENT;                                          \
+  if (dev < 0 || dev >= device_count || (uintptr_t)(void *volatile){p} % 8) return INVALID_ARGUMENT;                     \
   memset(p, 0, sizeof *p + (bug("long-properties") ? 8 : 0));                                           \
   p->name = devices[dev].name, p->guid = dev, p->pointers = pointers(), p->max_comms = 4096;            \
   p->speed = 10000 * devices[dev].count;                                                                \

@@ -116,12 +116,14 @@ const MostGrouped = 32
 
 // arguments lie outside Go's heap, since a plugin may keep pointers to them.
 type arguments struct {
+	// First, so that it is aligned for the structure that it holds.
+	properties [512]byte
+
 	out, deviceHandle             uintptr
 	number, trafficClass          int32
 	data, memory, profile, sizes  [MostGrouped]uintptr
 	intSizes, tags, reportedSizes [MostGrouped]int32
 	members                       [1 + 8]int32
-	properties                    [512]byte
 }
 
 func offHeap[T any]() (*T, error) {
