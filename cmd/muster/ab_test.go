@@ -58,13 +58,13 @@ func TestABTakesTurnsWithEachSidesOwnScriptAndFreshRanks(t *testing.T) {
 func TestABGivesEveryRepeatItsOwnProcesses(t *testing.T) {
 	b := parallelBed(t)
 	o := b.ab(spec{ranks: 1, standIn: schemas.NCCL}, "repeats: 3, baseline: {env: {STANDIN_CHATTY: A}}, candidate: {env: {STANDIN_CHATTY: B}}").finish()
-	order := ""
+	var order []string
 	for line := range strings.Lines(testbed.Read(t, o.runDir+"/logs/localhost.log")) {
 		if _, side, chatty := strings.Cut(line, "says "); chatty {
-			order += strings.TrimSpace(side)
+			order = append(order, strings.TrimSpace(side))
 		}
 	}
-	o.expect(order == "ABBAAB", "communicators were formed for %q", order)
+	o.expect(strings.Join(order, "") == "ABBAAB", "communicators were formed for %q", order)
 	o.expect(!strings.Contains(o.stdout, "both sides loaded the same"), "the sides differ in a variable")
 	b.ab(spec{ranks: 1, standIn: schemas.NCCL}, "repeats: 1").finish().says("both sides loaded the same library")
 }
