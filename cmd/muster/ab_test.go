@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,7 +23,7 @@ const (
 )
 
 func (b *bed) ab(s spec, section string, flags ...string) *process {
-	s.run, s.more = oneSize+", "+s.run, "ab: {"+section+"}"
+	s.run, s.more = cmp.Or(s.run, oneSize), "ab: {"+section+"}"
 	return b.prepareRun("ab", b.config(s), flags...).start()
 }
 
