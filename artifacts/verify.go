@@ -1,13 +1,11 @@
 package artifacts
 
 import (
-	"bytes"
-	"errors"
+	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"muster/schemas"
 )
@@ -34,55 +32,39 @@ func Verify(path string) (run *schemas.Run, problems []string, err error) {
 	} else if counted.OverallStatus == schemas.RunPassed && counted.CasesFailed > 0 {
 		problems = append(problems, "the run is said to have passed, but a case failed")
 	}
-	violations, err := schemaViolations(text)
-	return run, append(problems, violations...), err
-}
-
-func schemaViolations(text []byte) ([]string, error) {
-	schema, err := compileRunSchema()
+	schema, err := runSchema()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
-	if err != nil {
-		return nil, err
+	var document any
+	if err := json.Unmarshal(text, &document); err != nil {
+		return nil, nil, err
 	}
-	invalid, ok := errors.AsType[*jsonschema.ValidationError](schema.Validate(document))
-	if !ok {
-		return nil, nil
+	if breach := schema.Validate(document); breach != nil {
+		problems = append(problems, "against the schema, "+innermost(breach))
 	}
-	violations := leaves(invalid)
-	slices.Sort(violations)
-	const most = 10
-	if len(violations) > most {
-		violations = append(violations[:most], fmt.Sprintf("and %d more breaches of the schema", len(violations)-most))
-	}
-	return violations, nil
+	return run, problems, nil
 }
 
-func leaves(invalid *jsonschema.ValidationError) (violations []string) {
-	if len(invalid.Causes) == 0 {
-		return []string{"against the schema, " + strings.TrimSpace(invalid.Error())}
+// innermost keeps of a breach the last of the places that the validator has gone through.
+func innermost(breach error) string {
+	const step, longest = "validating ", 300
+	text := breach.Error()
+	if last := strings.LastIndex(text, step); last >= 0 {
+		text = strings.NewReplacer("/$defs/", "", "/properties/", ".").Replace(text[last+len(step):])
 	}
-	for _, cause := range invalid.Causes {
-		violations = append(violations, leaves(cause)...)
-	}
-	return violations
+	return fmt.Sprintf("%.*s", longest, text)
 }
 
-func compileRunSchema() (*jsonschema.Schema, error) {
-	const name = "urn:muster:run"
+// runSchema uses a validator that does no work when the program starts, which every worker and rank would pay for.
+func runSchema() (*jsonschema.Resolved, error) {
 	text, err := schemas.JSONSchema("run")
 	if err != nil {
 		return nil, err
 	}
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
-	if err != nil {
+	var schema jsonschema.Schema
+	if err := json.Unmarshal(text, &schema); err != nil {
 		return nil, err
 	}
-	compiler := jsonschema.NewCompiler()
-	if err := compiler.AddResource(name, document); err != nil {
-		return nil, err
-	}
-	return compiler.Compile(name)
+	return schema.Resolve(nil)
 }

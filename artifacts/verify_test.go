@@ -62,7 +62,7 @@ func TestEditsAreFound(t *testing.T) {
 		{"no checksum", withoutChecksum, "the checksum was removed"},
 		{"an old run's verdict", replace(asOldRelease, `"overall_status": "failed"`, `"overall_status": "passed"`), "but a case failed"},
 		{"an old run's count", replace(asOldRelease, `"cases_total": `, `"cases_total": 1`), "the summary does not fit"},
-		{"an old run's schema", replace(asOldRelease, `"status": "passed"`, `"status": "fine"`), "against the schema"},
+		{"an old run's schema", replace(asOldRelease, `"status": "passed"`, `"status": "fine"`), "against the schema, Check.status"},
 	} {
 		if problems, err := verifyText(t, []byte(c.text)); !strings.Contains(problems, c.want) {
 			t.Errorf("%s: got %q, %v", c.name, problems, err)

@@ -34,7 +34,8 @@ func TestMain(m *testing.M) {
 		// A machine without Go, such as a GPU node, is given a binary.
 		if binary = os.Getenv("MUSTER_TEST_BINARY"); binary == "" {
 			binary = filepath.Join(buildDir, "muster")
-			build := exec.Command("go", "build", "-ldflags=-s", "-o", binary, ".")
+			// As .ci/release builds it.
+			build := exec.Command("go", "build", "-tags=validator_novalidatefn", "-ldflags=-s", "-o", binary, ".")
 			build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 			err = build.Run()
 		}
