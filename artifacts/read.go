@@ -23,23 +23,19 @@ func Read(path string) (*schemas.Run, error) {
 	return run, err
 }
 
-// ReadAll is Read, but also takes a directory of runs, which it opens in the order of their names.
-func ReadAll(path string) (runs []*schemas.Run, err error) {
-	var files []string
+// List returns the runs in a directory of runs, the oldest first. Any other path stands for itself.
+func List(path string) []string {
+	var runs []string
 	if _, err := os.Stat(filepath.Join(path, runFile)); err != nil {
-		files, _ = fs.Glob(os.DirFS(path), "*/"+runFile)
-	}
-	if len(files) == 0 {
-		files = []string{""}
-	}
-	for _, file := range files {
-		run, err := Read(filepath.Join(path, file))
-		if err != nil {
-			return nil, err
+		files, _ := fs.Glob(os.DirFS(path), "*/"+runFile)
+		for _, file := range files {
+			runs = append(runs, filepath.Join(path, filepath.Dir(file)))
 		}
-		runs = append(runs, run)
 	}
-	return runs, nil
+	if len(runs) == 0 {
+		return []string{path}
+	}
+	return runs
 }
 
 func read(path string) (*schemas.Run, []byte, error) {

@@ -33,7 +33,12 @@ func TestVerifyTellsAWholeRunFromADamagedOne(t *testing.T) {
 	b.muster("verify", "nowhere").exits(2).says("nowhere", "name a run.json")
 	b.muster("verify", absolute(t, frozenRun)).exits(3).says("wrote no checksum")
 
+	b.write("archive/2025/run.json", text[:len(text)/2])
+	b.write("archive/2026/run.json", text)
+	b.muster("verify", o.runDir, "archive").exits(1).says("2025/run.json: the file is damaged", "2026 is intact")
+
 	limits := b.write("limits.yaml", "all_reduce: {latency_us: {1K: 1e9}}")
+	b.muster("judge", "archive", "--thresholds", limits).exits(0).says("the newest of 2 runs, archive/2026")
 	b.muster("judge", edited, "--thresholds", limits, "--output-dir", "laundered").exits(3).says("does not fit its checksum", "would vouch for an edited run")
 }
 
@@ -56,10 +61,10 @@ func TestJudgeHoldsAnOldRunToOtherLimitsAndLeavesItAlone(t *testing.T) {
 	judge(double, "--tolerance", "51%").exits(0)
 	judge(double, "--tolerance", "0.49").exits(1)
 
-	copies, err := artifacts.ReadAll(b.path("judged"))
+	judged, err := artifacts.Read(artifacts.List(b.path("judged"))[0])
 	testbed.Must(t, err)
-	o.expect(copies[0].Rejudged.Checksum == o.Checksum && copies[0].Summary.OverallStatus == schemas.RunPassed, "got %s", asJSON(copies))
-	b.muster("verify", b.path("judged/"+copies[0].RunID)).exits(0)
+	o.expect(judged.Rejudged.Checksum == o.Checksum && judged.Summary.OverallStatus == schemas.RunPassed, "got %s", asJSON(judged))
+	b.muster("verify", b.path("judged/"+judged.RunID)).exits(0)
 	o.expect(testbed.Read(t, o.runDir+"/run.json") == before, "the run was changed")
 }
 

@@ -31,7 +31,8 @@ func newReportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report RUN",
 		Short: "Render a run as HTML, JUnit XML, Markdown or CSV",
-		Long: `Render a run as HTML, JUnit XML, Markdown or CSV. RUN is a run.json or its directory.
+		Long: `Render a run as HTML, JUnit XML, Markdown or CSV. RUN is a run.json or its directory;
+of a directory of runs, the newest is taken.
 The exit code is 0 once the report is written, whatever the run's verdict.`,
 		Example: "  muster report runs/2026-04-03T10-15-00Z -o report.html\n  muster report run.json --format markdown",
 		Args:    arguments(1, 1),

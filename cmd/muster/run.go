@@ -71,7 +71,7 @@ func nodeCommand(cmd *cobra.Command, options runner.Options, adjust ...func(*con
 		}
 		return conduct(cmd, options, mode, func(result runner.Result) {
 			if mode != silent {
-				printSummary(cmd.OutOrStdout(), result, mode)
+				printSummary(cmd.OutOrStdout(), result, options.Setup.Cluster, mode)
 			}
 		})
 	}

@@ -259,3 +259,7 @@ func TestANodeOfAnotherArchitecture(t *testing.T) {
 	o := parallelBed(t).overSSH(1, `ForceCommand exec setarch linux32 sh -c "$SSH_ORIGINAL_COMMAND"`).run(spec{})
 	o.exits(3).says("this muster is built for").check(schemas.CheckArchitecture, schemas.Failed, "n1")
 }
+
+func TestNodesThatAreNotUsedAreMentioned(t *testing.T) {
+	parallelBed(t).overSSH(3).run(spec{}).exits(0).says("Not used: 2 of the cluster's 3 nodes")
+}

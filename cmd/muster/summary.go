@@ -12,7 +12,7 @@ import (
 	"muster/schemas/words"
 )
 
-func printSummary(w io.Writer, result runner.Result, mode outputMode) {
+func printSummary(w io.Writer, result runner.Result, cluster *schemas.Cluster, mode outputMode) {
 	run := result.Run
 	if mode == verbose || run.Command == "preflight" {
 		printPreflight(w, run.Preflight)
@@ -31,6 +31,10 @@ func printSummary(w io.Writer, result runner.Result, mode outputMode) {
 	printDiagnosis(w, run)
 	if run.Comparison != nil && len(run.Comparison.Groups) > 0 {
 		printComparison(w, run.Comparison)
+	}
+	// A diagnosis lists the spares among what it has not covered.
+	if used := run.Topology.RequiredNodes; cluster != nil && len(cluster.Nodes) > used && run.Diagnosis == nil {
+		fmt.Fprintf(w, "Not used: %d of the cluster's %d nodes, since num_ranks is %d.\n", len(cluster.Nodes)-used, len(cluster.Nodes), run.Topology.NumRanks)
 	}
 	printCaveats(w, run)
 	printVerdict(w, run)
