@@ -62,11 +62,16 @@ func holds(later, earlier any) bool {
 func TestFrozenRunsOpenWhole(t *testing.T) {
 	schema, err := jsonschema.NewCompiler().Compile("../schemas/run.schema.json")
 	must(t, err)
-	for _, path := range []string{"testdata/v1-failed.json", "testdata/v1-soak.json"} {
-		frozen := readJSON[any](t, path)
+	paths, err := filepath.Glob("testdata/v*.json")
+	must(t, err)
+	for _, path := range paths {
+		frozen := readJSON[map[string]any](t, path)
 		must(t, schema.Validate(frozen))
-		run, err := Read(path)
-		must(t, err)
+		run, problems, err := Verify(path)
+		if must(t, err); len(problems) > 0 {
+			t.Errorf("%s: %q", path, problems)
+		}
+		delete(frozen, "checksum") // a later release may write further fields
 		dir := newDirectory(t)
 		must(t, dir.Save(run))
 		if !holds(readJSON[any](t, dir.RunFile()), frozen) {
