@@ -95,7 +95,8 @@ func read(content []byte, record *schemas.ImportedFile) (tests []*test, err erro
 	case csvStart.Match(start):
 		tests, err = readCSV(content, record)
 	default:
-		tests = readTable(string(content), record)
+		// A table that has been through a ticket or a web page is aligned with no-break spaces.
+		tests = readTable(strings.ReplaceAll(string(content), "\u00a0", " "), record)
 	}
 	if err == nil && !slices.ContainsFunc(tests, func(t *test) bool { return !t.stray }) {
 		err = errors.New("holds no test; give what nccl-tests or rccl-tests printed, a file of their -J or -Z, or a run.json of CVS")

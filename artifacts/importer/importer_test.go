@@ -223,6 +223,10 @@ func TestVariationsOfASoundTest(t *testing.T) {
 			edit(large.table(), lineWith(large.table(), "float"), "17179869184 4294967296 float sum -1 1.6e+07 1.10 1.92 0 2e+07 0.70 1.23 0\n"),
 			func(c schemas.Case) bool { return c.Metrics.Rows[0].Time == 16e6 },
 		},
+		"pasted from a web page": {
+			strings.ReplaceAll(large.table(), " ", "\u00a0"),
+			func(c schemas.Case) bool { return len(c.Metrics.Rows) == 2 },
+		},
 		"a size lowered aloud": {
 			edit(large.table(), "maxBytes 17179869184", "maxBytes 68719476736", "#\n#     out", "# Reducing maxBytes to 26000000000 due to memory limitation\n#     out"),
 			func(c schemas.Case) bool { return len(c.Resolved.RequestedSizes()) == 1 },
