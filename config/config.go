@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -31,9 +32,10 @@ type Sources struct {
 	Hosts       string
 	// Local says that without a cluster the run takes place on this machine,
 	// so the config must fit on one node.
-	Local     bool
-	Launch    Launch
-	Exclusion Exclusion
+	Local bool
+	// Launch and Exclusion may be nil.
+	Launch    *Launch
+	Exclusion *Exclusion
 }
 
 // Setup is a config and a cluster that fit together.
@@ -62,10 +64,11 @@ func Load(sources Sources) (*Setup, error) {
 		return nil, errors.New("--cluster and --hosts both name the nodes; give only one")
 	}
 	var setup Setup
-	if err := chooseLauncher(&sources); err != nil {
+	setup.Launch = *cmp.Or(sources.Launch, &Launch{})
+	sources.Launch = &setup.Launch // the caller's stays as it is
+	if err := chooseLauncher(sources); err != nil {
 		return nil, err
 	}
-	setup.Launch = sources.Launch
 	cluster, clusterDoc, names := loadCluster(sources)
 	setup.Cluster = cluster
 
@@ -78,7 +81,7 @@ func Load(sources Sources) (*Setup, error) {
 		doc.decode(&file, names)
 		setup.Config = file.RCCL
 		doc.checkBounds("rccl", setup.Config)
-		documents = append(documents, excludeNodes(doc, &setup, sources.Exclusion))
+		documents = append(documents, excludeNodes(doc, &setup, *cmp.Or(sources.Exclusion, &Exclusion{})))
 		checkRun(doc, &setup)
 		checkSettings(doc, &setup)
 		checkNodeCount(doc, &setup, sources, clusterDoc)

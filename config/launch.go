@@ -45,8 +45,8 @@ type Launch struct {
 const jobVariable, nodesVariable = "SLURM_JOB_ID", "SLURM_JOB_NODELIST"
 
 // chooseLauncher settles the launcher, before the cluster is read.
-func chooseLauncher(sources *Sources) error {
-	launch, named := &sources.Launch, sources.ClusterFile != "" || sources.Hosts != ""
+func chooseLauncher(sources Sources) error {
+	launch, named := sources.Launch, sources.ClusterFile != "" || sources.Hosts != ""
 	if launch.Launcher == "" || launch.Launcher == LauncherAuto {
 		switch {
 		case named:

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"muster/runner/internal/fleet"
 	"muster/runner/internal/plan"
 	"muster/runner/regression"
 	"muster/runner/verdict"
@@ -25,13 +24,11 @@ func (s *session) runAB(ctx context.Context) {
 // preflightCandidate repeats for the candidate what the preflight has done for the baseline.
 func (s *session) preflightCandidate(ctx context.Context) bool {
 	s.side = s.sides[schemas.Candidate]
-	v := &survey{session: s, failures: map[*fleet.Node]*schemas.Failure{}}
-	for _, stage := range []func(context.Context){v.configure, v.startRanks} {
-		if stage(ctx); ctx.Err() != nil {
-			return false
-		}
+	v := newSurvey(s)
+	checks := v.conduct(ctx, v.configure, v.startRanks)
+	if ctx.Err() != nil {
+		return false
 	}
-	checks := append(v.checks, s.cluster.Preflight()...)
 	s.describeCluster(&s.side.seen)
 	s.record.update(func(run *schemas.Run) { run.Preflight = verdict.Worst(run.Preflight, checks) })
 	problems := verdict.Problems(checks)

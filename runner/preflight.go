@@ -28,13 +28,11 @@ func (s *session) preflight(ctx context.Context) bool {
 		s.stop(err.Error(), nil)
 		return false
 	}
-	v := &survey{session: s, failures: map[*fleet.Node]*schemas.Failure{}}
-	for _, stage := range []func(context.Context){v.greet, v.configure, v.startRanks} {
-		if stage(ctx); ctx.Err() != nil {
-			return false
-		}
+	v := newSurvey(s)
+	checks := v.conduct(ctx, v.greet, v.configure, v.startRanks)
+	if ctx.Err() != nil {
+		return false
 	}
-	checks := append(v.checks, s.cluster.Preflight()...)
 	problems := verdict.Problems(checks)
 	if s.Task == TaskDiagnose && s.canDoWithoutUnfit(checks) {
 		problems = ""
@@ -48,6 +46,20 @@ func (s *session) preflight(ctx context.Context) bool {
 		s.stop("the preflight failed:\n"+problems, v.firstFailure(checks))
 	}
 	return problems == ""
+}
+
+func newSurvey(s *session) *survey {
+	return &survey{session: s, failures: map[*fleet.Node]*schemas.Failure{}}
+}
+
+// conduct goes through the stages and returns all checks, unless ctx ends.
+func (v *survey) conduct(ctx context.Context, stages ...func(context.Context)) []schemas.Check {
+	for _, stage := range stages {
+		if stage(ctx); ctx.Err() != nil {
+			return nil
+		}
+	}
+	return append(v.checks, v.cluster.Preflight()...)
 }
 
 // stage makes a check of how the nodes that got this far fared.

@@ -26,6 +26,17 @@ type Comparison struct {
 	Groups      []ComparedGroup `json:"groups"`
 }
 
+// Total is all the groups as one.
+func (c *Comparison) Total() (all ComparedGroup) {
+	for _, group := range c.Groups {
+		all.Keys = append(all.Keys, group.Keys...)
+		all.Regressions += group.Regressions
+		all.Improvements += group.Improvements
+		all.Inconclusive += group.Inconclusive
+	}
+	return all
+}
+
 // ComparedSide says what one side was.
 type ComparedSide struct {
 	// The ids of the runs that its samples come from.

@@ -17,32 +17,18 @@ func comparisonDocument(c *schemas.Comparison) doc.Document {
 	o := outcomeOf(c.Status)
 	return doc.Document{
 		Title: comparisonTitle, Subject: fmt.Sprintf("%s against %s", cmp.Or(some(c.Candidate.Runs, 1), "candidate"), cmp.Or(some(c.Baseline.Runs, 1), "baseline")),
-		Verdict: o.verdict(joined(" ", explanations[o], comparisonTally(c)), comparisonReasons(c)), Figures: comparisonFigures(c),
+		Verdict: o.verdict(joined(" ", explanations[o], words.Keys(c.Total())+"."), comparisonReasons(c)), Figures: comparisonFigures(c),
 		Sections: []doc.Section{{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(c)}},
 		Footer:   "Made by muster compare from the runs that are named above.",
 	}
 }
 
 // totals sums the groups up as if they were one.
-func totals(c *schemas.Comparison) (all schemas.ComparedGroup) {
-	for _, group := range c.Groups {
-		all.Keys = append(all.Keys, group.Keys...)
-		all.Regressions, all.Improvements, all.Inconclusive = all.Regressions+group.Regressions, all.Improvements+group.Improvements, all.Inconclusive+group.Inconclusive
-	}
-	return all
-}
-
-func comparisonTally(c *schemas.Comparison) string {
-	all := totals(c)
-	return fmt.Sprintf("%s, %s and %d inconclusive in %s.",
-		words.Count(all.Regressions, "regression"), words.Count(all.Improvements, "improvement"), all.Inconclusive, words.Count(len(all.Keys), "key"))
-}
-
 func comparisonFigures(c *schemas.Comparison) []doc.Fact {
 	if c == nil {
 		return nil
 	}
-	all := totals(c)
+	all := c.Total()
 	return []doc.Fact{
 		{Label: "Keys", Text: fmt.Sprint(len(all.Keys)), Note: "in " + words.Count(len(c.Groups), "group")},
 		{Label: "Regressions", Text: fmt.Sprint(all.Regressions), Tone: badIf(all.Regressions > 0)},

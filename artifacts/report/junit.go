@@ -97,7 +97,7 @@ func caseTest(c *caseView) junitCase {
 }
 
 func groupTest(group schemas.ComparedGroup) junitCase {
-	lines := []string{comparisonTally(&schemas.Comparison{Groups: []schemas.ComparedGroup{group}})}
+	lines := []string{words.Keys(group)}
 	for _, k := range group.Keys {
 		if k.Verdict != schemas.Unchanged {
 			lines = append(lines, joined(": ", fmt.Sprint(k.RequestedSize, " ", words.Placement(k.InPlace)), string(k.Verdict), when(k.Change != nil, percent(valueOf(k.Change))), k.Reason))

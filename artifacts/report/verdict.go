@@ -106,7 +106,7 @@ func (v *view) tally() string {
 	case v.Command == commandPreflight:
 		return ""
 	case v.Comparison != nil && v.counts.CasesPassed == len(v.cases):
-		return comparisonTally(v.Comparison)
+		return words.Keys(v.Comparison.Total()) + "."
 	case len(v.cases) == 0 && v.Diagnosis != nil:
 		return "The search found " + words.Diagnosis(v.Diagnosis) + where
 	case len(v.cases) == 0:

@@ -14,6 +14,7 @@ import (
 	"muster/artifacts/report"
 	"muster/runner/regression"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // comparisonFormats gives the format that a file's name asks for.
@@ -66,7 +67,7 @@ func writeComparison(w io.Writer, comparison *schemas.Comparison, format string)
 	switch format {
 	case "text":
 		printComparison(w, comparison)
-		_, err := fmt.Fprintf(w, "%s: %s\n", strings.ToUpper(string(comparison.Status)), countKeys(comparison))
+		_, err := fmt.Fprintf(w, "%s: %s\n", strings.ToUpper(string(comparison.Status)), words.Keys(comparison.Total()))
 		return err
 	case "json":
 		encoder := json.NewEncoder(w)

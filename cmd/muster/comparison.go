@@ -95,11 +95,3 @@ func medianTime(samples schemas.Samples) string {
 	}
 	return words.Figure(samples.MedianUS)
 }
-
-func countKeys(c *schemas.Comparison) string {
-	var keys, regressions, improvements, inconclusive int
-	for _, g := range c.Groups {
-		keys, regressions, improvements, inconclusive = keys+len(g.Keys), regressions+g.Regressions, improvements+g.Improvements, inconclusive+g.Inconclusive
-	}
-	return fmt.Sprintf("%s, %s, %s, %d inconclusive", words.Count(keys, "key"), words.Count(regressions, "regression"), words.Count(improvements, "improvement"), inconclusive)
-}

@@ -19,25 +19,11 @@ import (
 func addLauncherFlags(cmd *cobra.Command, launch *config.Launch) {
 	flags := cmd.Flags()
 	launch.Launcher = config.LauncherAuto
-	flags.Var((*launcher)(&launch.Launcher), "launcher", "how to start the workers: local, ssh or slurm; auto is ssh for named nodes, else slurm inside a job, else local")
+	flags.Var(choice[config.Launcher]{&launch.Launcher, launch.Launcher.Choices()}, "launcher", "how to start the workers; auto is ssh for named nodes, else slurm inside a job, else local")
 	_ = cmd.RegisterFlagCompletionFunc("launcher", cobra.FixedCompletions(launch.Launcher.Choices(), cobra.ShellCompDirectiveNoFileComp))
 	launch.WorkerBinaries = map[string]string{}
 	flags.Var(workerBinaries(launch.WorkerBinaries), "worker-binary", "this muster as built for nodes of another architecture or system; may be repeated")
 	flags.BoolVar(&launch.AllowSharedNodes, "allow-shared-nodes", false, "let several nodes be one machine, as on a test bed")
-}
-
-// launcher is the value of --launcher.
-type launcher config.Launcher
-
-func (l *launcher) String() string { return string(*l) }
-func (*launcher) Type() string     { return "name" }
-
-// Set refuses an empty name, as from an unset shell variable, which might turn into a run on this machine.
-func (l *launcher) Set(name string) error {
-	if *l = launcher(strings.ToLower(name)); name == "" {
-		return errors.New("it is empty; give a value, or leave the flag out")
-	}
-	return nil
 }
 
 // workerBinaries is the value of --worker-binary: files by GOARCH.

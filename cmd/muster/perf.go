@@ -34,7 +34,7 @@ or else on this machine.`,
 	flags := addPerfFlags(cmd)
 	sources, mode := config.Sources{Local: true}, compact
 	addClusterFlags(cmd, &sources)
-	cmd.Flags().Var(&mode, "output", "how much to print: silent, compact (the table) or verbose")
+	cmd.Flags().Var(mode.flag(), "output", "how much to print; compact is the table")
 	printConfig := cmd.Flags().Bool("print-config", false, "print the equivalent config for muster run, and run nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := errors.Join(refuseLaunchers(), flags.settle(cmd, args[0])); err != nil {

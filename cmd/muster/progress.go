@@ -1,11 +1,9 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -27,14 +25,8 @@ const (
 	verbose outputMode = "verbose"
 )
 
-func (m *outputMode) String() string { return string(*m) }
-func (*outputMode) Type() string     { return "mode" }
-
-func (m *outputMode) Set(text string) error {
-	if *m = outputMode(strings.ToLower(text)); !slices.Contains([]outputMode{silent, compact, verbose}, *m) {
-		return errors.New("use silent, compact or verbose")
-	}
-	return nil
+func (m *outputMode) flag() choice[outputMode] {
+	return choice[outputMode]{m, []string{string(silent), string(compact), string(verbose)}}
 }
 
 // progress shows a run as it goes: a line for each case, and on a terminal a

@@ -32,8 +32,9 @@ func newPreflightCommand() *cobra.Command {
 func addClusterFlags(cmd *cobra.Command, sources *config.Sources) {
 	cmd.Flags().StringVar(&sources.ClusterFile, "cluster", "", "read the nodes from this `file`: muster's YAML, or CVS's cluster.json")
 	cmd.Flags().StringVar(&sources.Hosts, "hosts", "", "use this `list` of nodes, such as 'gpu[01-16],spare'")
-	addLauncherFlags(cmd, &sources.Launch)
-	addExcludeFlags(cmd, &sources.Exclusion)
+	sources.Launch, sources.Exclusion = &config.Launch{}, &config.Exclusion{}
+	addLauncherFlags(cmd, sources.Launch)
+	addExcludeFlags(cmd, sources.Exclusion)
 }
 
 // load reads the config. An empty flag, as from an unset shell variable, must
@@ -55,7 +56,7 @@ func nodeCommand(cmd *cobra.Command, options runner.Options, adjust ...func(*con
 	addClusterFlags(cmd, &sources)
 	cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\nWith neither --cluster nor --hosts, the nodes are those of the Slurm allocation,\nor outside one this machine."
 	cmd.Flags().StringVar(&outputDir, "output-dir", "", "put the run in this `directory` instead of artifacts.output_dir")
-	cmd.Flags().Var(&mode, "output", "how much to print: silent, compact or verbose")
+	cmd.Flags().Var(mode.flag(), "output", "how much to print")
 	cmd.Args = arguments(1, 1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if options.Setup, err = load(cmd, sources, args[0]); err != nil {

@@ -270,8 +270,8 @@ func TestABadAllocationIsNeverThisMachine(t *testing.T) {
 		{job, "--launcher local", "there is only this machine"},
 		{job, "--launcher ssh", "needs nodes"},
 		{job, "--launcher local --hosts n1", "this machine alone"},
-		{"", "--launcher=", "it is empty"},
-		{job, "--launcher slrum", "did you mean `slurm`"},
+		{"", "--launcher=", "use one of"},
+		{job, "--launcher slrum", "auto, local, ssh, slurm"},
 	} {
 		b.env = slices.Concat(outside, strings.Fields(c.env))
 		b.muster(append([]string{"run", config}, strings.Fields(c.flags)...)...).exits(2).says(c.problem)

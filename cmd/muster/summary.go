@@ -52,7 +52,7 @@ func printVerdict(w io.Writer, run *schemas.Run) {
 	case run.Command == string(runner.TaskDiagnose):
 		counts = words.Diagnosis(run.Diagnosis)
 	case run.Comparison != nil && summary.CasesPassed == summary.CasesTotal:
-		counts = countKeys(run.Comparison)
+		counts = words.Keys(run.Comparison.Total())
 	}
 	fmt.Fprintf(w, "%s: %s (%s)\n", strings.ToUpper(string(summary.OverallStatus)), counts, words.Topology(run.Topology))
 }

@@ -78,3 +78,8 @@ func Limit(gate schemas.Check) string {
 		return ">= " + Figure(*gate.Limit) + " " + gate.Unit
 	}
 }
+
+// Keys counts a group's keys by their verdicts.
+func Keys(g schemas.ComparedGroup) string {
+	return fmt.Sprintf("%s, %s, %s, %d inconclusive", Count(len(g.Keys), "key"), Count(g.Regressions, "regression"), Count(g.Improvements, "improvement"), g.Inconclusive)
+}
