@@ -38,7 +38,7 @@ func startRecorder(dir *artifacts.Directory, run *schemas.Run) (*recorder, error
 				return
 			case <-ticks:
 				// A full disk is no reason to stop measuring: the last save has another way.
-				if r.changed() && dir.SaveAgain(r.snapshot()) != nil {
+				if r.takeChange() && dir.SaveAgain(r.snapshot()) != nil {
 					r.update(func(*schemas.Run) {})
 				}
 			}
@@ -56,16 +56,17 @@ func (r *recorder) update(change func(*schemas.Run)) {
 	r.dirty = true
 }
 
-func (r *recorder) changed() bool {
+// takeChange reports whether the run has changed since the last call.
+func (r *recorder) takeChange() (changed bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return r.dirty
+	changed, r.dirty = r.dirty, false
+	return changed
 }
 
 func (r *recorder) snapshot() *schemas.Run {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.dirty = false
 	run := *r.run
 	run.Cases = slices.Clone(run.Cases)
 	run.Summary = run.Recount()
