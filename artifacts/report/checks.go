@@ -71,7 +71,7 @@ func (v *view) uncheckedBlocks() []doc.Block {
 		}
 	}
 	addCases := func(what string, cases []*caseView, why string) {
-		add(len(cases) > 0, what, some(each(cases, (*caseView).title), 3), why)
+		add(len(cases) > 0, what, words.Some(each(cases, (*caseView).title), 3), why)
 	}
 	add(v.Backend == schemas.Host, v.beyondHost(), "the run", "the host backend moves host memory over TCP")
 	add(v.Command == commandTransport, "speed", "the run", "the transport suite tests delivery only")

@@ -16,7 +16,7 @@ const comparisonTitle = "Regression report"
 func comparisonDocument(c *schemas.Comparison) doc.Document {
 	o := outcomeOf(c.Status)
 	return doc.Document{
-		Title: comparisonTitle, Subject: fmt.Sprintf("%s against %s", cmp.Or(some(c.Candidate.Runs, 1), "candidate"), cmp.Or(some(c.Baseline.Runs, 1), "baseline")),
+		Title: comparisonTitle, Subject: fmt.Sprintf("%s against %s", cmp.Or(words.Some(c.Candidate.Runs, 1), "candidate"), cmp.Or(words.Some(c.Baseline.Runs, 1), "baseline")),
 		Verdict: o.verdict(joined(" ", explanations[o], words.Keys(c.Total())+"."), comparisonReasons(c)), Figures: comparisonFigures(c),
 		Sections: []doc.Section{{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(c)}},
 		Footer:   "Made by muster compare from the runs that are named above.",
@@ -166,7 +166,7 @@ func sideTable(c *schemas.Comparison) doc.Table {
 			table.Add(doc.Cells(what, cmp.Or(baseline, "none"), cmp.Or(candidate, "none")))
 		}
 	}
-	add("Runs", func(s schemas.ComparedSide) string { return some(s.Runs, 10) })
+	add("Runs", func(s schemas.ComparedSide) string { return words.Some(s.Runs, 10) })
 	add("Topology", func(s schemas.ComparedSide) string { return words.Topology(s.Topology) })
 	add("Commit", func(s schemas.ComparedSide) string { return s.Commit })
 	add("Library", func(s schemas.ComparedSide) string { return joined("\n", each(s.Libraries, libraryFile)...) })

@@ -26,7 +26,7 @@ func (v *view) notices() (notices []doc.Fact) {
 	add(machines < len(known), "Shared machines", fmt.Sprintf("%d nodes are only %s, so the figures are not those of a cluster.", len(known), words.Count(machines, "machine")))
 	if v.Imported != nil {
 		add(true, "Imported", fmt.Sprintf("Another tool made these measurements, and muster read them from %s. It did not see the nodes.",
-			some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return path.Base(f.Path) }), 3)))
+			words.Some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return path.Base(f.Path) }), 3)))
 	}
 	if r := v.Rejudged; r != nil {
 		add(true, "Judged again", fmt.Sprintf("These are the measurements of run %s, held to other thresholds on %s. That run's own status was %s.",
@@ -87,12 +87,12 @@ func (v *view) facts() doc.Facts {
 		started = doc.Fact{Label: "Imported", Text: moment(v.StartedAt)}
 	}
 	across := func(read func(schemas.Inventory) string) string {
-		return some(distinct(slices.DeleteFunc(each(v.Cluster.Nodes, read), func(text string) bool { return text == "" })), 3)
+		return words.Some(distinct(slices.DeleteFunc(each(v.Cluster.Nodes, read), func(text string) bool { return text == "" })), 3)
 	}
 	gpus := across(gpuModels)
 	return doc.Facts{
 		started,
-		{Label: "Nodes", Text: some(words.Hosts(v.Cluster.SelectedNodes), 4)},
+		{Label: "Nodes", Text: words.Some(words.Hosts(v.Cluster.SelectedNodes), 4)},
 		{Label: "GPUs on a node", Text: gpus},
 		{Label: "Backend", Text: joined(" ", string(v.Backend), across(func(n schemas.Inventory) string { return valueOf(n.Library).Version }))},
 		{Label: "Slurm job", Text: v.Cluster.SlurmJob},

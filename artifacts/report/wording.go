@@ -58,11 +58,6 @@ func distinct(texts []string) []string {
 	return each(groupBy(texts, func(text string) string { return text }), func(b bucket[string, string]) string { return b.key })
 }
 
-// some names the first few, and counts the others.
-func some(names []string, most int) string {
-	return strings.Join(first(names, most), ", ") + when(len(names) > most, fmt.Sprintf(" and %d more", len(names)-most))
-}
-
 func hosts(names []string) string { return strings.Join(words.Hosts(names), ", ") }
 
 // brief keeps the first lines of a text.

@@ -137,8 +137,7 @@ func (t *perfTable) end(outcome perfOutcome) {
 		return
 	}
 	for _, failure := range outcome.failures {
-		firstLine, _, _ := strings.Cut(failure, "\n")
-		t.printf("muster: Test failure: %s\n", words.OneLine(firstLine))
+		t.printf("muster: Test failure: %s\n", words.OneLine(words.FirstLine(failure)))
 	}
 	if len(outcome.failures) > 0 {
 		return

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -91,8 +90,7 @@ func (p *progress) show(event runner.Event) {
 			p.println(fmt.Sprintf("%s %s", event.Case.Status, event.Case.CaseID))
 		}
 		if event.Case.Error != "" {
-			firstLine, _, _ := strings.Cut(event.Case.Error, "\n")
-			p.println("  " + firstLine)
+			p.println("  " + words.FirstLine(event.Case.Error))
 		}
 	case event.Lines != nil:
 		for _, line := range event.Lines {

@@ -111,16 +111,11 @@ func flaws(side schemas.Side, runs []*schemas.Run) (found []string) {
 		})
 		switch {
 		case len(unsound) == 0 && run.Error != "":
-			found = append(found, fmt.Sprintf("run %s of the %s had an error: %s", run.RunID, side, firstLine(run.Error)))
+			found = append(found, fmt.Sprintf("run %s of the %s had an error: %s", run.RunID, side, words.FirstLine(run.Error)))
 		case len(unsound) > 0:
 			found = append(found, fmt.Sprintf("%s of the %s failed or did not finish in run %s, first %s: %s",
-				words.Count(len(unsound), "case"), side, run.RunID, unsound[0].CaseID, firstLine(unsound[0].Error)))
+				words.Count(len(unsound), "case"), side, run.RunID, unsound[0].CaseID, words.FirstLine(unsound[0].Error)))
 		}
 	}
 	return found
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
 }

@@ -83,3 +83,17 @@ func Limit(gate schemas.Check) string {
 func Keys(g schemas.ComparedGroup) string {
 	return fmt.Sprintf("%s, %s, %s, %d inconclusive", Count(len(g.Keys), "key"), Count(g.Regressions, "regression"), Count(g.Improvements, "improvement"), g.Inconclusive)
 }
+
+// FirstLine gives a text up to its first line break.
+func FirstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+// Some names the first few, and counts the others.
+func Some(names []string, most int) string {
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -34,14 +34,8 @@ func (s *Search) Conclude() *schemas.Diagnosis {
 	return d
 }
 
-// some lists the first few of many, and counts the rest.
-func some(items []string) string {
-	const most = 8
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
-}
+// mostNamed parts stand in one sentence.
+const mostNamed = 8
 
 // missedLimits has those that no suspect accounts for.
 func (a *analysis) missedLimits() (missed []string) {
@@ -64,7 +58,7 @@ func (a *analysis) missedLimits() (missed []string) {
 		case v.across.figure > 0 && v.across.figure < v.least:
 			missed = append(missed, misses("across racks, the nodes are equally slow", v.across.figure)+"; look at the fabric between the racks")
 		case len(short) > 0:
-			missed = append(missed, misses(some(a.names(short)), median(best))+"; that is too near the fleet's figure to call a fault")
+			missed = append(missed, misses(words.Some(a.names(short), mostNamed), median(best))+"; that is too near the fleet's figure to call a fault")
 		}
 	}
 	return missed
@@ -80,7 +74,7 @@ func (a *analysis) doubts() (doubts []string) {
 		return append(doubts, "the search has not finished")
 	}
 	if undecided := a.undecided(); len(undecided) > 0 {
-		doubts = append(doubts, "neither cleared nor shown to be slow: "+some(undecided))
+		doubts = append(doubts, "neither cleared nor shown to be slow: "+words.Some(undecided, mostNamed))
 	}
 	if !a.hopeless && !slices.ContainsFunc(a.series, func(v *series) bool { return v.kind == schemas.TestPair || len(a.Nodes) == 1 }) {
 		doubts = append(doubts, "no pair of nodes was measured")

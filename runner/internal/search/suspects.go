@@ -185,7 +185,7 @@ func (a *analysis) evidence(t *trial) string {
 	for _, e := range t.slowEdges() {
 		partners = append(partners, e.other(t.part[0]))
 	}
-	return text + ", with the good nodes " + some(a.names(partners))
+	return text + ", with the good nodes " + words.Some(a.names(partners), mostNamed)
 }
 
 func railSummary(rails []*trial, of int) []string {
