@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"muster/runner/internal/builds"
+	"muster/runner/internal/stage/ab/builds"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"muster/artifacts"
-	"muster/runner/internal/self"
+	"muster/runner/internal/reexec"
 	"muster/runner/internal/slurm"
 	"muster/runner/internal/wire"
 	"muster/schemas"
@@ -36,7 +36,7 @@ func (s *session) startCloser(ctx context.Context, job *slurm.Job) error {
 	if err := errors.Join(binaryErr, fileErr); err != nil {
 		return err
 	}
-	step, err := job.Start(node, nil, binary, string(self.Closer), strconv.Itoa(os.Getpid()), runFile)
+	step, err := job.Start(node, nil, binary, string(reexec.Closer), strconv.Itoa(os.Getpid()), runFile)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (s *session) startCloser(ctx context.Context, job *slurm.Job) error {
 // Main plays the closer if a program's arguments name that hidden role, and
 // returns its exit code. If they do not, played is false.
 func Main(args []string) (code int, played bool) {
-	if len(args) != 3 || self.Role(args[0]) != self.Closer {
+	if len(args) != 3 || reexec.Role(args[0]) != reexec.Closer {
 		return 0, false
 	}
 	if err := outlive("/proc/"+args[1]+"/exe", args[2]); err != nil {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"muster/config"
+	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
-	"muster/runner/internal/health"
-	"muster/runner/internal/search"
+	"muster/runner/internal/stage/diagnose/search"
 	"muster/runner/verdict"
 	"muster/schemas"
 )
@@ -25,7 +25,7 @@ type inquiry struct {
 	method    schemas.Resolved
 	startedBy string
 	// after and checks are the nodes' health over all rounds.
-	after  []health.Aftermath
+	after  []check.Aftermath
 	checks []schemas.Check
 }
 
@@ -58,7 +58,7 @@ func (s *session) inquire(ctx context.Context, cause schemas.Case) {
 	}
 	s.record.update(func(run *schemas.Run) { run.Config.Diagnose = settings })
 	q := &inquiry{
-		session: s, method: s.testMethod(cause.Resolved.Env), startedBy: cause.CaseID, after: make([]health.Aftermath, len(s.fleet.Nodes)),
+		session: s, method: s.testMethod(cause.Resolved.Env), startedBy: cause.CaseID, after: make([]check.Aftermath, len(s.fleet.Nodes)),
 		search: search.Search{RanksPerNode: s.config.Run.RanksPerNode, Settings: settings, Tolerance: s.config.Validation.Tolerance},
 	}
 	unfit := unfitNodes(s.record.snapshot().Preflight)
@@ -107,7 +107,7 @@ func (q *inquiry) noteLosses() bool {
 // inspect looks at what the nodes have logged and counted. That accuses nobody by
 // itself, since a broken node makes errors on its partners too.
 func (q *inquiry) inspect(ctx context.Context) {
-	tested, after := q.cluster, []health.Aftermath(nil)
+	tested, after := q.cluster, []check.Aftermath(nil)
 	tested.Nodes = nil
 	for i, reply := range q.fleet.Inspect(ctx) {
 		if q.after[i].Health = reply.Health; q.search.Nodes[i].Unfit == nil {
@@ -152,14 +152,14 @@ func (q *inquiry) describe(suspect *schemas.Suspect) {
 	if len(suspect.Nodes) != 1 {
 		return
 	}
-	node := q.cluster.Nodes[slices.IndexFunc(q.cluster.Nodes, func(n health.Node) bool { return n.Name == suspect.Nodes[0] })]
+	node := q.cluster.Nodes[slices.IndexFunc(q.cluster.Nodes, func(n check.Node) bool { return n.Name == suspect.Nodes[0] })]
 	if rail := suspect.Rail; rail != nil && *rail < len(node.Ranks) && node.Ranks[*rail].GPU != nil {
 		suspect.GPU = node.Ranks[*rail].GPU
 		suspect.NICs = node.NearestPorts(suspect.GPU)
 	}
-	for _, check := range q.checks {
-		if check.Status == schemas.Failed && slices.Contains(check.Nodes, node.Name) {
-			suspect.Evidence = append(suspect.Evidence, health.Concerning(check, node.Name)...)
+	for _, c := range q.checks {
+		if c.Status == schemas.Failed && slices.Contains(c.Nodes, node.Name) {
+			suspect.Evidence = append(suspect.Evidence, check.Concerning(c, node.Name)...)
 		}
 	}
 }
@@ -167,11 +167,11 @@ func (q *inquiry) describe(suspect *schemas.Suspect) {
 // unfitNodes gives what the preflight has found wrong with each node.
 func unfitNodes(preflight []schemas.Check) map[string][]string {
 	unfit := map[string][]string{}
-	for _, check := range preflight {
+	for _, c := range preflight {
 		// Two names for one machine are the cluster file's fault.
-		if check.Status == schemas.Failed && check.Name != schemas.CheckDistinctNodes {
-			for _, node := range check.Nodes {
-				unfit[node] = append(unfit[node], health.Concerning(check, node)...)
+		if c.Status == schemas.Failed && c.Name != schemas.CheckDistinctNodes {
+			for _, node := range c.Nodes {
+				unfit[node] = append(unfit[node], check.Concerning(c, node)...)
 			}
 		}
 	}
@@ -181,7 +181,7 @@ func unfitNodes(preflight []schemas.Check) map[string][]string {
 // canDoWithoutUnfit reports whether some nodes are fit, and pass the preflight among themselves.
 func (s *session) canDoWithoutUnfit(preflight []schemas.Check) bool {
 	unfit, rest := unfitNodes(preflight), s.cluster
-	rest.Nodes = slices.DeleteFunc(slices.Clone(rest.Nodes), func(n health.Node) bool { return unfit[n.Name] != nil })
+	rest.Nodes = slices.DeleteFunc(slices.Clone(rest.Nodes), func(n check.Node) bool { return unfit[n.Name] != nil })
 	return len(rest.Nodes) > 0 && verdict.Problems(rest.Preflight()) == ""
 }
 

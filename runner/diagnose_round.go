@@ -11,7 +11,7 @@ import (
 	"muster/config"
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/plan"
-	"muster/runner/internal/search"
+	"muster/runner/internal/stage/diagnose/search"
 	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"muster/runner/internal/plan"
-	"muster/runner/internal/tally"
+	"muster/runner/internal/stage/collective/tally"
 	"muster/runner/verdict"
 	"muster/schemas"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
-	"muster/runner/internal/health"
 	"muster/runner/internal/wire"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -64,7 +64,7 @@ func (v *survey) conduct(ctx context.Context, stages ...func(context.Context)) [
 
 // stage makes a check of how the nodes that got this far fared.
 func (v *survey) stage(name schemas.CheckName, evidence string, failures map[*fleet.Node]*schemas.Failure) {
-	var findings health.Findings
+	var findings check.Findings
 	for _, n := range v.fleet.Nodes {
 		switch {
 		case v.failures[n] != nil:

@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"maps"
 
-	"muster/runner/internal/backend"
 	"muster/runner/internal/fleet"
+	"muster/runner/internal/node/backend"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )

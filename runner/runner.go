@@ -11,8 +11,8 @@ import (
 
 	"muster/artifacts"
 	"muster/config"
+	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
-	"muster/runner/internal/health"
 	"muster/runner/internal/plan"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -62,7 +62,7 @@ type session struct {
 	dir     *artifacts.Directory
 	record  *recorder
 	fleet   *fleet.Fleet
-	cluster health.Cluster
+	cluster check.Cluster
 	ranks   ranks
 	// sides are those of `muster ab`, and side the one that the nodes are configured for.
 	sides map[schemas.Side]*side
@@ -160,12 +160,12 @@ func (s *session) newRun(started time.Time) *schemas.Run {
 		c.Status, c.Error, c.Validation = schemas.CaseSkipped, notRunYet, verdict.Validation(nil)
 		c.Checks, c.Metrics.Rows = []schemas.Check{}, []schemas.Row{}
 	}
-	s.cluster = health.Cluster{Config: s.config, Largest: slices.Max(s.Setup.Cases[0].Resolved.RequestedSizes())}
+	s.cluster = check.Cluster{Config: s.config, Largest: slices.Max(s.Setup.Cases[0].Resolved.RequestedSizes())}
 	if cluster := s.Setup.Cluster; cluster != nil {
 		run.Cluster.AllowSharedNodes, s.cluster.AllowSharedNodes = cluster.AllowSharedNodes, cluster.AllowSharedNodes
 	}
 	for _, node := range selectNodes(s.Setup) {
-		s.cluster.Nodes = append(s.cluster.Nodes, health.Node{Node: node})
+		s.cluster.Nodes = append(s.cluster.Nodes, check.Node{Node: node})
 	}
 	s.describeCluster(run)
 	return run
@@ -180,7 +180,7 @@ func (s *session) shutDown(ctx context.Context) (revoked bool) {
 		s.fleet.Revoked() // records why Slurm ended the job, if it did
 	}
 	s.Observe(Event{Activity: "cleaning up", Done: 1})
-	var findings health.Findings
+	var findings check.Findings
 	unclean := s.fleet.Shutdown(ctx)
 	for _, n := range s.fleet.Nodes {
 		switch problem, ok := unclean[n]; {

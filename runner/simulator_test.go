@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"muster/runner/internal/bench"
-	"muster/runner/internal/probe"
+	"muster/runner/internal/node/probe"
+	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )

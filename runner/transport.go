@@ -8,20 +8,20 @@ import (
 	"slices"
 
 	"muster/config"
-	"muster/runner/internal/transport"
+	"muster/runner/internal/stage/transport/suite"
 	"muster/runner/verdict"
 	"muster/schemas"
 )
 
 // transportCases needs a setup that has been through [config.Setup.ForTransport].
 func transportCases(setup *config.Setup) []schemas.Case {
-	return transport.Cases(setup.Config.Transport, setup.Cases)
+	return suite.Cases(setup.Config.Transport, setup.Cases)
 }
 
 // runTransport goes through the suite until it ends, ctx ends, or a node is gone.
 func (s *session) runTransport(ctx context.Context) {
 	cases, ledger := transportCases(s.Setup), newLedger(s)
-	var link transport.Link
+	var link suite.Link
 	var unloadable *schemas.Case
 	for i, c := range cases {
 		if unloadable != nil && c.Transport.Part == schemas.PartPlugin && maps.Equal(c.Resolved.Env, unloadable.Resolved.Env) {
@@ -87,11 +87,11 @@ func (t *trial) checks() (checks []schemas.Check) {
 
 	connected := t.Part == schemas.PartLibrary && t.witnesses != nil
 	if connected && !t.onHost() {
-		network, _ := transport.CheckNetwork(t.witnesses)
+		network, _ := suite.CheckNetwork(t.witnesses)
 		checks = append(checks, network)
 	}
 	if expect := t.config.Transport.Expect; connected && (!t.onHost() || expect != schemas.Wiring{}) {
-		checks = append(checks, transport.CheckWiring(t.witnesses, expect))
+		checks = append(checks, suite.CheckWiring(t.witnesses, expect))
 	}
 	return append(checks, slices.DeleteFunc(t.cluster.AroundCase(t.after), func(check schemas.Check) bool {
 		return check.Name == schemas.CheckTransport && !connected // the library has chosen no network

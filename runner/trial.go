@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
-	"muster/runner/internal/health"
-	"muster/runner/internal/transport"
+	"muster/runner/internal/stage/transport/suite"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -20,27 +20,27 @@ type trial struct {
 	*session
 	schemas.TransportCase
 	caseEnv schemas.Env
-	job     transport.Job
-	plan    transport.Plan
+	job     suite.Job
+	plan    suite.Plan
 	// link is what the case before has found, until this one has connected.
-	link      transport.Link
-	witnesses []transport.Witness
+	link      suite.Link
+	witnesses []suite.Witness
 	// devices are a plugin's, at both ends.
 	devices []schemas.PluginDevice
 
-	flaws    health.Findings
+	flaws    check.Findings
 	notes    []string
 	observed schemas.Observed
-	after    []health.Aftermath
+	after    []check.Aftermath
 	skip     string
 	failure  *schemas.Failure
 	// unloadable says that the failure is one that every case of the plugin would have.
 	unloadable bool
 }
 
-func newTrial(s *session, c schemas.Case, link transport.Link) *trial {
-	t := &trial{session: s, TransportCase: *c.Transport, caseEnv: c.Resolved.Env, link: link, after: make([]health.Aftermath, len(s.fleet.Nodes))}
-	t.job = transport.Job{
+func newTrial(s *session, c schemas.Case, link suite.Link) *trial {
+	t := &trial{session: s, TransportCase: *c.Transport, caseEnv: c.Resolved.Env, link: link, after: make([]check.Aftermath, len(s.fleet.Nodes))}
+	t.job = suite.Job{
 		Part: t.Part, Test: t.Test, Threads: t.Threads, Memory: t.Memory, Plugin: s.config.Transport.Plugin,
 		Patience: time.Duration(s.config.Run.Timeouts.Progress), Token: rand.Text(),
 	}
@@ -59,11 +59,11 @@ func (t *trial) ownVariables() schemas.Env {
 		maps.Copy(site, node.Info.Vars)
 	}
 	maps.Copy(site, t.caseEnv)
-	return transport.Variables(t.Test, len(t.cluster.Nodes) == 1, t.link, site)
+	return suite.Variables(t.Test, len(t.cluster.Nodes) == 1, t.link, site)
 }
 
 func (t *trial) env() schemas.Env {
-	env := schemas.Env{transport.LogVariable: "1"}
+	env := schemas.Env{suite.LogVariable: "1"}
 	maps.Copy(env, t.caseEnv)
 	maps.Copy(env, t.ownVariables())
 	return env
@@ -83,11 +83,11 @@ func (t *trial) run(ctx context.Context) {
 		}
 	}
 	if t.going(ctx) && t.Test != schemas.TestProperties {
-		t.plan, t.skip = transport.NewPlan(t.Test, t.config.Transport.Rounds, t.link, t.devices)
+		t.plan, t.skip = suite.NewPlan(t.Test, t.config.Transport.Rounds, t.link, t.devices)
 		t.move(ctx)
 	}
 	if t.failure == nil && t.Part == schemas.PartPlugin {
-		t.step(ctx, transport.Close)
+		t.step(ctx, suite.Close)
 	}
 }
 
@@ -96,14 +96,14 @@ func (t *trial) going(ctx context.Context) bool {
 }
 
 // step returns the results of all ranks, or none if it did not end well.
-func (t *trial) step(ctx context.Context, step transport.Step) (results []transport.Result) {
+func (t *trial) step(ctx context.Context, step suite.Step) (results []suite.Result) {
 	job, timeouts := t.job, t.config.Run.Timeouts
 	job.Step, job.Plan = step, t.plan
 	request := fleet.Request{
 		Phase: schemas.PhaseInit, Patience: timeouts.Init, Setting: "timeouts.init", WhileAdvancing: true,
 		Command: fleet.Same(wire.Command{Verb: wire.Run, Transport: &job}),
 	}
-	if step == transport.Move {
+	if step == suite.Move {
 		request.Phase, request.Patience, request.Setting = schemas.PhaseWarmup, timeouts.Progress, "timeouts.progress"
 	}
 	// A rank that drives a plugin keeps the time itself, since it can tell what it was waiting for.
@@ -141,36 +141,36 @@ func (t *trial) connect(ctx context.Context) {
 	if t.failure = t.spawnRanks(ctx, t.env()); !t.going(ctx) {
 		return
 	}
-	opened := t.step(ctx, transport.Open)
+	opened := t.step(ctx, suite.Open)
 	for rank, result := range opened {
 		t.job.Contacts = append(t.job.Contacts, result.Contacts)
 		t.notePlugin(rank, result)
 	}
 	defer func() { t.job.Contacts = nil }()
 	if t.going(ctx) && t.Test == schemas.TestConnect {
-		t.step(ctx, transport.Knock)
+		t.step(ctx, suite.Knock)
 	}
 	if !t.going(ctx) || t.Test == schemas.TestProperties {
 		return
 	}
 
 	t.witnesses = nil
-	for rank, result := range t.step(ctx, transport.Connect) {
+	for rank, result := range t.step(ctx, suite.Connect) {
 		if t.Part == schemas.PartLibrary || slices.Contains(t.job.Plugin.Ranks, rank) {
-			t.witnesses = append(t.witnesses, transport.Witness{Rank: rank, Node: t.fleet.NodeOf(rank).Name, Sightings: result.Log})
+			t.witnesses = append(t.witnesses, suite.Witness{Rank: rank, Node: t.fleet.NodeOf(rank).Name, Sightings: result.Log})
 		}
 	}
 	if !t.going(ctx) {
 		return
 	}
-	t.link = transport.Agree(t.witnesses)
+	t.link = suite.Agree(t.witnesses)
 	t.Wiring, t.Devices = t.link.Wiring, t.link.Devices
-	if network, bypassed := transport.CheckNetwork(t.witnesses); bypassed {
+	if network, bypassed := suite.CheckNetwork(t.witnesses); bypassed {
 		t.skip = network.Reason
 	}
 }
 
-func (t *trial) notePlugin(rank int, result transport.Result) {
+func (t *trial) notePlugin(rank int, result suite.Result) {
 	if result.Unloadable != "" && t.failure == nil {
 		t.unloadable = true
 		t.failure = &schemas.Failure{Kind: schemas.FailureError, Node: &t.fleet.NodeOf(rank).Name, Rank: &rank, Phase: schemas.PhaseInit, Message: result.Unloadable}
@@ -186,7 +186,7 @@ func (t *trial) notePlugin(rank int, result transport.Result) {
 	}
 	if t.Test != schemas.TestProperties {
 		for _, device := range result.Plugin.Devices {
-			t.devices, t.skip = append(t.devices, device), cmp.Or(t.skip, transport.Lack(t.TransportCase, device))
+			t.devices, t.skip = append(t.devices, device), cmp.Or(t.skip, suite.Lack(t.TransportCase, device))
 		}
 	}
 }
@@ -201,14 +201,14 @@ func (t *trial) move(ctx context.Context) {
 	if t.Test == schemas.TestSplitThreshold && !t.link.Splits {
 		t.notes = append(t.notes, "the logs do not show IB-CAST's scheduler with NCCL_IB_SPLIT_DATA_ON_QPS=1, so nothing may change at these sizes")
 	}
-	var tally transport.Tally
-	results := t.step(ctx, transport.Move)
+	var tally suite.Tally
+	results := t.step(ctx, suite.Move)
 	for _, result := range results {
 		tally.Add(result.Tally)
 		t.Shares = append(t.Shares, result.Shares...)
 	}
 	t.Messages, t.Bytes, t.FlushRequests = tally.Messages, schemas.Size(tally.Bytes), tally.FlushRequests
-	if slices.ContainsFunc(results, func(r transport.Result) bool { return r.Serial }) {
+	if slices.ContainsFunc(results, func(r suite.Result) bool { return r.Serial }) {
 		t.notes = append(t.notes, "each communicator's exchange ended before the next began: to overlap them safely takes version 2.26 and NCCL_LAUNCH_ORDER_IMPLICIT=1")
 	}
 }

@@ -15,6 +15,12 @@ type Case struct {
 	Name     string     `json:"name"`
 	Resolved Resolved   `json:"resolved"`
 	Status   CaseStatus `json:"status"`
+	// The name of the case's stage. This and the next two are absent where the run records no stage.
+	Stage string `json:"stage,omitempty"`
+	// The nodes that the case ran on, in the order of their ranks. Absent if those are all of the run's.
+	Nodes []string `json:"nodes,omitempty"`
+	// How much of the case's work was done.
+	Progress Progress `json:"progress,omitempty"`
 	// Why the case failed or was skipped.
 	Error string `json:"error,omitempty"`
 	// Where it broke, for a crash, a hang or wrong data.

@@ -32,6 +32,8 @@ type Run struct {
 	Config      Config        `json:"config"`
 	Environment Environment   `json:"environment"`
 	Preflight   []Check       `json:"preflight"`
+	// The steps of the plan, in order. Absent in an imported run, and before release 0.3.0.
+	Stages []Stage `json:"stages,omitempty"`
 	// Every planned case, whether it ran or not.
 	Cases []Case `json:"cases"`
 	// Whether every node confirmed that no process is left.

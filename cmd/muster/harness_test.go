@@ -160,7 +160,7 @@ func standIn(t testing.TB, backend schemas.Backend) string {
 	dir := filepath.Join(buildDir, string(backend))
 	build, _ := standIns.LoadOrStore(backend, sync.OnceValue(func() error {
 		sources, _ := filepath.Glob("testdata/standin/*.c")
-		args := append(sources, "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-I../../runner/internal/backend/ccl", "-lm", "-lpthread")
+		args := append(sources, "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-I../../runner/internal/node/backend/ccl", "-lm", "-lpthread")
 		err := os.Mkdir(dir, 0o755)
 		if backend == schemas.NCCL {
 			args = append(args, "-DNVIDIA", "-o", dir+"/libnccl.so.2")

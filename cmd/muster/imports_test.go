@@ -9,59 +9,62 @@ import (
 	"muster/cmd/muster/internal/testbed"
 )
 
-// layers lists the packages from the bottom up. Each may import only those in layers before its own.
-var layers = []string{
-	"schemas env_scripts config/examples runner/internal/self runner/internal/slurm cmd/muster/internal/testbed",
-	"schemas/words",
-	"config ssh artifacts artifacts/report/internal/document runner/verdict runner/regression",
-	"artifacts/report artifacts/importer runner/internal/number runner/internal/progress runner/internal/probe runner/internal/search",
-	"runner/internal/pattern runner/internal/transport",
-	"runner/internal/backend",
-	"runner/internal/bench runner/internal/backend/ccl runner/internal/backend/host runner/internal/backend/netplugin",
-	"runner/internal/wire runner/internal/plan runner/internal/tally runner/internal/stress",
-	"runner/internal/builds runner/internal/launch runner/internal/health",
-	"runner/internal/fleet",
-	"runner runner/worker",
-	"cmd/muster",
+// forbidden lists what the packages of a folder must not depend on, directly or through others.
+// Go itself refuses cycles, so a new package needs no entry.
+var forbidden = map[string][]string{
+	"schemas":                 {"config", "artifacts", "runner", "ssh"},
+	"config":                  {"artifacts", "runner", "ssh"},
+	"ssh":                     {"artifacts", "runner", "config"},
+	"artifacts":               {"runner/internal", "ssh"},
+	"runner/verdict":          {"artifacts", "config", "runner/internal"},
+	"runner/regression":       {"artifacts", "config", "runner/internal"},
+	"runner/internal/node":    {"artifacts", "config", "ssh", "runner/internal/launch", "runner/internal/fleet", "runner/internal/check"},
+	"runner/internal/launch":  {"runner/internal/fleet", "runner/internal/check"},
+	"runner/internal/fleet":   {"config", "artifacts", "runner/internal/check"},
+	"runner/internal/cluster": {"config", "artifacts"},
 }
 
-// onlyFor names the packages that alone may import another.
-var onlyFor = map[string]string{
-	"C":                            "",
-	"github.com/melbahja/goph":     "ssh",
-	"github.com/ebitengine/purego": "runner/internal/backend/ccl runner/internal/backend/netplugin",
-
-	"muster/runner/internal/backend/ccl":       "runner/worker",
-	"muster/runner/internal/backend/host":      "runner/worker",
-	"muster/runner/internal/stress":            "runner/worker",
-	"muster/runner/internal/backend/netplugin": "runner/internal/stress",
+// onlyFor names the folders whose packages alone may import another package.
+var onlyFor = map[string][]string{
+	"C":                            nil,
+	"github.com/melbahja/goph":     {"ssh"},
+	"github.com/ebitengine/purego": {"runner/internal/node"},
 }
 
+// withoutIO lists the packages that judge and plan. They read and write nothing.
 var withoutIO = []string{
-	"schemas", "schemas/words", "runner/verdict", "runner/regression", "runner/internal/plan", "runner/internal/health",
-	"runner/internal/tally", "runner/internal/pattern", "runner/internal/search", "runner/internal/transport",
+	"schemas", "schemas/words", "runner/verdict", "runner/regression", "runner/internal/check",
+	"runner/internal/stage/collective/tally", "runner/internal/node/pattern",
+	"runner/internal/stage/diagnose/search", "runner/internal/stage/transport/suite",
+}
+
+func inFolder(path, folder string) bool { return strings.HasPrefix(path+"/", "muster/"+folder+"/") }
+
+func inAnyFolder(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return inFolder(path, folder) })
 }
 
 func TestImportsFlowOneWay(t *testing.T) {
 	t.Parallel()
-	layerOf := func(path string) int {
-		return slices.IndexFunc(layers, func(layer string) bool {
-			return slices.Contains(strings.Fields(layer), strings.TrimPrefix(path, "muster/"))
-		})
-	}
-	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "muster/...").Output()
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`, "muster/...").Output()
 	testbed.Must(t, err)
 	for line := range strings.Lines(string(listing)) {
-		paths := strings.Fields(line)
-		name := strings.TrimPrefix(paths[0], "muster/")
-		if layerOf(name) < 0 {
-			t.Errorf("%s is in no layer", name)
+		fields := strings.Split(line, ";")
+		name := fields[0]
+		pure := slices.Contains(withoutIO, strings.TrimPrefix(name, "muster/"))
+		for imported := range strings.FieldsSeq(fields[1]) {
+			if owners, restricted := onlyFor[imported]; restricted && !inAnyFolder(name, owners) {
+				t.Errorf("%s imports %s, which only %q may", name, imported, owners)
+			}
+			if pure && slices.Contains([]string{"os", "os/exec", "net", "io"}, imported) {
+				t.Errorf("%s imports %s, but must do no I/O", name, imported)
+			}
 		}
-		for _, imported := range paths[1:] {
-			owners, restricted := onlyFor[imported]
-			if strings.HasPrefix(imported, "muster/") && layerOf(imported) >= layerOf(name) || restricted && !slices.Contains(strings.Fields(owners), name) ||
-				slices.Contains(withoutIO, name) && slices.Contains([]string{"os", "os/exec", "net", "io"}, imported) {
-				t.Errorf("%s imports %s", name, imported)
+		for folder, others := range forbidden {
+			for dependency := range strings.FieldsSeq(fields[2]) {
+				if inFolder(name, folder) && inAnyFolder(dependency, others) {
+					t.Errorf("%s depends on %s", name, dependency)
+				}
 			}
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"testing"
 
-	"muster/runner/internal/progress"
+	"muster/runner/internal/node/rankstate"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -18,7 +18,7 @@ func TestBlame(t *testing.T) {
 	lost := func(n int) nodeFault { return fault(n, schemas.FailureNodeLost, false) }
 	steps := func(waiting ...bool) (all [][]wire.Step) {
 		for rank, w := range waiting {
-			all = append(all, []wire.Step{{Rank: rank, Position: progress.Position{Waiting: w}}})
+			all = append(all, []wire.Step{{Rank: rank, Position: rankstate.Position{Waiting: w}}})
 		}
 		return all
 	}

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"muster/runner/internal/self"
+	"muster/runner/internal/reexec"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -48,7 +48,7 @@ type Link struct {
 func Local(heartbeat time.Duration) Launcher {
 	return func(_ context.Context, log func(string)) (*Link, error) {
 		marker := rand.Text()
-		cmd := self.Command(context.Background(), self.Worker, heartbeat.String(), ".")
+		cmd := reexec.Command(context.Background(), reexec.Worker, heartbeat.String(), ".")
 		// In a session of its own it misses the terminal's Ctrl-C, and it must
 		// outlive a killed runner long enough to clean up.
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -63,7 +63,7 @@ func Local(heartbeat time.Duration) Launcher {
 		return &Link{
 			Commands: stdin, Reports: stdout, Wait: cmd.Wait,
 			Sweep: func(ctx context.Context) error {
-				printed, err := self.Command(ctx, self.Sweep, marker, strconv.Itoa(cmd.Process.Pid)).CombinedOutput()
+				printed, err := reexec.Command(ctx, reexec.Sweep, marker, strconv.Itoa(cmd.Process.Pid)).CombinedOutput()
 				return withOutput(err, string(printed))
 			},
 			Close: func() { _ = stdin.Close() },

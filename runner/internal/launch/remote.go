@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"muster/runner/internal/self"
+	"muster/runner/internal/reexec"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -223,7 +223,7 @@ func (s *session) sweep(ctx context.Context, binary string) error {
 	done := make(chan error, 1)
 	go func() {
 		// The file is opened before it is judged, so it cannot be swapped afterwards.
-		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && /dev/fd/9 %s %s %d && echo %s >&2`, quote(binary), self.Sweep, s.marker, s.id, swept))
+		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && /dev/fd/9 %s %s %d && echo %s >&2`, quote(binary), reexec.Sweep, s.marker, s.id, swept))
 		if err == nil {
 			var printed bytes.Buffer
 			_, _ = printed.ReadFrom(command.stderr)

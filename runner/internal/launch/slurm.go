@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"muster/runner/internal/self"
+	"muster/runner/internal/reexec"
 	"muster/runner/internal/slurm"
 	"muster/schemas"
 )
@@ -60,11 +60,11 @@ func (s *Slurm) Launcher(index int) Launcher {
 		}
 		node := &steps{job: s.Job, node: s.nodes[index], run: ctx}
 		if s.peers != nil {
-			node.env = []string{self.PeerVariable + "=" + s.peers[1-min(index, 1)]}
+			node.env = []string{reexec.PeerVariable + "=" + s.peers[1-min(index, 1)]}
 		}
 		noteSignal := sync.OnceFunc(func() { s.terminated <- struct{}{} })
 		return s.remote.bootstrap(ctx, node, func(line string) {
-			if line == self.Terminated {
+			if line == reexec.Terminated {
 				noteSignal()
 			}
 			log(line)

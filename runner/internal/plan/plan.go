@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"muster/runner/internal/bench"
+	"muster/runner/internal/node/workload/bench"
 	"muster/schemas"
 )
 

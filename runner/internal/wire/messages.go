@@ -5,11 +5,11 @@ package wire
 import (
 	"time"
 
-	"muster/runner/internal/backend"
-	"muster/runner/internal/bench"
-	"muster/runner/internal/probe"
-	"muster/runner/internal/progress"
-	"muster/runner/internal/transport"
+	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/probe"
+	"muster/runner/internal/node/rankstate"
+	"muster/runner/internal/node/workload/bench"
+	"muster/runner/internal/stage/transport/suite"
 	"muster/schemas"
 )
 
@@ -50,8 +50,8 @@ type Command struct {
 	Ranks      *RankSetup          `json:",omitempty"`
 	Rendezvous *backend.Rendezvous `json:",omitempty"`
 	// Run has one of these.
-	Job       *bench.Job     `json:",omitempty"`
-	Transport *transport.Job `json:",omitempty"`
+	Job       *bench.Job `json:",omitempty"`
+	Transport *suite.Job `json:",omitempty"`
 }
 
 // Variables are environment variables to set. Unlike [schemas.Env] they keep their secrets when sent.
@@ -90,7 +90,7 @@ type Report struct {
 	Outcome *Outcome      `json:",omitempty"` // for Run
 	Health  *probe.Health `json:",omitempty"` // for Inspect
 	// Transport has every rank for a Run of the transport suite.
-	Transport []transport.Result `json:",omitempty"`
+	Transport []suite.Result `json:",omitempty"`
 	// Steps has every rank for Halt, and otherwise the node's first.
 	Steps []Step `json:",omitempty"`
 	// Leftovers describes the processes that did not end, for Exit.
@@ -130,7 +130,7 @@ type Outcome struct {
 // Step is where a rank stands.
 type Step struct {
 	Rank int
-	progress.Position
+	rankstate.Position
 }
 
 // NoRank is the rank of a fault that concerns a whole node.
@@ -147,5 +147,5 @@ type Fault struct {
 
 // NodeFault makes a fault that concerns no single rank.
 func NodeFault(kind schemas.FailureKind, phase schemas.Phase, message string) *Fault {
-	return &Fault{Kind: kind, Step: Step{NoRank, progress.Position{Phase: phase}}, Message: message}
+	return &Fault{Kind: kind, Step: Step{NoRank, rankstate.Position{Phase: phase}}, Message: message}
 }

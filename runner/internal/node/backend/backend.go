@@ -1,0 +1,140 @@
+// Package backend is what the benchmark needs of a collective library.
+package backend
+
+import (
+	"errors"
+	"iter"
+
+	"muster/runner/internal/node/pattern"
+	"muster/schemas"
+)
+
+// A Backend is one rank's memory and communicator. It is used from one OS
+// thread. After any error the process must end without Close, because an
+// operation may still be touching the memory.
+type Backend interface {
+	// Info describes what was loaded.
+	Info() Info
+	// Join forms the communicator. It returns once all ranks have joined, or sooner.
+	Join(Rendezvous) error
+	// Split makes the calls that are prepared from now on run within a group:
+	// these ranks, ascending, this one among them. Every rank must call it, before Reserve.
+	Split(group []int) error
+
+	// Reserve replaces the arena, the one allocation to which all offsets refer.
+	Reserve(bytes int64) error
+	// SetTiles chooses the data for Fill and Compare.
+	SetTiles(pattern.Tiles) error
+	// Fill repeats a tile over the regions, and returns when that is done.
+	Fill(pattern.Tile, []Region) error
+	// Compare holds the regions against the expected tile.
+	Compare([]Region) (pattern.Mismatch, error)
+	// CheckedOn says where Compare runs, once joined.
+	CheckedOn() string
+
+	// Prepare does ahead of time all that would cost a call time or allocations.
+	// Preparing an alltoallv spoils the one prepared before.
+	Prepare(Call) Launch
+	// Mark has progress reported when the calls launched so far complete.
+	Mark() error
+	// Wait returns when every launched call has completed.
+	Wait() error
+	// Capture records the launches that calls makes, without running them.
+	Capture(calls func() error) (Graph, error)
+	// Stopwatch returns one that is ready for so many laps, and spoils the one before.
+	Stopwatch(laps int) (Stopwatch, error)
+
+	Close() error
+}
+
+// Launch starts a collective on the buffers at two offsets.
+type Launch func(send, recv int64) error
+
+// A Graph is recorded launches.
+type Graph struct {
+	// Launch starts them all. Release may be called once they have completed.
+	Launch, Release func() error
+}
+
+// A Stopwatch times single calls without waiting for them.
+type Stopwatch interface {
+	// Stamp notes when the calls launched so far complete. It allocates nothing.
+	Stamp() error
+	// Laps returns the microseconds between the stamps, once all calls have completed.
+	Laps() ([]float64, error)
+}
+
+// ErrPeer marks an error that another rank, or the way to it, has caused.
+var ErrPeer = errors.New("a peer or the network failed")
+
+// ErrNoRoom marks a Reserve that asked for more memory than there is.
+var ErrNoRoom = errors.New("not enough memory")
+
+// Options is a rank's place in the run.
+type Options struct {
+	Backend                schemas.Backend
+	Rank, Ranks, LocalRank int
+	Register               schemas.Registration
+	// DataAddress is where the host backend listens.
+	DataAddress string
+}
+
+// Info is what a rank found.
+type Info struct {
+	Backend  schemas.Backend
+	Software schemas.Software
+	GPUCount int
+	// GPU is nil on the host backend, and if the node has too few.
+	GPU *schemas.GPU
+	// Contact is how other ranks reach this one: a listener's address, or on
+	// rank 0 the library's unique id.
+	Contact []byte
+}
+
+// Rendezvous is what ranks need to find each other.
+type Rendezvous struct {
+	// Contacts holds those of all ranks that have one, in rank order.
+	Contacts [][]byte
+	// Token admits a peer to the host backend's listeners.
+	Token string
+}
+
+// Region is a part of the arena that starts on a word boundary.
+type Region struct {
+	Offset, Bytes int64
+	// Phase is the word of the tile that the region starts with.
+	Phase int64
+}
+
+// Call is a collective's arguments, but for the buffers.
+type Call struct {
+	Collective schemas.Collective
+	DataType   schemas.DataType
+	Op         schemas.Op
+	Root       int
+	// Count is in elements, and for one rank's block where there are blocks.
+	Count int64
+	// Sends and Recvs give the point-to-point transfers that the call amounts
+	// to, for sendrecv, gather, scatter, alltoall and alltoallv. They are ordered
+	// by the distance from sender to receiver.
+	Sends, Recvs []Transfer
+}
+
+// Transfer is a part of the send or the receive buffer, and the rank at its other end.
+type Transfer struct {
+	Peer          int
+	Offset, Bytes int64
+}
+
+// Pieces cuts regions into parts of at most limit bytes, a multiple of the word.
+func Pieces(regions []Region, limit int64) iter.Seq[Region] {
+	return func(yield func(Region) bool) {
+		for _, r := range regions {
+			for done := int64(0); done < r.Bytes; done += limit {
+				if !yield(Region{r.Offset + done, min(limit, r.Bytes-done), r.Phase + done/pattern.Word}) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package ccl
+
+import (
+	"muster/runner/internal/node/backend"
+	"muster/schemas"
+)
+
+// The values of ncclDataType_t and ncclRedOp_t, which both vendors share.
+var (
+	typeCodes = map[schemas.DataType]uintptr{
+		schemas.Int8: 0, schemas.Uint8: 1, schemas.Int32: 2, schemas.Uint32: 3, schemas.Int64: 4, schemas.Uint64: 5,
+		schemas.Half: 6, schemas.Float: 7, schemas.Double: 8, schemas.BFloat16: 9, schemas.FP8E4M3: 10, schemas.FP8E5M2: 11,
+	}
+	opCodes = map[schemas.Op]uintptr{schemas.Sum: 0, schemas.Prod: 1, schemas.Max: 2, schemas.Min: 3, schemas.Avg: 4}
+)
+
+type communicator struct {
+	api    *library
+	device *device
+	comm   uintptr
+	ranks  int
+	// unevenCounts holds alltoallv's four arrays, for the one call prepared last.
+	unevenCounts []uintptr
+}
+
+// equip readies a new communicator for calls, and has the device watch it.
+func (c *communicator) equip() error {
+	state, err := offHeap[int32](1)
+	if err != nil {
+		return err
+	}
+	query := c.api.asyncError.with(c.comm, addressOf(&state[0]))
+	c.device.watched = append(c.device.watched, func() error {
+		if err := c.api.check(query.name, query.run()); err != nil {
+			return err
+		}
+		return c.api.check("the running collective", state[0])
+	})
+	c.unevenCounts, err = offHeap[uintptr](4 * c.ranks)
+	return err
+}
+
+// A step is one library call of a collective, with its buffers left open.
+type step struct {
+	fastCall
+	// The arguments that take the send and the receive buffer, each plus offset.
+	sendArg, recvArg *uintptr
+	offset           uintptr
+}
+
+func (c *communicator) launch(steps []step, send, recv uintptr) error {
+	for i := range steps {
+		s := &steps[i]
+		if s.sendArg != nil {
+			*s.sendArg = send + s.offset
+		}
+		if s.recvArg != nil {
+			*s.recvArg = recv + s.offset
+		}
+		if result := s.run(); result != 0 {
+			return c.api.check(s.name, result)
+		}
+	}
+	return nil
+}
+
+func (c *communicator) plan(call backend.Call) []step {
+	api := c.api
+	count, datatype, op, root := uintptr(call.Count), typeCodes[call.DataType], opCodes[call.Op], uintptr(call.Root)
+	single := func(s symbol, middle ...uintptr) []step {
+		args := append(append([]uintptr{0, 0, count, datatype}, middle...), c.comm, c.device.stream)
+		return []step{{fastCall: s.with(args...), sendArg: &args[0], recvArg: &args[1]}}
+	}
+	// RCCL's own alltoall calls hang on a single GPU in some releases.
+	ownAllToAll := c.ranks > 1 || c.device.vendor.backend != schemas.RCCL
+
+	switch collective := call.Collective; {
+	case collective == schemas.AllReduce:
+		return single(api.allReduce, op)
+	case collective == schemas.AllGather:
+		return single(api.allGather)
+	case collective == schemas.ReduceScatter:
+		return single(api.reduceScatter, op)
+	case collective == schemas.Broadcast:
+		return single(api.broadcast, root)
+	case collective == schemas.Reduce:
+		return single(api.reduce, op, root)
+	case collective == schemas.Gather && api.gather.address != 0:
+		return single(api.gather, root)
+	case collective == schemas.Scatter && api.scatter.address != 0:
+		return single(api.scatter, root)
+	case collective == schemas.AllToAll && api.allToAll.address != 0 && ownAllToAll:
+		return single(api.allToAll)
+	case collective == schemas.AllToAllV && api.allToAllV.address != 0 && ownAllToAll:
+		return c.planUneven(call)
+	default:
+		return c.planGrouped(call)
+	}
+}
+
+func (c *communicator) planGrouped(call backend.Call) []step {
+	transfer := func(s symbol, t backend.Transfer) step {
+		count := uintptr(t.Bytes) / uintptr(call.DataType.Bytes())
+		return step{fastCall: s.with(0, count, typeCodes[call.DataType], uintptr(t.Peer), c.comm, c.device.stream), offset: uintptr(t.Offset)}
+	}
+	steps := []step{{fastCall: c.api.groupStart.with()}}
+	for _, t := range call.Sends {
+		s := transfer(c.api.send, t)
+		s.sendArg = &s.args[0]
+		steps = append(steps, s)
+	}
+	for _, t := range call.Recvs {
+		s := transfer(c.api.recv, t)
+		s.recvArg = &s.args[0]
+		steps = append(steps, s)
+	}
+	return append(steps, step{fastCall: c.api.groupEnd.with()})
+}
+
+func (c *communicator) planUneven(call backend.Call) []step {
+	clear(c.unevenCounts)
+	width := uintptr(call.DataType.Bytes())
+	tabulate := func(table []uintptr, transfers []backend.Transfer) (counts, displacements uintptr) {
+		for _, t := range transfers {
+			table[t.Peer], table[c.ranks+t.Peer] = uintptr(t.Bytes)/width, uintptr(t.Offset)/width
+		}
+		return addressOf(&table[0]), addressOf(&table[c.ranks])
+	}
+	sendCounts, sendDisplacements := tabulate(c.unevenCounts, call.Sends)
+	recvCounts, recvDisplacements := tabulate(c.unevenCounts[2*c.ranks:], call.Recvs)
+	args := []uintptr{0, sendCounts, sendDisplacements, 0, recvCounts, recvDisplacements, typeCodes[call.DataType], c.comm, c.device.stream}
+	return []step{{fastCall: c.api.allToAllV.with(args...), sendArg: &args[0], recvArg: &args[3]}}
+}

@@ -1,0 +1,133 @@
+package ccl
+
+import (
+	_ "embed"
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/pattern"
+)
+
+// The same kernel twice: NVIDIA's driver compiles PTX itself, and AMD's nodes have hiprtc.
+var (
+	//go:embed tile.ptx
+	kernelPTX string
+	//go:embed tile.hip
+	kernelHIP string
+)
+
+// kernelImage is code that the driver can load, or why there is none.
+type kernelImage struct {
+	code []byte
+	err  error
+}
+
+// The device memory that the kernel works from: a job, as tile.hip lays it out, then the tiles.
+const (
+	regionsPerLaunch = 32768
+	jobBytes         = 1 << 20
+	tileBytes        = 2 << 20
+)
+
+// kernel fills and compares regions on the GPU.
+type kernel struct {
+	*memory
+	job uintptr
+	// launch has its grid's width and height left open.
+	launch fastCall
+}
+
+const threadsPerBlock = 256
+
+func loadKernel(m *memory, image kernelImage) (*kernel, error) {
+	if image.err != nil {
+		return nil, image.err
+	}
+	d := m.device
+	k := &kernel{memory: m}
+	var module, function uintptr
+	if err := d.check("loading it", d.loadModule(&module, &image.code[0])); err != nil {
+		return nil, err
+	}
+	if err := d.check("finding its entry", d.getFunction(&function, module, "muster_tile")); err != nil {
+		return nil, err
+	}
+	if err := d.check("allocating its tables", d.allocate(&k.job, jobBytes+uintptr(len(m.tiles.Data))*tileBytes)); err != nil {
+		return nil, err
+	}
+	// A launch takes a list of pointers to the arguments.
+	parameters, err := offHeap[uintptr](2)
+	if err != nil {
+		return nil, err
+	}
+	parameters[0], parameters[1] = addressOf(&parameters[1]), k.job
+	k.launch = d.launchKernel.with(function, 1, 1, 1, threadsPerBlock, 1, 1, 0, d.stream, addressOf(&parameters[0]), 0)
+	return k, nil
+}
+
+func (k *kernel) tileAddress(tile pattern.Tile) uintptr {
+	return k.job + jobBytes + uintptr(tile)*tileBytes
+}
+
+func (k *kernel) setTiles(tiles pattern.Tiles) error {
+	for tile, data := range tiles.Data {
+		if err := k.upload(k.tileAddress(pattern.Tile(tile)), copy(k.staging, data)); err != nil {
+			return err
+		}
+		if err := k.finish(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run compares regions with the expected tile, or fills them with another.
+func (k *kernel) run(tile pattern.Tile, regions []backend.Region) (total pattern.Mismatch, err error) {
+	for batch := range slices.Chunk(regions, regionsPerLaunch) {
+		if err := k.start(tile, batch); err != nil {
+			return total, err
+		}
+		if tile != pattern.Expected {
+			if err := k.finish(); err != nil {
+				return total, err
+			}
+			continue
+		}
+		if err := k.download(k.job, 16); err != nil {
+			return total, err
+		}
+		count, first := binary.LittleEndian.Uint64(k.staging), binary.LittleEndian.Uint64(k.staging[8:])
+		total.Add(pattern.Mismatch{Count: int64(count), Offset: int64(first - uint64(k.arena))}, 0)
+	}
+	return total, nil
+}
+
+func (k *kernel) start(tile pattern.Tile, regions []backend.Region) error {
+	job := k.staging[:0]
+	put := func(values ...uint64) {
+		for _, value := range values {
+			job = binary.LittleEndian.AppendUint64(job, value)
+		}
+	}
+	var element uint64
+	if tile == pattern.Expected {
+		element = uint64(k.tiles.Element)
+	}
+	put(0, math.MaxUint64, uint64(k.tileAddress(tile)), uint64(k.tiles.Words()), element, k.tiles.Tolerance)
+	var longest int64
+	for _, r := range regions {
+		put(uint64(k.arena)+uint64(r.Offset), uint64(r.Bytes), uint64(r.Phase%k.tiles.Words()))
+		longest = max(longest, r.Bytes)
+	}
+	if err := k.upload(k.job, len(job)); err != nil {
+		return err
+	}
+
+	// Enough blocks to keep any GPU's memory busy, and several words for each thread.
+	const mostBlocks, wordsPerThread = 32768, 4
+	blocks := min(longest/(pattern.Word*threadsPerBlock*wordsPerThread), int64(mostBlocks/len(regions)))
+	k.launch.args[1], k.launch.args[2] = uintptr(max(blocks, 1)), uintptr(len(regions))
+	return k.device.check("launching the data check", k.launch.run())
+}

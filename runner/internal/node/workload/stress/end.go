@@ -1,0 +1,168 @@
+package stress
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/backend/netplugin"
+	"muster/runner/internal/node/rankstate"
+	"muster/runner/internal/stage/transport/suite"
+	"muster/schemas"
+)
+
+// An end is one thread's side of a plugin's connections.
+type end struct {
+	*netplugin.Caller
+	thread  int
+	tracker *rankstate.Tracker
+	// lane is nil on the host backend.
+	lane backend.Lane
+	errand
+}
+
+// An errand is what an end holds during one case.
+type errand struct {
+	job        suite.Job
+	device     schemas.PluginDevice
+	rank, peer int
+
+	listener, sender, receiver netplugin.Comm
+	handle                     *netplugin.Handle
+	lasting                    *registered
+
+	serial int
+	tally  suite.Tally
+	// noFlush is the plugin's refusal to flush memory that the library never would.
+	noFlush error
+}
+
+// await calls try until it is done. Whenever it has got further, the patience starts anew.
+func (e *end) await(what func() string, try func() (done, further bool, err error)) error {
+	const pollsBetweenRests, rest = 16, 20 * time.Microsecond
+	for since, polls := time.Now(), 1; ; polls++ {
+		switch done, further, err := try(); {
+		case done || err != nil:
+			return err
+		case further:
+			e.tracker.Tick()
+			since, polls = time.Now(), 0
+		case polls%pollsBetweenRests != 0:
+		case time.Since(since) > e.job.Patience:
+			return &Finding{Kind: schemas.FailureStall, Secondary: true, text: fmt.Sprintf("%s within %v (timeouts.progress)", what(), e.job.Patience)}
+		default:
+			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(rest))), nil)
+		}
+	}
+}
+
+// repeat takes a connection a step further until there is a comm.
+func (e *end) repeat(name string, comm *netplugin.Comm, step func() (netplugin.Comm, error)) error {
+	return e.await(func() string { return "the plugin's " + name + " gave no connection" }, func() (done, further bool, err error) {
+		if *comm == 0 {
+			*comm, err = step()
+		}
+		return *comm != 0, false, err
+	})
+}
+
+// tryEarly does so for a moment, while the peer is known to do nothing. A call that waits for it is then stuck.
+func tryEarly(step func() (netplugin.Comm, error)) (comm netplugin.Comm, err error) {
+	const tries, pause = 50, 2 * time.Millisecond
+	for range tries {
+		if comm, err = step(); comm != 0 || err != nil {
+			break
+		}
+		time.Sleep(pause)
+	}
+	return comm, err
+}
+
+func (e *end) accept() (netplugin.Comm, error) { return e.Accept(e.listener) }
+
+func (e *end) listen() (contact []byte, err error) {
+	if e.listener, contact, err = e.Listen(e.device.Index); err != nil || e.job.Test != schemas.TestConnect {
+		return contact, err
+	}
+	comm, err := tryEarly(e.accept)
+	if comm != 0 && err == nil {
+		err = errors.New("the plugin's accept gave a connection before any was made")
+	}
+	return contact, err
+}
+
+func (e *end) dial(contact []byte) (_ netplugin.Comm, err error) {
+	if e.handle == nil {
+		if e.handle, err = netplugin.NewHandle(contact); err != nil {
+			return 0, err
+		}
+	}
+	return e.Connect(e.device.Index, e.handle)
+}
+
+func (e *end) knock(contact []byte) (err error) {
+	e.sender, err = tryEarly(func() (netplugin.Comm, error) { return e.dial(contact) })
+	return err
+}
+
+// connect makes one way after the other, so that a plugin that blocks fails only the test for that.
+func (e *end) connect(contact []byte, outwardFirst bool) error {
+	first := func() error {
+		return e.repeat("connect", &e.sender, func() (netplugin.Comm, error) { return e.dial(contact) })
+	}
+	second := func() error { return e.repeat("accept", &e.receiver, e.accept) }
+	if !outwardFirst {
+		first, second = second, first
+	}
+	if err := first(); err != nil {
+		return err
+	}
+	return second()
+}
+
+func (e *end) close() error {
+	if e.lasting != nil {
+		if err := e.release(e.lasting); err != nil {
+			return err
+		}
+	}
+	err := e.Close(e.sender, e.receiver, e.listener)
+	e.errand = errand{}
+	return err
+}
+
+// registered is buffers that the sender and the receiver know.
+type registered struct {
+	buffers
+	outMemory, inMemory netplugin.Registration
+}
+
+func (e *end) register(bytes int) (r *registered, err error) {
+	one := func(comm netplugin.Comm) (b *backend.Buffer, memory netplugin.Registration, err error) {
+		if e.job.Memory == schemas.GPUMemory {
+			b, err = e.lane.Allocate(bytes, false)
+		} else {
+			b, err = backend.HostBuffer(bytes)
+		}
+		if err == nil {
+			memory, err = e.Register(comm, e.device, b, e.job.Memory)
+		}
+		return b, memory, err
+	}
+	r = &registered{}
+	if r.out, r.outMemory, err = one(e.sender); err == nil {
+		r.in, r.inMemory, err = one(e.receiver)
+	}
+	return r, err
+}
+
+func (e *end) release(r *registered) error {
+	if err := cmp.Or(e.Deregister(e.sender, r.outMemory), e.Deregister(e.receiver, r.inMemory)); err != nil {
+		return err
+	}
+	return r.free()
+}

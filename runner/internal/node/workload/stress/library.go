@@ -1,0 +1,202 @@
+package stress
+
+import (
+	"errors"
+	"slices"
+
+	"muster/runner/internal/node/backend"
+	"muster/runner/internal/stage/transport/suite"
+	"muster/schemas"
+)
+
+// A librarySuite gives each thread a communicator of all ranks, on which it sends
+// to one rank and receives from another. The libraries allow several communicators
+// on a GPU only if every rank calls them in the same order, so the threads take
+// turns to launch. What they have launched then runs at the same time.
+type librarySuite struct {
+	Seat
+	team
+	lanes []backend.Lane
+	// joined counts the lanes that have their communicator.
+	joined int
+}
+
+// buffers is a thread's memory for sending and for receiving.
+type buffers struct{ out, in *backend.Buffer }
+
+func (s *librarySuite) Do(job suite.Job) (result suite.Result, err error) {
+	switch job.Step {
+	case suite.Open:
+		return s.open(job)
+	case suite.Connect:
+		if err := s.Highway.CannotRegister(); err != nil && job.Test == schemas.TestRegistration {
+			result.Skip = err.Error()
+		}
+		result.Peer, _ = s.peers()
+		return result, s.connect(job)
+	case suite.Move:
+		return s.move(job)
+	default:
+		return result, nil
+	}
+}
+
+func (s *librarySuite) open(job suite.Job) (result suite.Result, err error) {
+	s.Tracker.Enter(schemas.PhaseInit, 0)
+	if job.Threads <= len(s.lanes) {
+		return result, nil
+	}
+	s.grow(job.Threads)
+	result.Contacts = make([][]byte, job.Threads)
+	err = s.inTurn(len(s.lanes), job.Threads, func(thread int) error {
+		lane, err := s.Highway.NewLane()
+		if err == nil {
+			s.lanes = append(s.lanes, lane)
+			result.Contacts[thread], err = lane.Contact()
+		}
+		return err
+	})
+	return result, err
+}
+
+// peers are on the next and the previous node, so that every message crosses the network.
+func (s *librarySuite) peers() (to, from int) {
+	distance := max(1, s.RanksPerNode%s.Ranks)
+	return (s.Rank + distance) % s.Ranks, (s.Rank + s.Ranks - distance) % s.Ranks
+}
+
+// connect also makes each new communicator's first exchange. The library connects
+// and allocates only then, which must not happen beside another's running kernel.
+func (s *librarySuite) connect(job suite.Job) error {
+	to, from := s.peers()
+	first := s.joined
+	s.joined = len(s.lanes)
+	return s.inTurn(first, s.joined, func(thread int) error {
+		s.Tracker.Enter(schemas.PhaseInit, 0)
+		s.Tracker.SetWaiting(true)
+		lane, rendezvous := s.lanes[thread], backend.Rendezvous{Token: job.Token}
+		for _, contacts := range job.Contacts {
+			if thread < len(contacts) && contacts[thread] != nil {
+				rendezvous.Contacts = append(rendezvous.Contacts, contacts[thread])
+			}
+		}
+		if err := lane.Join(rendezvous); err != nil {
+			return err
+		}
+		b, err := allocatePair(lane, 1, false)
+		if err != nil {
+			return err
+		}
+		if err := lane.Exchange(b.out, to, b.in, from, 1); err != nil {
+			return err
+		}
+		if err := lane.Wait(); err != nil {
+			return err
+		}
+		return b.free()
+	})
+}
+
+func allocatePair(lane backend.Lane, bytes int, registered bool) (b buffers, err error) {
+	if b.out, err = lane.Allocate(bytes+guardBytes, registered); err == nil {
+		b.in, err = lane.Allocate(bytes+guardBytes, registered)
+	}
+	return b, err
+}
+
+func (b buffers) free() error { return errors.Join(b.out.Free(), b.in.Free()) }
+
+// withBuffers lends every thread a pair.
+func (s *librarySuite) withBuffers(job suite.Job, size schemas.Size, use func([]buffers) error) error {
+	all := make([]buffers, job.Threads)
+	s.Tracker.Enter(schemas.PhaseWarmup, size)
+	err := s.inTurn(0, job.Threads, func(thread int) (err error) {
+		all[thread], err = allocatePair(s.lanes[thread], int(size), job.Plan.Cycling)
+		return err
+	})
+	if err == nil {
+		err = use(all)
+	}
+	if err != nil {
+		return err
+	}
+	return s.inTurn(0, job.Threads, func(thread int) error { return all[thread].free() })
+}
+
+func (s *librarySuite) move(job suite.Job) (result suite.Result, err error) {
+	result.Serial = !s.Highway.Concurrent()
+	serial := 0
+	round := func(size schemas.Size, all []buffers) error {
+		serial++
+		result.Add(suite.Tally{Messages: int64(job.Threads), Bytes: int64(job.Threads) * int64(size)})
+		return s.round(job.Token, serial, int(size), all, result.Serial)
+	}
+	err = s.withBuffers(job, slices.Max(job.Plan.Sizes), func(lasting []buffers) error {
+		for size := range job.Plan.Rounds() {
+			if job.Plan.Cycling {
+				if err := s.withBuffers(job, size, func(fresh []buffers) error { return round(size, fresh) }); err != nil {
+					return err
+				}
+			}
+			if err := round(size, lasting); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return result, err
+}
+
+func (s *librarySuite) round(salt string, serial, bytes int, all []buffers, oneByOne bool) error {
+	to, from := s.peers()
+	threads, span := len(all), bytes+guardBytes
+	s.Tracker.Enter(schemas.PhaseTimed, schemas.Size(bytes))
+	err := s.atOnce(0, threads, func(thread int) error {
+		b := all[thread]
+		stamp{salt, s.Rank, thread, serial}.fill(b.out.Bytes[:span])
+		clear(b.in.Bytes[:span])
+		return errors.Join(b.out.Upload(span), b.in.Upload(span))
+	})
+	if err != nil {
+		return err
+	}
+
+	wait := func(thread int) error {
+		s.Tracker.SetWaiting(true)
+		defer s.Tracker.Tick()
+		return s.lanes[thread].Wait()
+	}
+	err = s.inTurn(0, threads, func(thread int) error {
+		s.Tracker.SetWaiting(false)
+		err := s.lanes[thread].Exchange(all[thread].out, to, all[thread].in, from, bytes)
+		if s.Tracker.Called(); err == nil && oneByOne {
+			err = wait(thread)
+		}
+		return err
+	})
+	if err == nil && !oneByOne {
+		err = s.atOnce(0, threads, wait)
+	}
+	if err != nil {
+		return err
+	}
+
+	s.Tracker.Enter(schemas.PhaseCheck, schemas.Size(bytes))
+	return s.atOnce(0, threads, func(thread int) error {
+		in, sent := all[thread].in, stamp{salt, from, thread, serial}
+		if err := in.Download(span); err != nil {
+			return err
+		}
+		if err := sent.verify(in.Bytes[:bytes], threads); err != nil {
+			return err
+		}
+		return sent.verifyGuard(in.Bytes[bytes:span], "beyond")
+	})
+}
+
+func (s *librarySuite) Close() error {
+	return s.inTurn(0, len(s.lanes), func(thread int) error {
+		defer s.Tracker.Tick()
+		return s.lanes[thread].Close()
+	})
+}

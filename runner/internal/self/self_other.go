@@ -1,8 +1,0 @@
-//go:build !linux
-
-package self
-
-import "syscall"
-
-// Elsewhere muster is only a runner of remote nodes, and starts no such child.
-func dyingWithParent() *syscall.SysProcAttr { return nil }

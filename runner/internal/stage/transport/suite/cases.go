@@ -1,0 +1,88 @@
+package suite
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"muster/schemas"
+	"muster/schemas/words"
+)
+
+// Fused reports whether a test runs on a fused device.
+func Fused(test schemas.TransportTest) bool { return strings.HasPrefix(string(test), "fused_") }
+
+// threaded reports whether a test runs once for each count of threads.
+func threaded(test schemas.TransportTest) bool {
+	return Fused(test) || slices.Contains(schemas.PartLibrary.Tests(), test)
+}
+
+// Cases lists the suite once for each set of variables among the configured cases.
+func Cases(config schemas.TransportConfig, configured []schemas.Case) (cases []schemas.Case) {
+	var envs []schemas.Env
+	for _, c := range configured {
+		if !slices.ContainsFunc(envs, func(env schemas.Env) bool { return maps.Equal(env, c.Resolved.Env) }) {
+			envs = append(envs, c.Resolved.Env)
+		}
+	}
+	for i, env := range envs {
+		for _, t := range trials(config) {
+			c := describe(t, env)
+			if len(envs) > 1 {
+				c.CaseID += fmt.Sprint(".env", i+1)
+			}
+			cases = append(cases, c)
+		}
+	}
+	return cases
+}
+
+func trials(config schemas.TransportConfig) (list []schemas.TransportCase) {
+	for _, part := range config.Parts {
+		memories := config.Plugin.Memory
+		if part == schemas.PartLibrary {
+			memories = []schemas.Memory{""} // the backend's
+		}
+		for i, memory := range memories {
+			for _, test := range part.Tests() {
+				t := schemas.TransportCase{Part: part, Test: test, Threads: 1, Memory: memory}
+				switch {
+				case config.Tests != nil && !slices.Contains(config.Tests, test):
+				case test == schemas.TestProperties || test == schemas.TestConnect:
+					if t.Memory = ""; i == 0 {
+						list = append(list, t)
+					}
+				case threaded(test):
+					for _, t.Threads = range config.Threads {
+						list = append(list, t)
+					}
+				default:
+					list = append(list, t)
+				}
+			}
+		}
+	}
+	return list
+}
+
+func describe(t schemas.TransportCase, env schemas.Env) schemas.Case {
+	id, details := []string{string(t.Part)}, []string{string(t.Part)}
+	if t.Memory != "" {
+		id, details = append(id, string(t.Memory)), append(details, string(t.Memory)+" memory")
+	}
+	id = append(id, string(t.Test))
+	if threaded(t.Test) {
+		id, details = append(id, fmt.Sprint("t", t.Threads)), append(details, words.Count(t.Threads, "thread"))
+	}
+	c := schemas.Case{
+		CaseID: strings.Join(id, "."), Key: "transport " + strings.Join(id, " "), Name: fmt.Sprintf("%s (%s)", t.Test, strings.Join(details, ", ")),
+		// Whichever way they go, the messages are bytes from one rank to another.
+		Resolved:  schemas.Resolved{Collective: schemas.CollectiveName(schemas.SendRecv), DataType: schemas.Uint8, Cycles: 1, Env: env},
+		Transport: &t,
+	}
+	if len(env) > 0 {
+		c.Key, c.Name = c.Key+" "+env.String(), c.Name+" | "+env.String()
+	}
+	return c
+}

@@ -1,0 +1,112 @@
+package suite
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"muster/schemas"
+)
+
+// defaultSplitDataMin is IB-CAST's, which it does not log.
+const defaultSplitDataMin = 64 * kib
+
+// A Witness is a rank that takes part in a case, and what its log has told.
+type Witness struct {
+	Rank int
+	Node string
+	Sightings
+}
+
+// A Link is what all witnesses agree on.
+type Link struct {
+	Wiring schemas.Wiring
+	// SplitThreshold is 0 unless the queue pairs are known. Doubt then says why.
+	SplitThreshold schemas.Size
+	Doubt          string
+	// Splits says that every log shows IB-CAST's scheduler splitting messages.
+	Splits  bool
+	Devices []string
+}
+
+// Agree takes nothing from a variable that only requests it, and nothing that ranks differ on.
+func Agree(witnesses []Witness) Link {
+	link := Link{Splits: !slices.ContainsFunc(witnesses, func(w Witness) bool { return !w.Scheduled || !w.Splits })}
+	link.Wiring.FusedNICs, _ = agreed(witnesses, "the NICs of its device", func(w Witness) int { return w.FusedNICs })
+	link.Wiring.QueuePairs, link.Doubt = agreed(witnesses, "the queue pairs of a connection", func(w Witness) int { return w.QueuePairs })
+	least, doubt := agreed(witnesses, "SPLIT_DATA_MIN", func(w Witness) int { return int(cmp.Or(w.SplitDataMin, defaultSplitDataMin)) })
+	link.SplitThreshold, link.Doubt = schemas.Size(least*link.Wiring.QueuePairs), cmp.Or(link.Doubt, doubt)
+	for _, w := range witnesses {
+		if w.Device != "" {
+			link.Devices = append(link.Devices, w.Device)
+		}
+	}
+	link.Devices = slices.Compact(slices.Sorted(slices.Values(link.Devices)))
+	return link
+}
+
+// agreed returns the figure that all witnesses give, or else 0 and why there is none.
+func agreed(witnesses []Witness, what string, figure func(Witness) int) (int, string) {
+	if !slices.ContainsFunc(witnesses, func(w Witness) bool { return figure(w) != 0 }) {
+		return 0, "no rank's log tells " + what
+	}
+	first := witnesses[0]
+	for _, w := range witnesses {
+		if figure(w) != figure(first) {
+			return 0, fmt.Sprintf("the ranks differ on %s: rank %d on %s logs %s, and rank %d on %s logs %s",
+				what, first.Rank, first.Node, logged(figure(first)), w.Rank, w.Node, logged(figure(w)))
+		}
+	}
+	return figure(first), ""
+}
+
+func logged(figure int) string {
+	if figure == 0 {
+		return "none"
+	}
+	return fmt.Sprint(figure)
+}
+
+// CheckWiring fails only against what the config expects: without that, the logs are evidence and no more.
+func CheckWiring(witnesses []Witness, expect schemas.Wiring) schemas.Check {
+	check := schemas.Check{Name: schemas.CheckWiring, Status: schemas.Passed, Required: expect != schemas.Wiring{}}
+	for _, w := range witnesses {
+		for _, figure := range []struct {
+			key            string
+			seen, expected int
+		}{{"queue_pairs", w.QueuePairs, expect.QueuePairs}, {"fused_nics", w.FusedNICs, expect.FusedNICs}} {
+			if figure.expected != 0 && figure.seen != figure.expected {
+				check.Status, check.Nodes = schemas.Failed, append(check.Nodes, w.Node)
+				check.Reason = cmp.Or(check.Reason, fmt.Sprintf("expect.%s is %d, but rank %d on %s logs %s", figure.key, figure.expected, w.Rank, w.Node, logged(figure.seen)))
+			}
+		}
+	}
+	switch link := Agree(witnesses); {
+	case check.Status == schemas.Failed:
+		check.Nodes = slices.Compact(check.Nodes)
+	case link.Doubt == "":
+		check.Reason = fmt.Sprintf("every rank logs %d as the queue pairs of a connection", link.Wiring.QueuePairs)
+	case check.Required:
+		check.Reason, check.Notes = "every rank logs what the config expects", []string{link.Doubt}
+	default:
+		check.Status, check.Reason = schemas.NotChecked, link.Doubt
+	}
+	return check
+}
+
+// CheckNetwork looks at the way that the library chose. bypassed says that some rank's is not the network.
+func CheckNetwork(witnesses []Witness) (check schemas.Check, bypassed bool) {
+	check = schemas.Check{Name: schemas.CheckNetwork, Status: schemas.Passed, Reason: "every rank logs a channel through the network"}
+	for _, w := range witnesses {
+		switch w.Path {
+		case "NET":
+		case "":
+			check.Status, check.Reason = schemas.NotChecked, fmt.Sprintf("rank %d on %s logs no channel, as when NCCL_DEBUG_FILE takes the log elsewhere", w.Rank, w.Node)
+		default:
+			check.Status = schemas.NotChecked
+			check.Reason = fmt.Sprintf("rank %d on %s reaches its peer by %s, not through the network; set NCCL_P2P_DISABLE=1 and NCCL_SHM_DISABLE=1", w.Rank, w.Node, w.Path)
+			return check, true
+		}
+	}
+	return check, false
+}
