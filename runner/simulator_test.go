@@ -2,11 +2,13 @@ package runner_test
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/ed25519"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -54,6 +56,11 @@ type simulatedWorker struct {
 	ranks  wire.RankSetup
 	// slowRail is the local rank that takes twice as long in a split, as the node's variable SLOW_RAIL has it.
 	slowRail string
+	// env holds the node's variables. NODE numbers it, so that it is the same in every run. SLOW makes every job take
+	// twice as long, and may also be a rank's variable. LIBRARY is its library's version, and CHATTY a line that it logs.
+	env wire.Variables
+	// noise is seeded with the node's number.
+	noise *rand.Rand
 }
 
 func (w *simulatedWorker) send(report wire.Report) error {
@@ -87,18 +94,25 @@ func (w *simulatedWorker) serve() {
 func (w *simulatedWorker) answer(command wire.Command) (report wire.Report) {
 	switch command.Verb {
 	case wire.Configure:
-		report.Node, w.slowRail = w.describeNode(), command.Node.NodeEnv["SLOW_RAIL"]
+		w.configure(command.Node.NodeEnv)
+		report.Node = w.describeNode()
 	case wire.Spawn:
 		w.ranks = *command.Ranks
 		report.Ranks = w.describeRanks()
+		if w.env["CHATTY"] != "" {
+			report.Log = []string{w.env["CHATTY"]}
+		}
 	case wire.Run:
 		report.Outcome = &wire.Outcome{CheckedOn: "device", Transports: []string{"IB"}}
 		for _, size := range command.Job.Sizes {
 			for i := range 2 * w.ranks.Count {
 				sample := bench.Sample{
-					Rank: w.ranks.Rank + i/2, Size: size, InPlace: i%2 == 1, Compared: int64(size), Microseconds: (30 + float64(size)/2e5) * (1 + rand.Float64()/50),
+					Rank: w.ranks.Rank + i/2, Size: size, InPlace: i%2 == 1, Compared: int64(size), Microseconds: (30 + float64(size)/2e5) * (1 + w.noise.Float64()/50),
 				}
 				if w.ranks.Split != "" && w.slowRail == fmt.Sprint(i/2) {
+					sample.Microseconds *= 2
+				}
+				if w.env["SLOW"] != "" || w.ranks.Env["SLOW"] != "" {
 					sample.Microseconds *= 2
 				}
 				report.Samples = append(report.Samples, sample)
@@ -113,6 +127,17 @@ func (w *simulatedWorker) answer(command wire.Command) (report wire.Report) {
 		report.Health = &probe.Health{CountersRead: 80}
 	}
 	return report
+}
+
+func (w *simulatedWorker) configure(env wire.Variables) {
+	w.env = env
+	w.slowRail = env["SLOW_RAIL"]
+	if env["NODE"] != "" {
+		w.node, _ = strconv.Atoi(env["NODE"])
+	}
+	if w.noise == nil {
+		w.noise = rand.New(rand.NewPCG(uint64(w.node), 0))
+	}
 }
 
 func (w *simulatedWorker) describeNode() *wire.NodeInfo {
@@ -137,10 +162,10 @@ func (w *simulatedWorker) describeRanks() []wire.RankInfo {
 		r.Backend, r.GPUCount, r.Limits = schemas.RCCL, 8, probe.Limits{LockedBytes: probe.Unlimited, OpenFiles: 1 << 20}
 		r.Software = schemas.Software{
 			Driver:  "amdgpu 6.16.6, HIP 7.1.25424",
-			Library: &schemas.Library{Path: "/opt/rocm-7.1.0/lib/librccl.so.1.0.70100", Version: "2.27.7", Bytes: 400 << 20, BuildID: strings.Repeat("ab", 20)},
+			Library: &schemas.Library{Path: "/opt/rocm-7.1.0/lib/librccl.so.1.0.70100", Version: cmp.Or(w.env["LIBRARY"], "2.27.7"), Bytes: 400 << 20, BuildID: strings.Repeat("ab", 20)},
 		}
 		r.GPU = &schemas.GPU{
-			Model: "AMD Instinct MI300X", Arch: "gfx942:sramecc+:xnack-", BusID: fmt.Sprintf("0000:%d5:00.0", i), UUID: fmt.Sprintf("%032x", rand.Uint64()),
+			Model: "AMD Instinct MI300X", Arch: "gfx942:sramecc+:xnack-", BusID: fmt.Sprintf("0000:%d5:00.0", i), UUID: fmt.Sprintf("%032x", w.node<<8+i),
 			MemoryBytes: 192 << 30, FreeBytes: 191 << 30, CPUs: "0-47,96-143",
 		}
 	}
