@@ -1,103 +1,48 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"os"
 	"slices"
-	"time"
 
-	"muster/config"
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/launch"
+	"muster/runner/internal/launch/launchers"
 	"muster/runner/internal/wire"
 	"muster/schemas"
-	"muster/ssh"
 )
+
+// Main runs the helper process of a launcher if a program's arguments name one,
+// and returns its exit code. If they do not, handled is false.
+func Main(args []string) (code int, handled bool) { return launchers.Main(args) }
 
 // connect starts a worker on every node that it can.
 func (s *session) connect(ctx context.Context) error {
 	s.Observe(Event{Activity: "starting the workers"})
-	if s.Setup.Cluster == nil {
-		s.startFleet(ctx, []fleet.Member{{Name: s.cluster.Nodes[0].Name, Launch: launch.Local(time.Duration(s.config.Run.Timeouts.Heartbeat))}})
-		return nil
-	}
-	remote, err := launch.NewRemote(s.config.Artifacts.RemoteWorkDir, s.config.Run.Timeouts, s.Setup.Launch.WorkerBinaries)
-	switch {
-	case err != nil:
-		return err
-	case s.Setup.Launch.Launcher == config.LauncherSlurm:
-		return s.connectThroughSlurm(ctx, remote)
-	default:
-		return s.connectOverSSH(ctx, remote)
-	}
-}
-
-func (s *session) startFleet(ctx context.Context, members []fleet.Member) {
-	s.fleet = fleet.Start(ctx, members, s.config.Run.RanksPerNode, s.config.Run.Timeouts, s.log)
-}
-
-func (s *session) launcherName() string {
-	if s.Setup.Cluster == nil {
-		return string(config.LauncherLocal)
-	}
-	return string(cmp.Or(s.Setup.Launch.Launcher, config.LauncherSSH))
-}
-
-func (s *session) connectThroughSlurm(ctx context.Context, remote *launch.Remote) error {
-	jobID := s.Setup.Launch.SlurmJob
-	s.record.update(func(run *schemas.Run) { run.Cluster.SlurmJob = jobID })
-	var hosts []string
-	for _, node := range s.cluster.Nodes {
-		hosts = append(hosts, node.Host)
-	}
-	slurm, err := launch.NewSlurm(ctx, remote, jobID, hosts)
-	if err != nil {
+	nodes := selectNodes(s.Setup)
+	if err := s.launcher.Open(ctx, nodes); err != nil {
 		return err
 	}
-	if err := s.startCloser(ctx, slurm.Job); err != nil && ctx.Err() == nil {
-		s.log("runner", []string{fmt.Sprintf("no step stands by to end run.json if Slurm kills muster (%v); start muster with `exec`", err)})
-	}
-
 	var members []fleet.Member
-	for i, node := range s.cluster.Nodes {
-		members = append(members, fleet.Member{Name: node.Name, Launch: slurm.Launcher(i)})
+	for _, node := range nodes {
+		start := func(ctx context.Context, log func(string)) (*launch.Link, error) {
+			return s.launcher.Start(ctx, node, log)
+		}
+		members = append(members, fleet.Member{Name: node.Name, Launch: start})
 	}
-	s.startFleet(ctx, members)
+	s.fleet = fleet.Start(ctx, members, s.config.Run.RanksPerNode, s.config.Run.Timeouts, s.log)
 	s.fleet.Revoked = func() bool {
-		reason := slurm.Revocation()
-		if reason != "" {
-			s.stop(reason, nil)
+		revocation := s.launcher.Revoked()
+		if revocation != nil {
+			s.stop(revocation.Reason, nil)
 			s.interrupt()
 		}
-		return reason != ""
+		return revocation != nil
 	}
 	if slices.ContainsFunc(s.fleet.Nodes, func(n *fleet.Node) bool { return n.LaunchError != nil }) {
 		s.fleet.Revoked()
 	}
-	return nil
-}
-
-func (s *session) connectOverSSH(ctx context.Context, remote *launch.Remote) error {
-	dialer, err := ssh.NewDialer(s.Setup.Cluster.SSH, s.Passphrase)
-	if err != nil {
-		return err
-	}
-	s.cleanups = append(s.cleanups, dialer.Close)
-	var members []fleet.Member
-	for _, node := range s.cluster.Nodes {
-		route, err := dialer.Route(node.Host, node.Port)
-		launcher := remote.Launcher(route)
-		if err != nil {
-			launcher = func(context.Context, func(string)) (*launch.Link, error) {
-				return nil, &launch.Error{Phase: schemas.PhaseConnect, Err: err}
-			}
-		}
-		members = append(members, fleet.Member{Name: node.Name, Launch: launcher})
-	}
-	s.startFleet(ctx, members)
 	return nil
 }
 

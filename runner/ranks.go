@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -29,9 +30,10 @@ func (s *session) spawnRequest(env schemas.Env) fleet.Request {
 			if node.Info == nil {
 				return wire.Command{Verb: wire.Hello} // its env script has failed
 			}
+			address, peer := n.Address()
 			return wire.Command{Verb: wire.Spawn, Ranks: &wire.RankSetup{
-				Options: backend.Options{Backend: run.Backend, Rank: place * run.RanksPerNode, Ranks: run.NumRanks, Register: run.Register, DataAddress: node.DataIP},
-				Count:   run.RanksPerNode, Split: run.Split, Env: wire.Variables(env),
+				Options: backend.Options{Backend: run.Backend, Rank: place * run.RanksPerNode, Ranks: run.NumRanks, Register: run.Register, DataAddress: cmp.Or(node.DataIP, address)},
+				Count:   run.RanksPerNode, Split: run.Split, Env: wire.Variables(env), PeerAddress: peer,
 			}}
 		},
 	}

@@ -13,6 +13,8 @@ import (
 	"muster/config"
 	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
+	"muster/runner/internal/launch"
+	"muster/runner/internal/launch/launchers"
 	"muster/runner/internal/plan"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -69,8 +71,7 @@ type session struct {
 	side  *side
 	// interrupt ends the run's context.
 	interrupt context.CancelFunc
-	// cleanups run, last first, after the last save.
-	cleanups []func()
+	launcher  launch.Launcher
 }
 
 // Run carries out a run, which ending ctx interrupts. An error means that no
@@ -81,13 +82,14 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	started := time.Now().UTC()
 	var err error
 	if s.dir, err = artifacts.Create(string(s.config.Artifacts.OutputDir), started); err == nil {
+		s.launcher = launchers.New(s.Setup, launch.Options{RunFile: s.dir.RunFile(), Passphrase: s.Passphrase, Log: s.log})
 		s.record, err = startRecorder(s.dir, s.newRun(started))
 	}
 	if err != nil {
 		return Result{}, fmt.Errorf("cannot write run.json: %w; set artifacts.output_dir or --output-dir to a directory that can be written", err)
 	}
 
-	defer s.cleanUp()
+	defer s.launcher.Close()
 	ctx, s.interrupt = context.WithCancel(ctx)
 	defer s.interrupt()
 	s.execute(ctx)
@@ -146,9 +148,10 @@ func (s *session) newRun(started time.Time) *schemas.Run {
 	run := &schemas.Run{
 		SchemaVersion: schemas.RunSchemaVersion, Suite: "muster", Command: string(s.Task), RunID: s.dir.RunID(), Tool: s.Tool, StartedAt: started,
 		Summary: schemas.Summary{OverallStatus: schemas.RunRunning}, Topology: plan.Topology(s.config.Run), Config: s.config,
-		Cluster: schemas.ClusterRecord{Launcher: s.launcherName()}, Preflight: []schemas.Check{}, Cases: tasks[s.Task].cases(s.Setup),
+		Preflight: []schemas.Check{}, Cases: tasks[s.Task].cases(s.Setup),
 		Exclusion: s.Setup.Exclusion,
 	}
+	s.launcher.Describe(&run.Cluster)
 	if s.PreflightOnly {
 		run.Command = "preflight"
 	}
@@ -177,7 +180,7 @@ func (s *session) shutDown(ctx context.Context) (revoked bool) {
 		return false
 	}
 	if ctx.Err() != nil {
-		s.fleet.Revoked() // records why Slurm ended the job, if it did
+		s.fleet.Revoked() // records why the nodes were taken away, if they were
 	}
 	s.Observe(Event{Activity: "cleaning up", Done: 1})
 	var findings check.Findings
@@ -186,7 +189,7 @@ func (s *session) shutDown(ctx context.Context) (revoked bool) {
 		switch problem, ok := unclean[n]; {
 		case !ok:
 		case n.Unconfirmed && s.fleet.Revoked():
-			findings.Unknownf(n.Name, "Slurm has ended the job, and kills what is left of it")
+			findings.Unknownf(n.Name, "%s", s.launcher.Revoked().Cleanup)
 			revoked = true
 		default:
 			findings.Failf(n.Name, "%s", problem)
@@ -195,12 +198,6 @@ func (s *session) shutDown(ctx context.Context) (revoked bool) {
 	check := findings.Check(schemas.CheckCleanup, "every worker that started has left no process")
 	s.record.update(func(run *schemas.Run) { run.Cleanup = &check })
 	return revoked
-}
-
-func (s *session) cleanUp() {
-	for _, cleanup := range slices.Backward(s.cleanups) {
-		cleanup()
-	}
 }
 
 // conclude gives the verdict on the run. It passes only if all that was planned has.

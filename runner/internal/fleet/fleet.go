@@ -4,7 +4,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -42,7 +41,7 @@ type Fleet struct {
 // Member is a node to start.
 type Member struct {
 	Name   string
-	Launch launch.Launcher
+	Launch func(ctx context.Context, log func(line string)) (*launch.Link, error)
 }
 
 // Start launches all workers at once. onLog is called from any goroutine.
@@ -57,7 +56,7 @@ func Start(ctx context.Context, members []Member, ranksPerNode int, timeouts sch
 		launches.Go(func() {
 			link, err := member.Launch(ctx, func(line string) { f.log(n, []string{line}) })
 			if err != nil {
-				n.LaunchError, _ = errors.AsType[*launch.Error](err)
+				n.LaunchError = launch.AsError(err)
 				return
 			}
 			n.link = link

@@ -40,6 +40,9 @@ type Node struct {
 // Alive reports whether the worker is there to be asked.
 func (n *Node) Alive() bool { return n.link != nil && n.lost == nil }
 
+// Address returns the Address and the Peer of a living node's link.
+func (n *Node) Address() (address, peer string) { return n.link.Address, n.link.Peer }
+
 // An event is a report, or with gone set the last that is heard of a node.
 type event struct {
 	node *Node

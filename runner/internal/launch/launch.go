@@ -1,87 +1,101 @@
-// Package launch starts the worker on a node, here, over SSH or through Slurm.
+// Package launch defines how workers are started on nodes. Each way of starting
+// them has a package below this one, and package launchers lists them all.
 package launch
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
-	"os"
-	"slices"
-	"strconv"
-	"strings"
-	"syscall"
-	"time"
 
-	"muster/runner/internal/reexec"
-	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
-// A Launcher starts the worker of one node. log gets what the node prints
-// outside the protocol. An error is an [*Error].
-type Launcher func(ctx context.Context, log func(line string)) (*Link, error)
+// A Launcher starts the workers of one run.
+type Launcher interface {
+	// Describe fills in the record's fields about the launcher. It may be called
+	// at any time, and can tell more once the workers have started.
+	Describe(record *schemas.ClusterRecord)
 
-// Error says at which point a launch failed.
+	// Open prepares to start workers on the nodes. It is called once, after the first
+	// run.json has been written. An error means that no worker can be started.
+	Open(ctx context.Context, nodes []schemas.Node) error
+
+	// Start starts the worker on one of the nodes that Open was given. It is called for
+	// many nodes at once. ctx ends when the run is interrupted, and log receives what the
+	// node prints outside the protocol. Any error fails the node; see [AsError].
+	Start(ctx context.Context, node schemas.Node, log func(line string)) (*Link, error)
+
+	// Revoked returns nil unless the nodes were taken from the run, as by a scheduler.
+	// No node is then to blame for a failure. Since it may wait a few seconds for the
+	// scheduler, call it only after something has gone wrong. It is safe for concurrent use.
+	Revoked() *Revocation
+
+	// Close releases what Open acquired, even if Open failed or was never called.
+	// It is called after the last write of run.json.
+	Close()
+}
+
+// A Revocation says, in the launcher's own words, that a run has lost its nodes.
+type Revocation struct {
+	// Reason becomes the run's error.
+	Reason string
+	// Cleanup says what becomes of the processes on a node whose clean-up could not be confirmed.
+	Cleanup string
+}
+
+// Options hold what a launcher needs from its run, apart from the config.
+type Options struct {
+	// RunFile is the path of run.json.
+	RunFile string
+	// Passphrase asks for the passphrase of an SSH key. It is nil if nobody can be asked.
+	Passphrase func(keyFile string) (string, error)
+	// Log keeps lines under the name of a node, or of "runner".
+	Log func(source string, lines []string)
+}
+
+// A Link is the connection to a running worker.
+type Link struct {
+	Commands io.Writer
+	Reports  io.Reader
+
+	// Address is where the other nodes reach this one. A node's data_ip overrides it.
+	Address string
+	// Peer is the address of another node. Without an Address, the worker uses the source
+	// address of its route to Peer. With neither, work that needs an address fails.
+	Peer string
+
+	// Wait returns how the worker ended. Call it after Reports has ended.
+	Wait func() error
+	// Sweep kills what is left of the worker and its ranks. Only a nil error confirms that nothing is left.
+	Sweep func(ctx context.Context) error
+	// Close disconnects from the worker, which then exits by itself.
+	Close func()
+}
+
+// Loopback is the Address of a node that is alone in its run.
+const Loopback = "127.0.0.1"
+
+// Error says in which phase a launch failed.
 type Error struct {
 	Phase schemas.Phase
-	// WrongArchitecture tells that the node cannot run this binary.
+	// WrongArchitecture is set if the node cannot run any of the binaries at hand.
 	WrongArchitecture bool
 	Err               error
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
 
-// A Link is a running worker.
-type Link struct {
-	Commands io.Writer
-	Reports  io.Reader
-	// Wait returns how the worker ended, once Reports has.
-	Wait func() error
-	// Sweep kills all that is left of the worker and its ranks. Only nil confirms that nothing is.
-	Sweep func(ctx context.Context) error
-	// Close lets go of the worker, which then ends itself.
-	Close func()
-}
-
-// Local starts a worker on this machine.
-func Local(heartbeat time.Duration) Launcher {
-	return func(_ context.Context, log func(string)) (*Link, error) {
-		marker := rand.Text()
-		cmd := reexec.Command(context.Background(), reexec.Worker, heartbeat.String(), ".")
-		// In a session of its own it misses the terminal's Ctrl-C, and it must
-		// outlive a killed runner long enough to clean up.
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-		cmd.Env = append(workerEnviron(), wire.MarkerVariable+"="+marker)
-		stdin, inErr := cmd.StdinPipe()
-		stdout, outErr := cmd.StdoutPipe()
-		stderr, errErr := cmd.StderrPipe()
-		if err := errors.Join(inErr, outErr, errErr, cmd.Start()); err != nil {
-			return nil, &Error{Phase: schemas.PhaseConnect, Err: err}
-		}
-		go wire.EachLine(stderr, log)
-		return &Link{
-			Commands: stdin, Reports: stdout, Wait: cmd.Wait,
-			Sweep: func(ctx context.Context) error {
-				printed, err := reexec.Command(ctx, reexec.Sweep, marker, strconv.Itoa(cmd.Process.Pid)).CombinedOutput()
-				return withOutput(err, string(printed))
-			},
-			Close: func() { _ = stdin.Close() },
-		}, nil
+// AsError gives a phase to any error of [Launcher.Start]. An error that names
+// none counts as a failure to connect. The result is nil only if err is.
+func AsError(err error) *Error {
+	if err == nil {
+		return nil
 	}
-}
-
-// workerEnviron is what a worker inherits of the runner's variables. The key
-// travels as data, and the runner's own SSH login says nothing of a worker's link.
-func workerEnviron() []string {
-	return slices.DeleteFunc(os.Environ(), func(setting string) bool {
-		return strings.HasPrefix(setting, schemas.TLSKeyVariable+"=") || strings.HasPrefix(setting, "SSH_CONNECTION=")
-	})
-}
-
-func withOutput(err error, printed string) error {
-	if printed = strings.TrimSpace(printed); err != nil && printed != "" {
-		return errors.New(printed)
+	result := &Error{Phase: schemas.PhaseConnect, Err: err}
+	if known, ok := errors.AsType[*Error](err); ok {
+		result.Phase = known.Phase
+		result.WrongArchitecture = known.WrongArchitecture
 	}
-	return err
+	return result
 }

@@ -19,11 +19,7 @@ const (
 	Environ Role = "worker-environ" // reports what the env script left behind
 	Sweep   Role = "worker-sweep"   // ends what a lost worker left behind
 	Compile Role = "rank-compile"   // compiles the data check for an AMD GPU
-	Closer  Role = "runner-closer"  // ends run.json if Slurm kills the runner
 )
-
-// PeerVariable gives a worker the address of another node, where no login shows it its own.
-const PeerVariable = "MUSTER_WORKER_PEER"
 
 // Terminated is the line that a worker prints when a signal tells it to end.
 const Terminated = "muster worker: told to end by a signal"

@@ -76,6 +76,8 @@ type RankSetup struct {
 	Count int
 	Split schemas.Split
 	Env   Variables
+	// PeerAddress lets a worker without a DataAddress find one: that of its route to this other node.
+	PeerAddress string `json:",omitempty"`
 	// The worker adds these.
 	TLSKey       *string
 	BeatInterval time.Duration

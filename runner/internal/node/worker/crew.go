@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -32,7 +30,6 @@ func startCrew(site *site, setup wire.RankSetup, out *outbox, heartbeat time.Dur
 	quiet := askForTransportLines(env)
 
 	setup.Env, setup.TLSKey, setup.BeatInterval = nil, site.tlsKey, wire.BeatInterval(heartbeat)
-	setup.DataAddress = cmp.Or(setup.DataAddress, addressReachedAt())
 	c := &crew{heartbeat: heartbeat}
 	for range setup.Count {
 		m, err := startMember(setup.Rank, formatEnviron(env), &libraryLog{quiet: quiet, following: env[suite.LogVariable] != ""}, out)
@@ -45,15 +42,6 @@ func startCrew(site *site, setup wire.RankSetup, out *outbox, heartbeat time.Dur
 		setup.LocalRank++
 	}
 	return c, nil
-}
-
-// addressReachedAt is this node's end of the runner's connection.
-func addressReachedAt() string {
-	// "client-address client-port server-address server-port"
-	if fields := strings.Fields(os.Getenv("SSH_CONNECTION")); len(fields) == 4 {
-		return fields[2]
-	}
-	return "127.0.0.1"
 }
 
 // relay passes a command on to every rank, and merges their replies.

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -183,9 +184,9 @@ func (n *node) spawn(ctx context.Context, setup wire.RankSetup) wire.Report {
 		crew.kill()
 		crew.awaitEnd(ctx)
 	}
-	if peer := os.Getenv(reexec.PeerVariable); peer != "" && setup.DataAddress == "" && setup.Backend == schemas.Host {
+	if setup.DataAddress == "" && setup.Backend == schemas.Host {
 		var err error
-		if setup.DataAddress, err = addressTowards(ctx, peer); err != nil {
+		if setup.DataAddress, err = addressTowards(ctx, setup.PeerAddress); err != nil {
 			return faultReport(schemas.PhaseInit, err)
 		}
 	}
@@ -200,6 +201,9 @@ func (n *node) spawn(ctx context.Context, setup wire.RankSetup) wire.Report {
 // addressTowards is the one from which this node reaches another. Its own name
 // will not do, which many systems give to a loopback address.
 func addressTowards(ctx context.Context, peer string) (string, error) {
+	if peer == "" {
+		return "", errors.New("the node's address is not known; give each node a data_ip in a cluster file")
+	}
 	route, err := (&net.Dialer{}).DialContext(ctx, "udp", net.JoinHostPort(peer, "9")) // sends nothing
 	if err != nil {
 		return "", fmt.Errorf("cannot find the way to the other nodes: %w; give each a data_ip in a cluster file", err)

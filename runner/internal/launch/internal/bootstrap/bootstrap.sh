@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Runs on a node: puts muster's binary in place and execs it. The runner sets
-# dir, builds, chunk, patience, marker and heartbeat first, and
+# dir, binaries, address, chunk, timeout, marker and heartbeat first, and
 # sends the binary on stdin if asked. Lines starting with "muster:" are for it.
 
 say() { printf '\nmuster:%s\n' "$*"; }
@@ -29,7 +29,7 @@ receive() {
   (umask 077 && : >"$partial")
   say send "$machine"
   for ((left = size; left > 0; left -= chunk)); do
-    error=$(timeout "$patience" dd bs=256K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none 2>&1 >>"$partial") ||
+    error=$(timeout "$timeout" dd bs=256K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none 2>&1 >>"$partial") ||
       fail "cannot write muster's binary to $PWD (${error##*: }); free some space, or set artifacts.remote_work_dir"
   done
   chmod 700 "$partial"
@@ -42,12 +42,12 @@ receive() {
 }
 
 machine=$(uname -sm)
-[[ $machine && ${builds[$machine]} ]] || {
+[[ $machine && ${binaries[$machine]} ]] || {
   say architecture "$machine"
   exit 1
 }
 # shellcheck disable=SC2086 # three plain words; a here-string would need a temporary file
-set -- ${builds[$machine]}
+set -- ${binaries[$machine]}
 name=$1 crc=$2 size=$3
 
 start=$PWD partial=./.$marker
@@ -67,6 +67,7 @@ trap 'exit 1' PIPE
 # A file system need not note reads itself. Without -c, touch opens the file for writing, and nobody can start it meanwhile.
 touch -ac "./$name" 2>/dev/null
 read -r _ _ _ _ _ session _ </proc/$$/stat && say session "$session"
+[[ $address ]] && say address "$address"
 say start "$PWD/$name"
 # The worker goes back to the login directory itself: from there the path could be swapped.
 MUSTER_WORKER_ID=$marker exec -a muster "./$name" worker "$heartbeat" "$start"

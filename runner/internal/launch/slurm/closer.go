@@ -1,4 +1,4 @@
-package runner
+package slurm
 
 import (
 	"bufio"
@@ -14,60 +14,64 @@ import (
 	"time"
 
 	"muster/artifacts"
-	"muster/runner/internal/reexec"
-	"muster/runner/internal/slurm"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
 // Slurm ends a job by sending SIGTERM to the batch script alone. Once that shell
 // has died it sends SIGKILL to the rest, so a runner that the script has started
-// gets no warning. The closer is a step beside the runner, which therefore lives
-// for KillWait, and ends run.json in its place.
+// gets no warning. The closer is a step on the runner's node. As a step it is given
+// KillWait to exit, and uses that time to finish run.json for the runner.
+
+// closerRole is the hidden first argument of the closer's process.
+const closerRole = "runner-closer"
 
 // startCloser does nothing unless the runner is itself in a step of the job.
-func (s *session) startCloser(ctx context.Context, job *slurm.Job) error {
+func (l *launcher) startCloser(ctx context.Context) error {
 	node := os.Getenv("SLURMD_NODENAME")
 	if node == "" {
 		return nil
 	}
 	binary, binaryErr := os.Executable()
-	runFile, fileErr := filepath.Abs(s.dir.RunFile())
+	runFile, fileErr := filepath.Abs(l.options.RunFile)
 	if err := errors.Join(binaryErr, fileErr); err != nil {
 		return err
 	}
-	step, err := job.Start(node, nil, binary, string(reexec.Closer), strconv.Itoa(os.Getpid()), runFile)
+	step, err := l.job.startStep(node, binary, closerRole, strconv.Itoa(os.Getpid()), runFile)
 	if err != nil {
 		return err
 	}
-	s.cleanups = append(s.cleanups, func() {
-		_, _ = io.WriteString(step.Stdin, "dismissed\n")
-		step.Close(time.Second)
-	})
-	go wire.EachLine(step.Stderr, func(line string) { s.log(node, []string{line}) })
+	l.closer = step
+	go wire.EachLine(step.stderr, func(line string) { l.options.Log(node, []string{line}) })
 
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(s.config.Run.Timeouts.Connect))
+	ctx, cancel := l.withConnectTimeout(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = step.Stdout.SetReadDeadline(time.Now()) })()
-	_, err = bufio.NewReader(step.Stdout).ReadString('\n')
+	defer context.AfterFunc(ctx, func() { _ = step.stdout.SetReadDeadline(time.Now()) })()
+	_, err = bufio.NewReader(step.stdout).ReadString('\n')
 	return err
 }
 
-// Main plays the closer if a program's arguments name that hidden role, and
-// returns its exit code. If they do not, played is false.
-func Main(args []string) (code int, played bool) {
-	if len(args) != 3 || reexec.Role(args[0]) != reexec.Closer {
+func (l *launcher) dismissCloser() {
+	if l.closer != nil {
+		_, _ = io.WriteString(l.closer.stdin, "dismissed\n")
+		l.closer.close(time.Second)
+	}
+}
+
+// CloserMain runs the closer if a program's arguments name it, and returns its exit code.
+func CloserMain(args []string) (code int, handled bool) {
+	if len(args) != 3 || args[0] != closerRole {
 		return 0, false
 	}
-	if err := outlive("/proc/"+args[1]+"/exe", args[2]); err != nil {
+	if err := watchRunner("/proc/"+args[1]+"/exe", args[2]); err != nil {
 		fmt.Fprintf(os.Stderr, "muster %s: %v\n", args[0], err)
 		return 1, true
 	}
 	return 0, true
 }
 
-// outlive waits until it is dismissed, or else ends the record once the runner is gone.
-func outlive(runner, runFile string) error {
+// watchRunner waits until it is dismissed, or else finishes run.json once the runner is gone.
+func watchRunner(runner, runFile string) error {
 	signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE, syscall.SIGUSR1, syscall.SIGUSR2)
 	own, _ := os.Stat("/proc/self/exe")
 	alive := func() bool {
@@ -100,8 +104,17 @@ func closeRecord(runFile string) error {
 	if err != nil || run.Summary.OverallStatus != schemas.RunRunning {
 		return err
 	}
-	(&session{}).conclude(run, true)
-	run.Error = joinLines(run.Error, "the runner was killed, as it is when Slurm cancels a batch script or its time is up; up to half a second of results may be missing")
+	run.Summary.OverallStatus = schemas.RunInterrupted
+	for i := range run.Cases {
+		c := &run.Cases[i]
+		if c.Status == schemas.CaseSkipped && (c.Error == "not run yet" || c.Error == "not finished yet") {
+			c.Error = "the run was interrupted"
+		}
+	}
+	if run.Error != "" {
+		run.Error += "\n"
+	}
+	run.Error += "the runner was killed, as it is when Slurm cancels a batch script or its time is up; up to half a second of results may be missing"
 	run.Cleanup = &schemas.Check{Name: schemas.CheckCleanup, Status: schemas.NotChecked, Reason: "the runner was killed; the workers end by themselves, and Slurm kills what is left of a job"}
 	run.FinishedAt = time.Now().UTC()
 	return artifacts.Reopen(runFile).Save(run)

@@ -1,5 +1,3 @@
-// Package slurm asks Slurm about a job, and starts steps in it. It goes through
-// scontrol and srun, since Slurm's own protocol changes with each release.
 package slurm
 
 import (
@@ -17,17 +15,17 @@ import (
 	"time"
 )
 
-// A Job is an allocation that was running when it was opened.
-type Job struct {
-	ID  string
+// A job is an allocation that was running when it was opened.
+type job struct {
+	id  string
 	env []string
-	// devices holds, by node, the --gres value for all that the job has there.
+	// devices holds, by node, the --gres value that asks for all of the job's devices there.
 	devices map[string]string
 }
 
-// Open looks a job up. Its steps get the environment given, less Slurm's own settings.
-func Open(ctx context.Context, id string, environ []string) (*Job, error) {
-	j := &Job{ID: id, env: slices.DeleteFunc(slices.Clone(environ), shapesSteps), devices: map[string]string{}}
+// openJob looks a job up. Its steps get the given environment without Slurm's own settings.
+func openJob(ctx context.Context, id string, environ []string) (*job, error) {
+	j := &job{id: id, env: slices.DeleteFunc(slices.Clone(environ), shapesSteps), devices: map[string]string{}}
 	record, err := j.record(ctx)
 	if err != nil {
 		return nil, err
@@ -47,9 +45,9 @@ func Open(ctx context.Context, id string, environ []string) (*Job, error) {
 	return j, nil
 }
 
-// Ending says how the job is ending, such as "TIMEOUT". It is empty while the
+// ending says how the job is ending, such as "TIMEOUT". It is empty while the
 // job goes on, and if Slurm does not tell.
-func (j *Job) Ending(ctx context.Context) string {
+func (j *job) ending(ctx context.Context) string {
 	record, err := j.record(ctx)
 	if err != nil {
 		return ""
@@ -57,32 +55,34 @@ func (j *Job) Ending(ctx context.Context) string {
 	return endingOf(record)
 }
 
-// Address is that of a node's slurmd: a name or an IP address.
-func (j *Job) Address(ctx context.Context, node string) string {
+// address returns where a node's slurmd listens: a name or an IP address.
+func (j *job) address(ctx context.Context, node string) string {
 	record, _ := j.scontrol(ctx, "--oneliner", "show", "node", node) // a site may hide its nodes
 	return cmp.Or(field(record, "NodeAddr"), node)
 }
 
-func (j *Job) record(ctx context.Context) (string, error) {
-	records, err := j.scontrol(ctx, "--oneliner", "--details", "show", "job", j.ID)
+func (j *job) record(ctx context.Context) (string, error) {
+	records, err := j.scontrol(ctx, "--oneliner", "--details", "show", "job", j.id)
 	if err != nil {
 		return "", err
 	}
 	// The id of an array's last task, or of a heterogeneous job, brings up all of its parts.
 	for record := range strings.SplitSeq("\n"+records, "\nJobId=") {
-		if strings.HasPrefix(record, j.ID+" ") {
+		if strings.HasPrefix(record, j.id+" ") {
 			return record, nil
 		}
 	}
-	return "", fmt.Errorf("scontrol does not show the job %s; start muster in a job that is running", j.ID)
+	return "", fmt.Errorf("scontrol does not show the job %s; start muster in a job that is running", j.id)
 }
 
-func (j *Job) scontrol(ctx context.Context, args ...string) (string, error) {
+func (j *job) scontrol(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "scontrol", args...)
-	cmd.Env, cmd.WaitDelay = j.env, 100*time.Millisecond
+	cmd.Env = j.env
+	cmd.WaitDelay = 100 * time.Millisecond
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	switch err := cmd.Run(); {
+	err := cmd.Run()
+	switch {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return stdout.String(), nil
 	case errors.Is(err, exec.ErrNotFound):
@@ -90,9 +90,9 @@ func (j *Job) scontrol(ctx context.Context, args ...string) (string, error) {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return "", errors.New("interrupted while waiting for Slurm's controller")
 	case ctx.Err() != nil:
-		return "", fmt.Errorf("no answer about the job %s from Slurm's controller in time (timeouts.connect); try `scontrol ping`", j.ID)
+		return "", fmt.Errorf("no answer about the job %s from Slurm's controller in time (timeouts.connect); try `scontrol ping`", j.id)
 	default:
-		return "", fmt.Errorf("scontrol fails for the job %s (%s); start muster in a job that is running", j.ID,
+		return "", fmt.Errorf("scontrol fails for the job %s (%s); start muster in a job that is running", j.id,
 			cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
 	}
 }
@@ -103,7 +103,7 @@ func field(record, name string) string {
 	return strings.TrimSpace(value)
 }
 
-// jobState takes the two fields together, since the job's name, which comes before them, may be any text.
+// jobState matches two fields together, because the job's name comes before them and may hold any text.
 var jobState = regexp.MustCompile(` JobState=([A-Z_]+) Reason=(\S+)`)
 
 func endingOf(record string) string {
@@ -124,8 +124,8 @@ var (
 	device    = regexp.MustCompile(`(?:^|,)([^:,()]+)(?::[^:,()]+|:\(null\))?:([0-9]{1,9})\(IDX:[^)]*\)`)
 )
 
-// devicesOf returns lists of nodes, by the --gres value for their devices. It
-// has no types in it, which Slurm refuses unless the job was asked for with them.
+// devicesOf returns lists of nodes, by the --gres value for their devices. The value
+// names no device types, because Slurm refuses those unless the job was submitted with them.
 func devicesOf(record string) map[string][]string {
 	lists := map[string][]string{}
 	for _, share := range nodeShare.FindAllStringSubmatch(record, -1) {

@@ -1,4 +1,4 @@
-package launch
+package bootstrap
 
 import (
 	"crypto/sha256"
@@ -13,17 +13,17 @@ import (
 	"strings"
 )
 
-// A build is muster's binary for one kind of node.
-type build struct {
-	binary []byte
+// A binary is muster as built for one kind of node.
+type binary struct {
+	content []byte
 	// identity is its file name on the nodes, and what cksum prints for it.
 	identity string
 }
 
-// builds holds the binaries by what `uname -sm` prints where they run.
-type builds map[string]build
+// binaries are keyed by what `uname -sm` prints where they run.
+type binaries map[string]binary
 
-// platforms has Go's names for those that muster is built for.
+// platforms holds what `uname -sm` prints, for each GOARCH that muster is built for.
 var platforms = map[string]string{"amd64": "Linux x86_64", "arm64": "Linux aarch64"}
 
 func platform(goarch string) string {
@@ -33,35 +33,36 @@ func platform(goarch string) string {
 	return "Linux " + goarch
 }
 
-// readBuilds takes files by GOARCH, and adds this very binary if it can be a worker.
-func readBuilds(supplied map[string]string) (builds, error) {
+// readBinaries takes files by GOARCH, and adds the running binary if it can be a worker.
+func readBinaries(supplied map[string]string) (binaries, error) {
 	files := map[string]string{}
 	if runtime.GOOS == "linux" {
 		files[runtime.GOARCH] = "/proc/self/exe"
 	}
 	maps.Copy(files, supplied)
-	all := builds{}
+	all := binaries{}
 	for goarch, file := range files {
-		binary, err := os.ReadFile(file)
+		content, err := os.ReadFile(file)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the worker's binary: %w", err)
 		}
-		all[platform(goarch)] = build{binary, fmt.Sprintf("muster-%.8x %d %d", sha256.Sum256(binary), cksum(binary), len(binary))}
+		identity := fmt.Sprintf("muster-%.8x %d %d", sha256.Sum256(content), cksum(content), len(content))
+		all[platform(goarch)] = binary{content, identity}
 	}
 	return all, nil
 }
 
-// declaration is the builds as an array for bash.
-func (b builds) declaration() string {
+// declaration is the binaries as an array for bash.
+func (b binaries) declaration() string {
 	var entries []string
 	for _, machine := range slices.Sorted(maps.Keys(b)) {
 		entries = append(entries, "["+quote(machine)+"]="+quote(b[machine].identity))
 	}
-	return "declare -A builds=(" + strings.Join(entries, " ") + ")\n"
+	return "declare -A binaries=(" + strings.Join(entries, " ") + ")\n"
 }
 
-// lacking says what a node needs for which there is no build.
-func lacking(machine string) error {
+// noBinaryError tells the user how to get a binary for a kind of node that has none.
+func noBinaryError(machine string) error {
 	remedy := "muster's workers run on Linux x86_64 and Linux aarch64"
 	for goarch, known := range platforms {
 		if known == machine {

@@ -1,0 +1,51 @@
+// Package launchers lists the ways to start workers.
+package launchers
+
+import (
+	"cmp"
+
+	"muster/config"
+	"muster/runner/internal/launch"
+	"muster/runner/internal/launch/local"
+	"muster/runner/internal/launch/slurm"
+	"muster/runner/internal/launch/ssh"
+)
+
+type row struct {
+	new func(*config.Setup, launch.Options) launch.Launcher
+	// main runs the launcher's helper process, if it has one and the arguments name it.
+	main func(args []string) (code int, handled bool)
+}
+
+var table = map[config.Launcher]row{
+	config.LauncherLocal: {new: local.New},
+	config.LauncherSSH:   {new: ssh.New},
+	config.LauncherSlurm: {new: slurm.New, main: slurm.CloserMain},
+}
+
+// New returns the launcher that config.Load has chosen. It starts nothing and reads no file.
+func New(setup *config.Setup, options launch.Options) launch.Launcher {
+	// A Setup that does not come from config.Load may name no launcher.
+	name := setup.Launch.Launcher
+	if setup.Cluster == nil {
+		name = config.LauncherLocal
+	}
+	if name == config.LauncherAuto {
+		name = ""
+	}
+	return table[cmp.Or(name, config.LauncherSSH)].new(setup, options)
+}
+
+// Main runs the helper process of a launcher if a program's arguments name one,
+// and returns its exit code.
+func Main(args []string) (code int, handled bool) {
+	for _, row := range table {
+		if row.main == nil {
+			continue
+		}
+		if code, handled := row.main(args); handled {
+			return code, true
+		}
+	}
+	return 0, false
+}

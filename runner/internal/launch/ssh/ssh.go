@@ -1,0 +1,109 @@
+// Package ssh starts workers through an SSH login to each node.
+package ssh
+
+import (
+	"context"
+	"time"
+
+	"muster/config"
+	"muster/runner/internal/launch"
+	"muster/runner/internal/launch/internal/bootstrap"
+	"muster/schemas"
+	"muster/ssh"
+)
+
+// maxLaunches limits the logins and uploads in progress, so that each upload
+// keeps moving when the runner's link is the bottleneck.
+const maxLaunches = 128
+
+type launcher struct {
+	setup      *config.Setup
+	passphrase func(keyFile string) (string, error)
+	slots      chan struct{}
+
+	bootstrap *bootstrap.Bootstrap
+	dialer    *ssh.Dialer
+	// routes holds the way to each node, by the node's name.
+	routes map[string]routeResult
+}
+
+type routeResult struct {
+	route *ssh.Route
+	err   error
+}
+
+// New returns the launcher for the cluster of a setup.
+func New(setup *config.Setup, options launch.Options) launch.Launcher {
+	return &launcher{setup: setup, passphrase: options.Passphrase, slots: make(chan struct{}, maxLaunches)}
+}
+
+func (*launcher) Describe(record *schemas.ClusterRecord) {
+	record.Launcher = string(config.LauncherSSH)
+}
+
+// Open works out all routes one after another, because that may ask for a passphrase.
+func (l *launcher) Open(_ context.Context, nodes []schemas.Node) error {
+	var err error
+	l.bootstrap, err = bootstrap.New(l.setup)
+	if err != nil {
+		return err
+	}
+	l.dialer, err = ssh.NewDialer(l.setup.Cluster.SSH, l.passphrase)
+	if err != nil {
+		return err
+	}
+	l.routes = map[string]routeResult{}
+	for _, node := range nodes {
+		route, err := l.dialer.Route(node.Host, node.Port)
+		l.routes[node.Name] = routeResult{route, err}
+	}
+	return nil
+}
+
+func (l *launcher) Start(ctx context.Context, node schemas.Node, log func(string)) (*launch.Link, error) {
+	way := l.routes[node.Name]
+	if way.err != nil {
+		return nil, way.err
+	}
+	l.slots <- struct{}{}
+	defer func() { <-l.slots }()
+
+	dialCtx, cancel := context.WithTimeout(ctx, time.Duration(l.setup.Config.Run.Timeouts.Connect))
+	defer cancel()
+	client, err := way.route.Dial(dialCtx)
+	if err != nil {
+		return nil, err
+	}
+	link, err := l.bootstrap.Start(ctx, login{client}, log)
+	if err == nil && link.Address == "" && len(l.routes) == 1 {
+		link.Address = launch.Loopback
+	}
+	return link, err
+}
+
+func (*launcher) Revoked() *launch.Revocation { return nil }
+
+func (l *launcher) Close() {
+	if l.dialer != nil {
+		l.dialer.Close()
+	}
+}
+
+// A login is the shell of a node over SSH.
+type login struct{ client *ssh.Client }
+
+func (login) Name() string   { return "the login" }
+func (login) Encrypts() bool { return true }
+func (l login) Close()       { l.client.Close() }
+
+// Prelude takes the node's end of the connection from SSH_CONNECTION, which is
+// "client-address client-port server-address server-port".
+func (login) Prelude() string { return `set -- $SSH_CONNECTION; address=$3` }
+
+func (l login) Start(ctx context.Context, line string) (*bootstrap.Command, error) {
+	c, err := l.client.Start(ctx, line)
+	if err != nil {
+		return nil, err
+	}
+	return &bootstrap.Command{Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Wait: c.Wait}, nil
+}
