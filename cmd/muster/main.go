@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -16,28 +15,54 @@ import (
 	"muster/schemas/words"
 )
 
-// An exitCode is an error that has been reported already.
-type exitCode int
-
-const (
-	exitFailed      exitCode = 1
-	exitBadInput    exitCode = 2
-	exitNoVerdict   exitCode = 3
-	exitInterrupted exitCode = 130
-)
-
-func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
-
 func main() {
-	for _, hiddenRoles := range []func([]string) (int, bool){workerMain, runner.Main} {
-		if code, played := hiddenRoles(os.Args[1:]); played {
+	for _, hiddenRole := range []func([]string) (int, bool){workerMain, runner.Main} {
+		if code, handled := hiddenRole(os.Args[1:]); handled {
 			os.Exit(code)
 		}
 	}
-	os.Exit(execute(perfArguments(os.Args), os.Stdout, os.Stderr))
+	ctx, _ := interruptible() // The signals stay caught until the process ends.
+	os.Exit(execute(ctx, perfArguments(os.Args), os.Stdout, os.Stderr))
 }
 
-func execute(args []string, stdout, stderr io.Writer) int {
+// execute carries out a command line, which ending ctx interrupts, and returns the exit code.
+// The command has a goroutine of its own, which is left behind if it is blocked on its input or output by then.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	guard := new(exitGuard)
+	ctx = context.WithValue(ctx, exitGuardKey{}, guard)
+	output := &checkedWriter{w: stdout}
+	root := newRootCommand()
+	root.SetArgs(args)
+	root.SetOut(output)
+	root.SetErr(stderr)
+
+	ended := make(chan exitCode, 1)
+	go func() {
+		err := executeAndRecover(ctx, root)
+		// The result of a run is its run.json, so a lost summary does not change its verdict.
+		if err == nil && !guard.ran.Load() {
+			err = output.err
+		}
+		code, unreported := classify(err)
+		if unreported {
+			fmt.Fprintln(stderr, words.Printable(err.Error()))
+		}
+		ended <- code
+	}()
+	return int(guard.await(ctx, ended))
+}
+
+// executeAndRecover keeps a bug from ending in Go's exit code 2, which would mean bad input.
+func executeAndRecover(ctx context.Context, root *cobra.Command) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = noVerdictError{fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())}
+		}
+	}()
+	return root.ExecuteContext(ctx)
+}
+
+func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
 		Short: "Accept a GPU cluster by running collectives on it",
@@ -49,20 +74,8 @@ Exit codes: 0 passed; 1 a check or case failed; 2 bad input, nothing started;
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	addCommands(root)
-	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
 	root.SetFlagErrorFunc(withUsage)
-
-	err := root.Execute()
-	if code, reported := errors.AsType[exitCode](err); reported {
-		return int(code)
-	}
-	if err != nil {
-		fmt.Fprintln(stderr, words.Printable(err.Error()))
-		return int(exitBadInput)
-	}
-	return 0
+	return root
 }
 
 func withUsage(cmd *cobra.Command, err error) error {
@@ -77,15 +90,4 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-// interruptible returns a context that Ctrl-C and the like end. A reader that
-// goes away, as in `muster run | head`, must not cost the run.
-func interruptible() (context.Context, context.CancelFunc) {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	return signal.NotifyContext(context.Background(), signals...)
 }

@@ -104,11 +104,15 @@ func runPerf(cmd *cobra.Command, flags *perfFlags, setup *config.Setup, mode out
 	if mode == compact && flags.cycles != 0 {
 		progress = silent
 	}
-	var unwritten error
-	err = conduct(cmd, runner.Options{Setup: setup, Task: runner.TaskPerf, Ready: table.begin, Measured: table.add}, progress, func(result runner.Result) {
-		outcome := perfOutcomeOf(result.Run)
+	result, err := runAndSave(cmd, runner.Options{Setup: setup, Task: runner.TaskPerf, Ready: table.begin, Measured: table.add}, progress)
+	if err != nil {
+		return err
+	}
+	outcome := perfOutcomeOf(result.Run)
+	unwritten := files.write(result.Run, outcome)
+	err = result.print(cmd, func() {
 		table.end(outcome)
-		unwritten = errors.Join(table.close(), files.write(result.Run, outcome))
+		unwritten = errors.Join(table.close(), unwritten)
 		printFailures(stderr, result.Run.Cases)
 		if mode != silent {
 			printCaveats(stderr, result.Run)

@@ -9,13 +9,14 @@ import (
 	"strconv"
 	"strings"
 
+	"muster/cmd/muster/internal/spool"
 	"muster/schemas"
 	"muster/schemas/words"
 )
 
 // A perfTable prints what rccl-tests does, row by row.
 type perfTable struct {
-	*spool
+	out   *spool.Writer
 	flags *perfFlags
 	cases []schemas.Case
 	begun bool
@@ -26,7 +27,7 @@ type perfTable struct {
 }
 
 func newPerfTable(w io.Writer, flags *perfFlags, cases []schemas.Case) *perfTable {
-	return &perfTable{spool: newSpool(w), flags: flags, cases: cases, turn: [2]int{-1, -1}}
+	return &perfTable{out: spool.New(w, 16<<20), flags: flags, cases: cases, turn: [2]int{-1, -1}}
 }
 
 func (f *perfFlags) program() string { return string(f.collective) + "_perf" }
@@ -151,4 +152,14 @@ func (t *perfTable) end(outcome perfOutcome) {
 	}
 	t.printf("# Out of bounds values : %d %s\n# Avg bus bandwidth    : %.6g \n", outcome.wrongRows, verdict, outcome.averageBusBW)
 	t.printf("#\n# Collective test concluded: %s\n#\n\n", t.flags.program())
+}
+
+func (t *perfTable) printf(format string, args ...any) { fmt.Fprintf(t.out, format, args...) }
+
+func (t *perfTable) close() error {
+	dropped, err := t.out.Close()
+	if dropped > 0 {
+		return fmt.Errorf("%d bytes of the table are missing, since it was not read in time", dropped)
+	}
+	return err
 }

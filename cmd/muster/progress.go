@@ -10,6 +10,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"muster/cmd/muster/internal/spool"
 	"muster/runner"
 	"muster/schemas"
 	"muster/schemas/words"
@@ -28,58 +29,47 @@ func (m *outputMode) flag() choice[outputMode] {
 	return choice[outputMode]{m, []string{string(silent), string(compact), string(verbose)}}
 }
 
-// progress shows a run as it goes: a line for each case, and on a terminal a
-// live bar below them. It prints from a goroutine of its own, so that a paused
-// terminal or a full pipe cannot stall the run.
+// maxUnreadProgress is how much progress is kept for a reader that has stopped.
+// More is dropped, since the summary and logs/ have it all.
+const maxUnreadProgress = 1 << 20
+
+// progress shows a run as it goes: a line for each case, and on a terminal a live bar below them.
 type progress struct {
-	w      io.Writer
-	mode   outputMode
-	events chan runner.Event
-	done   chan struct{}
+	w       *spool.Writer
+	mode    outputMode
+	columns int // It is 0 unless the output is a terminal.
 
-	mutex  sync.Mutex
-	closed bool
-
-	columns int // 0 unless w is a terminal
-	bar     *progressbar.ProgressBar
+	mutex sync.Mutex
+	bar   *progressbar.ProgressBar
 }
 
 const barSteps = 1000
 
 func newProgress(w io.Writer, mode outputMode) *progress {
-	p := &progress{w: w, mode: mode, events: make(chan runner.Event, 4096), done: make(chan struct{})}
+	p := &progress{w: spool.New(w, maxUnreadProgress), mode: mode}
 	if file, ok := w.(*os.File); ok && os.Getenv("TERM") != "dumb" {
 		p.columns, _, _ = term.GetSize(int(file.Fd()))
 	}
-	go func() {
-		defer close(p.done)
-		for event := range p.events {
-			p.show(event)
-		}
-		p.println()
-	}()
 	return p
 }
 
-// observe drops what cannot be shown in time; the summary and logs/ have it all.
+// observe may be called from any goroutine, and never waits for the output.
 func (p *progress) observe(event runner.Event) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.closed || p.mode == silent || event.Lines != nil && p.mode != verbose {
+	if p.mode == silent || event.Lines != nil && p.mode != verbose {
 		return
 	}
-	select {
-	case p.events <- event:
-	default:
-	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.show(event)
 }
 
-func (p *progress) close() {
+// close clears the bar, and waits until the output has been read. It returns the number of bytes that were dropped.
+func (p *progress) close() (dropped int) {
 	p.mutex.Lock()
-	p.closed = true
-	close(p.events)
+	p.println()
 	p.mutex.Unlock()
-	<-p.done
+	dropped, _ = p.w.Close() // There is nowhere to report that standard error cannot be written.
+	return dropped
 }
 
 func (p *progress) show(event runner.Event) {

@@ -52,11 +52,10 @@ func TestReportNeverOverwritesARun(t *testing.T) {
 
 	old := b.write("old.md", "an older report")
 	for want, args := range map[string][]string{
-		"give --format":             {run},
-		"use one of html, junit":    {run, "--format", "pdf"},
-		"missing.json":              {"missing.json", "-o", old},
-		"cut.json":                  {"cut.json", "-o", old},
-		"cannot write no/where.csv": {run, "-o", "no/where.csv"},
+		"give --format":          {run},
+		"use one of html, junit": {run, "--format", "pdf"},
+		"missing.json":           {"missing.json", "-o", old},
+		"cut.json":               {"cut.json", "-o", old},
 	} {
 		o := b.muster(append([]string{"report"}, args...)...).exits(2).says(want)
 		o.expect(o.stdout == "" && testbed.Read(t, old) == "an older report", "something was written")
@@ -110,7 +109,7 @@ func TestReportsHoldNoSecret(t *testing.T) {
 		perNode: 1, out: "reports: [html, junit, markdown, csv]", script: "export NCCL_SCRIPT_TOKEN=hunter2",
 		matrix: "kind: cartesian, dimensions: {env.NCCL_CASE_TOKEN: [hunter2]}",
 	}).exits(0)
-	for _, name := range reportFiles {
+	for _, name := range []string{"report.html", "junit.xml", "report.md", "report.csv"} {
 		written := testbed.Read(t, filepath.Join(o.runDir, name))
 		o.expect(!strings.Contains(written, "hunter2") && strings.Contains(written, schemas.Redacted), "%s has:\n%s", name, written)
 	}

@@ -2,16 +2,12 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"muster/config"
 	"muster/runner"
 	"muster/schemas"
-	"muster/schemas/words"
 )
 
 func newRunCommand() *cobra.Command {
@@ -70,67 +66,7 @@ func nodeCommand(cmd *cobra.Command, options runner.Options, adjust ...func(*con
 				return err
 			}
 		}
-		return conduct(cmd, options, mode, func(result runner.Result) {
-			if mode != silent {
-				printSummary(cmd.OutOrStdout(), result, options.Setup.Cluster, mode)
-			}
-		})
+		return runAndPrint(cmd, options, mode)
 	}
 	return cmd
-}
-
-// conduct carries out a run, has show print its result, and gives the exit code.
-func conduct(cmd *cobra.Command, options runner.Options, mode outputMode, show func(runner.Result)) error {
-	ctx, stop := interruptible()
-	defer stop()
-	progress := newProgress(cmd.ErrOrStderr(), mode)
-	options.Tool, options.Observe = tool(), progress.observe
-	if term.IsTerminal(int(os.Stdin.Fd())) {
-		options.Passphrase = func(keyFile string) (string, error) { return askPassphrase(ctx, cmd, keyFile) }
-	}
-	result, err := runner.Run(ctx, options)
-	progress.close()
-	if err != nil {
-		cmd.PrintErrln(words.Printable(err.Error()))
-		return exitNoVerdict
-	}
-	show(result)
-	printRunError(cmd.ErrOrStderr(), result)
-	writeReports(cmd, result)
-	return exitCodeOf(result.Run.Summary.OverallStatus)
-}
-
-func exitCodeOf(status schemas.RunStatus) error {
-	switch status {
-	case schemas.RunPassed:
-		return nil
-	case schemas.RunFailed:
-		return exitFailed
-	case schemas.RunInterrupted:
-		return exitInterrupted
-	default:
-		return exitNoVerdict
-	}
-}
-
-func askPassphrase(ctx context.Context, cmd *cobra.Command, keyFile string) (string, error) {
-	terminal := int(os.Stdin.Fd())
-	state, err := term.GetState(terminal)
-	if err != nil {
-		return "", err
-	}
-	cmd.PrintErrf("Passphrase for %s: ", words.Printable(keyFile))
-	defer cmd.PrintErrln()
-	typed := make(chan []byte, 1)
-	go func() {
-		passphrase, _ := term.ReadPassword(terminal) // none unlocks nothing
-		typed <- passphrase
-	}()
-	select {
-	case passphrase := <-typed:
-		return string(passphrase), nil
-	case <-ctx.Done():
-		_ = term.Restore(terminal, state)
-		return "", ctx.Err()
-	}
 }

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"muster/artifacts/report"
+	"muster/runner"
+	"muster/schemas/words"
+)
+
+// runAndPrint carries out a run, prints its summary, and gives the exit code.
+func runAndPrint(cmd *cobra.Command, options runner.Options, mode outputMode) error {
+	saved, err := runAndSave(cmd, options, mode)
+	if err != nil {
+		return err
+	}
+	return saved.print(cmd, func() {
+		if mode != silent {
+			printSummary(cmd.OutOrStdout(), saved.Result, options.Setup.Cluster, mode)
+		}
+	})
+}
+
+// A savedRun is a run whose files are written, and whose summary is still to be printed.
+type savedRun struct {
+	runner.Result
+	progress *progress
+	// reportErrors change no verdict, since run.json is the record.
+	reportErrors []error
+}
+
+// runAndSave carries out a run and writes its reports. Until those are written it waits for no output.
+func runAndSave(cmd *cobra.Command, options runner.Options, mode outputMode) (*savedRun, error) {
+	ctx := cmd.Context()
+	saved := &savedRun{progress: newProgress(cmd.ErrOrStderr(), mode)}
+	options.Tool = tool()
+	options.Observe = saved.progress.observe
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		options.Passphrase = func(keyFile string) (string, error) { return askPassphrase(ctx, saved.progress.w, keyFile) }
+	}
+	if err := saved.run(ctx, options); err != nil {
+		saved.progress.close()
+		return nil, noVerdictError{err}
+	}
+	return saved, nil
+}
+
+func (s *savedRun) run(ctx context.Context, options runner.Options) (err error) {
+	release := delayExit(ctx)
+	defer release()
+	s.Result, err = runner.Run(ctx, options)
+	if err == nil {
+		s.reportErrors = report.WriteConfigured(s.Run, s.Path)
+	}
+	return err
+}
+
+// print ends the progress, has summarize print the result, and gives the exit code.
+func (s *savedRun) print(cmd *cobra.Command, summarize func()) error {
+	if dropped := s.progress.close(); dropped > 0 {
+		cmd.PrintErrf("muster: %d bytes of progress were not read in time; the run's logs/ has the nodes' lines\n", dropped)
+	}
+	summarize()
+	printRunError(cmd.ErrOrStderr(), s.Result)
+	for _, err := range s.reportErrors {
+		cmd.PrintErrln("muster: " + words.OneLine(err.Error()))
+	}
+	return exitCodeOf(s.Run.Summary.OverallStatus)
+}
+
+func askPassphrase(ctx context.Context, prompt io.Writer, keyFile string) (string, error) {
+	terminal := int(os.Stdin.Fd())
+	state, err := term.GetState(terminal)
+	if err != nil {
+		return "", err
+	}
+	fmt.Fprintf(prompt, "Passphrase for %s: ", words.Printable(keyFile))
+	defer fmt.Fprintln(prompt)
+	typed := make(chan []byte, 1)
+	go func() {
+		passphrase, _ := term.ReadPassword(terminal) // After an error it is empty, and the key stays locked.
+		typed <- passphrase
+	}()
+	select {
+	case passphrase := <-typed:
+		return string(passphrase), nil
+	case <-ctx.Done():
+		_ = term.Restore(terminal, state)
+		return "", ctx.Err()
+	}
+}
