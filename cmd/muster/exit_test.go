@@ -15,7 +15,7 @@ import (
 	"muster/schemas"
 )
 
-const frozenRun = "../../artifacts/testdata/v1-soak.json"
+const soakRunFile = "../../artifacts/testdata/v1-soak.json"
 
 func TestOutputThatCannotBeWrittenIsNotBadInput(t *testing.T) {
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
@@ -29,9 +29,9 @@ func TestOutputThatCannotBeWrittenIsNotBadInput(t *testing.T) {
 		{"perf", "all_reduce", "--print-config"},
 		{"perf", "all_reduce", "-J", file + "/report.json"},
 		{"init", "host", file + "/site"},
-		{"report", frozenRun, "--format", "csv"},
-		{"report", frozenRun, "--format", "html", "-o", "/dev/full"},
-		{"report", frozenRun, "-o", file + "/report.csv"},
+		{"report", soakRunFile, "--format", "csv"},
+		{"report", soakRunFile, "--format", "html", "-o", "/dev/full"},
+		{"report", soakRunFile, "-o", file + "/report.csv"},
 	} {
 		var stderr strings.Builder
 		if code := execute(t.Context(), args, full, &stderr); code != 3 || stderr.Len() == 0 {
@@ -56,7 +56,7 @@ func TestASignalEndsACommandWhoseOutputIsBlocked(t *testing.T) {
 		_, _ = reader.Read(make([]byte, 1))
 		interrupt()
 	}()
-	if code := execute(ctx, []string{"report", frozenRun, "--format", "csv"}, writer, io.Discard); code != 130 {
+	if code := execute(ctx, []string{"report", soakRunFile, "--format", "csv"}, writer, io.Discard); code != 130 {
 		t.Errorf("the exit code is %d", code)
 	}
 }

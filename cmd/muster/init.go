@@ -35,6 +35,9 @@ func newInitCommand() *cobra.Command {
 				return withUsage(cmd, fmt.Errorf("%q is not a kind of site", args[0]))
 			}
 			written, err := writeSite(kind, dir)
+			if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
+				return noVerdictError{err}
+			}
 			if err != nil {
 				return err
 			}

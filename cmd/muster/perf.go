@@ -83,7 +83,7 @@ func refuseLaunchers() error {
 func runPerf(cmd *cobra.Command, flags *perfFlags, setup *config.Setup, mode outputMode) error {
 	files, err := createPerfFiles(flags)
 	if err != nil {
-		return err
+		return noVerdictError{err}
 	}
 	defer files.close()
 	// A script written for rccl-tests may well start it in a directory that cannot be written.
