@@ -25,7 +25,7 @@ type inquiry struct {
 	method    schemas.Resolved
 	startedBy string
 	// after and checks are the nodes' health over all rounds.
-	after  []check.Aftermath
+	after  []check.PostCaseHealth
 	checks []schemas.Check
 }
 
@@ -58,7 +58,7 @@ func (s *session) inquire(ctx context.Context, cause schemas.Case) {
 	}
 	s.record.update(func(run *schemas.Run) { run.Config.Diagnose = settings })
 	q := &inquiry{
-		session: s, method: s.testMethod(cause.Resolved.Env), startedBy: cause.CaseID, after: make([]check.Aftermath, len(s.fleet.Nodes)),
+		session: s, method: s.testMethod(cause.Resolved.Env), startedBy: cause.CaseID, after: make([]check.PostCaseHealth, len(s.fleet.Nodes)),
 		search: search.Search{RanksPerNode: s.config.Run.RanksPerNode, Settings: settings, Tolerance: s.config.Validation.Tolerance},
 	}
 	unfit := unfitNodes(s.record.snapshot().Preflight)
@@ -107,7 +107,7 @@ func (q *inquiry) noteLosses() bool {
 // inspect looks at what the nodes have logged and counted. That accuses nobody by
 // itself, since a broken node makes errors on its partners too.
 func (q *inquiry) inspect(ctx context.Context) {
-	tested, after := q.cluster, []check.Aftermath(nil)
+	tested, after := q.cluster, []check.PostCaseHealth(nil)
 	tested.Nodes = nil
 	for i, reply := range q.fleet.Inspect(ctx) {
 		if q.after[i].Health = reply.Health; q.search.Nodes[i].Unfit == nil {
@@ -122,7 +122,7 @@ func (q *inquiry) inspect(ctx context.Context) {
 // publish records what is known. With a doubt, that cannot be healthy.
 func (q *inquiry) publish(doubt string) {
 	d := q.search.Conclude()
-	d.StartedBy, d.Size, d.Checks = q.startedBy, q.cluster.Largest, q.checks
+	d.StartedBy, d.Size, d.Checks = q.startedBy, q.cluster.Needs.Largest, q.checks
 	d.Env = withRing(q.method.Env)
 	if doubt != "" {
 		d.Doubts = append(d.Doubts, doubt)
@@ -159,7 +159,7 @@ func (q *inquiry) describe(suspect *schemas.Suspect) {
 	}
 	for _, c := range q.checks {
 		if c.Status == schemas.Failed && slices.Contains(c.Nodes, node.Name) {
-			suspect.Evidence = append(suspect.Evidence, check.Concerning(c, node.Name)...)
+			suspect.Evidence = append(suspect.Evidence, check.FindingsFor(c, node.Name)...)
 		}
 	}
 }
@@ -171,7 +171,7 @@ func unfitNodes(preflight []schemas.Check) map[string][]string {
 		// Two names for one machine are the cluster file's fault.
 		if c.Status == schemas.Failed && c.Name != schemas.CheckDistinctNodes {
 			for _, node := range c.Nodes {
-				unfit[node] = append(unfit[node], check.Concerning(c, node)...)
+				unfit[node] = append(unfit[node], check.FindingsFor(c, node)...)
 			}
 		}
 	}

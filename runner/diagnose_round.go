@@ -19,7 +19,7 @@ import (
 
 // testMethod is one all_reduce at the largest size, timed as the config's cases are.
 func (s *session) testMethod(env schemas.Env) schemas.Resolved {
-	first, size := s.Setup.Cases[0].Resolved, s.cluster.Largest
+	first, size := s.Setup.Cases[0].Resolved, s.cluster.Needs.Largest
 	return schemas.Resolved{
 		Collective: schemas.CollectiveName(schemas.AllReduce), DataType: first.DataType, Op: schemas.Sum, Env: env,
 		StartSize: size, EndSize: size, Sizes: []schemas.Size{size}, Cycles: 1,

@@ -85,7 +85,7 @@ func (l *ledger) addRows(c *schemas.Case, t *turn, problem string, interrupted b
 		return
 	}
 	if l.soaks[t.Case] == nil {
-		l.soaks[t.Case] = &tally.Soak{Largest: l.cluster.Largest}
+		l.soaks[t.Case] = &tally.Soak{Largest: l.cluster.Needs.Largest}
 	}
 	if !interrupted || len(t.tally.Rows()) > 0 || problem != "" {
 		l.soaks[t.Case].Add(t.tally.Rows(), l.elapsed(), problem)

@@ -153,16 +153,8 @@ func (s *session) describeCluster(run *schemas.Run) {
 	cluster := &run.Cluster
 	cluster.SelectedNodes, cluster.LaunchHosts, cluster.Nodes = nil, nil, nil
 	for _, n := range s.cluster.Nodes {
-		inventory := schemas.Inventory{Name: n.Name, Host: n.Host, Rack: n.Rack, Env: n.Env}
-		if n.Info != nil {
-			inventory.Machine, inventory.NICs = n.Info.Machine, n.Info.NICs
-		}
-		for _, rank := range n.Ranks {
-			inventory.Software, run.Backend = rank.Software, cmp.Or(run.Backend, rank.Backend)
-			if rank.GPU != nil {
-				inventory.GPUs = append(inventory.GPUs, *rank.GPU)
-			}
-		}
+		inventory := n.Inventory()
+		run.Backend = cmp.Or(run.Backend, inventory.Backend)
 		cluster.SelectedNodes = append(cluster.SelectedNodes, n.Name)
 		cluster.LaunchHosts = append(cluster.LaunchHosts, cmp.Or(n.DataIP, n.Host))
 		cluster.Nodes = append(cluster.Nodes, inventory)

@@ -15,6 +15,7 @@ import (
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/launch/launchers"
+	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/plan"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -163,7 +164,8 @@ func (s *session) newRun(started time.Time) *schemas.Run {
 		c.Status, c.Error, c.Validation = schemas.CaseSkipped, notRunYet, verdict.Validation(nil)
 		c.Checks, c.Metrics.Rows = []schemas.Check{}, []schemas.Row{}
 	}
-	s.cluster = check.Cluster{Config: s.config, Largest: slices.Max(s.Setup.Cases[0].Resolved.RequestedSizes())}
+	largest := slices.Max(s.Setup.Cases[0].Resolved.RequestedSizes())
+	s.cluster = check.Cluster{Config: s.config, Needs: check.CollectiveNeeds(largest, bench.ArenaBytes(largest))}
 	if cluster := s.Setup.Cluster; cluster != nil {
 		run.Cluster.AllowSharedNodes, s.cluster.AllowSharedNodes = cluster.AllowSharedNodes, cluster.AllowSharedNodes
 	}

@@ -31,7 +31,7 @@ type trial struct {
 	flaws    check.Findings
 	notes    []string
 	observed schemas.Observed
-	after    []check.Aftermath
+	after    []check.PostCaseHealth
 	skip     string
 	failure  *schemas.Failure
 	// unloadable says that the failure is one that every case of the plugin would have.
@@ -39,7 +39,7 @@ type trial struct {
 }
 
 func newTrial(s *session, c schemas.Case, link suite.Link) *trial {
-	t := &trial{session: s, TransportCase: *c.Transport, caseEnv: c.Resolved.Env, link: link, after: make([]check.Aftermath, len(s.fleet.Nodes))}
+	t := &trial{session: s, TransportCase: *c.Transport, caseEnv: c.Resolved.Env, link: link, after: make([]check.PostCaseHealth, len(s.fleet.Nodes))}
 	t.job = suite.Job{
 		Part: t.Part, Test: t.Test, Threads: t.Threads, Memory: t.Memory, Plugin: s.config.Transport.Plugin,
 		Patience: time.Duration(s.config.Run.Timeouts.Progress), Token: rand.Text(),

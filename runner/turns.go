@@ -26,7 +26,7 @@ type turn struct {
 	tally    *tally.Cycle
 	samples  []bench.Sample // only for export_raw
 	observed schemas.Observed
-	after    []check.Aftermath
+	after    []check.PostCaseHealth
 	// measured says that every rank went through every size.
 	measured bool
 	failure  *schemas.Failure
@@ -86,7 +86,7 @@ func (s *session) shareRanks(before, after plan.Turn) bool {
 func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn float64) float64) *turn {
 	c := s.Setup.Cases[which.Case]
 	t := &turn{
-		Turn: which, resolved: c.Resolved, after: make([]check.Aftermath, len(s.fleet.Nodes)),
+		Turn: which, resolved: c.Resolved, after: make([]check.PostCaseHealth, len(s.fleet.Nodes)),
 		tally: tally.NewCycle(c.Resolved, plan.Topology(s.config.Run), which.Cycle),
 	}
 	job := plan.Job(c.Resolved, which.Cycle)

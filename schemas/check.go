@@ -1,15 +1,22 @@
 package schemas
 
-// Check is one finding: passed or failed with its evidence, or not checked
-// with the reason.
+// Check is the result of one check: passed or failed with its evidence, or not
+// checked with the reason.
 type Check struct {
 	Name   CheckName   `json:"name"`
 	Status CheckStatus `json:"status"`
-	// What was found, or why nothing could be.
+	// Whether a check that is not_checked has nothing to look at in this run, as
+	// a check of GPUs on the host backend. It then leaves no gap in the verdict.
+	Inapplicable bool `json:"inapplicable,omitempty"`
+	// For a check that could not be made on some nodes: on how many others it passed.
+	PassedNodes int `json:"passed_nodes,omitempty"`
+	// What was found, or why the check could not be made.
 	Reason string `json:"reason,omitempty"`
 	// The nodes at fault.
 	Nodes []string `json:"nodes,omitempty"`
-	// Findings that are recorded but fail nothing.
+	// What is wrong with them. Every node at fault has at least one finding.
+	Findings []Finding `json:"findings,omitempty"`
+	// What is odd but fails nothing.
 	Notes []string `json:"notes,omitempty"`
 	// Whether the config requires or ignores the check.
 	Required bool `json:"required,omitempty"`
@@ -24,9 +31,30 @@ type Check struct {
 	Limit     *float64 `json:"limit,omitempty"`
 	Tolerance *float64 `json:"tolerance,omitempty"`
 	Measured  *float64 `json:"measured,omitempty"`
-	// How much better than the limit, as a share of it. Below minus the tolerance fails.
+	// How much better than the limit, as a fraction of it. The gate fails if it is worse by more than the tolerance.
 	Margin *float64 `json:"margin,omitempty"`
 	Unit   string   `json:"unit,omitempty"`
+}
+
+// Finding is one fault that a check found on a node.
+type Finding struct {
+	Node string `json:"node"`
+	// Further nodes with the very same finding. Only a check that fails on more than 256 nodes uses it.
+	SameOn []string `json:"same_on,omitempty"`
+	// The part of the node that is at fault, such as a GPU, a port or a variable.
+	Subject  string `json:"subject,omitempty"`
+	Expected string `json:"expected,omitempty"`
+	Found    string `json:"found"`
+	// The finding as a sentence, with its remedy. Absent if "found" says it all.
+	Message string `json:"message,omitempty"`
+}
+
+// Text gives the finding as a sentence, without the node's name.
+func (f Finding) Text() string {
+	if f.Message == "" {
+		return f.Found
+	}
+	return f.Message
 }
 
 // CheckStatus is the outcome of a check.
@@ -56,7 +84,7 @@ const (
 	CheckLatencyDip CheckName = "lat_dip"
 )
 
-// Checks that nothing can run without.
+// Checks that a config cannot ignore, since no work can run without them.
 const (
 	CheckReachable    CheckName = "reachable"
 	CheckArchitecture CheckName = "architecture"

@@ -14,13 +14,15 @@ type ClusterRecord struct {
 	Nodes            []Inventory `json:"nodes"`
 }
 
-// Inventory is what was found on a node. What it never reported is absent.
+// Inventory is what was found on a node. A field is absent if the node never reported it.
 type Inventory struct {
 	Name string `json:"name"`
 	Host string `json:"host"`
 	Rack string `json:"rack,omitempty"`
 	// The variables that the cluster file sets for it.
 	Env Env `json:"env,omitempty"`
+	// The backend that its ranks started with.
+	Backend Backend `json:"backend,omitempty"`
 	Machine
 	Software
 	GPUs []GPU `json:"gpus,omitempty"`

@@ -9,30 +9,32 @@ import (
 	"muster/schemas"
 )
 
-// Aftermath is what one node reports after a case.
-type Aftermath struct {
+// PostCaseHealth is what one node reports after a case.
+type PostCaseHealth struct {
 	// Health is nil if the node did not answer.
 	Health     *probe.Health
 	Transports []string
 }
 
-// AroundCase judges what happened on the nodes during a case. after goes with Nodes.
-func (c *Cluster) AroundCase(after []Aftermath) []schemas.Check {
-	var log, counters Findings
-	for i, n := range c.Nodes {
-		health := after[i].Health
-		if health == nil {
-			log.Unknownf(n.Name, "did not answer")
-			counters.Unknownf(n.Name, "did not answer")
-			continue
+// inspected calls judge for each node that answered after the case, and records the others as unknown.
+func (in input) inspected(f *Findings, judge func(Node, *probe.Health)) {
+	for i, n := range in.Nodes {
+		if in.after[i].Health == nil {
+			f.Unknownf(n.Name, "did not answer")
+		} else {
+			judge(n, in.after[i].Health)
 		}
-		judgeKernelLog(&log, n.Name, health)
-		judgeCounters(&counters, n, health)
 	}
-	return enforce(c.Config.Checks,
-		log.Check(schemas.CheckKernelLog, "no new errors"),
-		counters.Check(schemas.CheckRDMACounters, "no error counter grew"),
-		c.transport(after))
+}
+
+func kernelLog(in input, f *Findings) string {
+	in.inspected(f, func(n Node, health *probe.Health) { judgeKernelLog(f, n.Name, health) })
+	return "no new errors"
+}
+
+func rdmaCounters(in input, f *Findings) string {
+	in.inspected(f, func(n Node, health *probe.Health) { judgeCounters(f, n, health) })
+	return "no error counter grew"
 }
 
 func judgeKernelLog(f *Findings, node string, health *probe.Health) {
@@ -40,10 +42,10 @@ func judgeKernelLog(f *Findings, node string, health *probe.Health) {
 		f.Failf(node, "%s", line)
 	}
 	for _, line := range health.Warnings {
-		f.notef(node, "warning: %s", line)
+		f.Notef(node, "warning: %s", line)
 	}
 	for _, line := range health.Ignored {
-		f.notef(node, "ignored by the config: %s", line)
+		f.Notef(node, "ignored by the config: %s", line)
 	}
 	if health.LogProblem != "" {
 		f.Unknownf(node, "%s", health.LogProblem)
@@ -55,7 +57,7 @@ func judgeCounters(f *Findings, n Node, health *probe.Health) {
 		f.Unknownf(n.Name, "shows no RDMA error counters")
 	}
 	for _, increase := range health.Increases {
-		report := f.notef
+		report := f.Notef
 		if increase.Fatal && slices.ContainsFunc(n.portsInUse(), func(nic schemas.NIC) bool {
 			return nic.Device == increase.Device && nic.Port == increase.Port
 		}) {
@@ -68,21 +70,24 @@ func judgeCounters(f *Findings, n Node, health *probe.Health) {
 // rdmaNetwork matches the built-in verbs transports and the plugins known to use RDMA.
 var rdmaNetwork = regexp.MustCompile(`(?i)^(IB|IB-CAST|ROCM-IB|IBext.*|(RCCL-)?ANP)$`)
 
-func (c *Cluster) transport(after []Aftermath) schemas.Check {
-	wanted := c.Config.Checks.Transport
-	if wanted == "" {
-		return notChecked(schemas.CheckTransport, "the config asks for none in checks.transport")
+func withoutTransport(in input) string {
+	if in.Config.Checks.Transport == "" {
+		return "the config asks for none in checks.transport"
 	}
-	var f Findings
-	for i, n := range c.Nodes {
-		if len(after[i].Transports) == 0 {
+	return ""
+}
+
+func transport(in input, f *Findings) string {
+	wanted := in.Config.Checks.Transport
+	for i, n := range in.Nodes {
+		if len(in.after[i].Transports) == 0 {
 			f.Unknownf(n.Name, "the library did not log its network, as when NCCL_DEBUG_FILE takes the log elsewhere")
 		}
-		for _, network := range after[i].Transports {
+		for _, network := range in.after[i].Transports {
 			if !strings.EqualFold(network, wanted) && (!strings.EqualFold(wanted, "rdma") || !rdmaNetwork.MatchString(network)) {
 				f.Failf(n.Name, "the library chose %s, not %s; NCCL_DEBUG=INFO shows why", network, wanted)
 			}
 		}
 	}
-	return f.Check(schemas.CheckTransport, "every rank chose "+wanted)
+	return "every rank chose " + wanted
 }

@@ -13,7 +13,7 @@ import (
 
 // healthy is three nodes with two active ports and an unused one each.
 func healthy() *Cluster {
-	c := &Cluster{Config: schemas.Config{Run: schemas.RunConfig{Backend: schemas.RCCL}}}
+	c := &Cluster{Config: schemas.Config{Run: schemas.RunConfig{Backend: schemas.RCCL}}, Needs: CollectiveNeeds(1<<20, 2<<20)}
 	for i := range 3 {
 		info := &wire.NodeInfo{Vars: schemas.Env{}}
 		info.Machine.BootID, info.Firewall.Known = fmt.Sprint(i), true
@@ -62,7 +62,7 @@ func TestThePreflightNamesTheOddNode(t *testing.T) {
 func TestARateFromTheConfigHoldsEvenIfAllNodesAreSlow(t *testing.T) {
 	c := healthy()
 	c.Config.Checks.RDMARateGbps = 800
-	if check := c.rdmaPorts(); len(check.Nodes) != 3 {
+	if check := named(t, c.Preflight(), schemas.CheckRDMAPorts); len(check.Nodes) != 3 {
 		t.Errorf("got %+v", check)
 	}
 }
@@ -70,7 +70,7 @@ func TestARateFromTheConfigHoldsEvenIfAllNodesAreSlow(t *testing.T) {
 func TestNothingPassesWhileANodeIsUnknown(t *testing.T) {
 	c := healthy()
 	c.Nodes[1].Info, c.Nodes[1].Ranks = nil, nil
-	for _, check := range append(c.Preflight(), c.AroundCase(make([]Aftermath, 3))...) {
+	for _, check := range append(c.Preflight(), c.AroundCase(make([]PostCaseHealth, 3))...) {
 		if check.Status != schemas.NotChecked {
 			t.Errorf("got %+v", check)
 		}

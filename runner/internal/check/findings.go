@@ -1,4 +1,3 @@
-// Package check judges the nodes: before a run, and around each case. It does no I/O.
 package check
 
 import (
@@ -7,111 +6,150 @@ import (
 	"strings"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
-// Findings collect one check's evidence over all nodes. Nodes with the same
-// finding share a sentence.
+// These limits keep run.json small when a check fails on a thousand nodes, in each of many cases.
+const (
+	maxSentences = 50
+	maxFindings  = 256
+)
+
+// Findings collects one check's evidence over all nodes. The zero value is ready to use.
 type Findings struct {
-	failed, unknown, noted byText
+	// Nodes is how many nodes the check covers. If it is set, a check that
+	// could not be made on some of them says on how many it passed.
+	Nodes int
+
+	failed, unknown, noted []schemas.Finding
 }
 
-type byText struct {
-	texts []string
-	nodes map[string][]string
-}
+// Fail records a fault.
+func (f *Findings) Fail(finding schemas.Finding) { f.failed = append(f.failed, finding) }
 
-func (b *byText) add(node, format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	if b.nodes == nil {
-		b.nodes = map[string][]string{}
-	}
-	if b.nodes[text] == nil {
-		b.texts = append(b.texts, text)
-	}
-	if nodes := b.nodes[text]; len(nodes) == 0 || nodes[len(nodes)-1] != node {
-		b.nodes[text] = append(nodes, node)
-	}
-}
-
-func (b *byText) sentences() []string {
-	const mostSentences, mostNodes = 50, 8
-	var sentences []string
-	for _, text := range b.texts[:min(len(b.texts), mostSentences)] {
-		nodes := b.nodes[text]
-		who := strings.Join(nodes[:min(len(nodes), mostNodes)], ", ")
-		if len(nodes) > mostNodes {
-			who += fmt.Sprintf(" and %d more", len(nodes)-mostNodes)
-		}
-		sentences = append(sentences, who+": "+text)
-	}
-	if len(b.texts) > mostSentences {
-		sentences = append(sentences, fmt.Sprintf("and %d more findings", len(b.texts)-mostSentences))
-	}
-	return sentences
-}
-
-// Concerning picks what a failed check says of one of its nodes.
-func Concerning(check schemas.Check, node string) []string {
-	var own []string
-	for sentence := range strings.Lines(check.Reason) {
-		if who, text, _ := strings.Cut(sentence, ": "); slices.Contains(strings.Split(who, ", "), node) {
-			own = append(own, fmt.Sprintf("%s: %s", check.Name, strings.TrimSpace(text)))
-		}
-	}
-	if own == nil {
-		return []string{fmt.Sprintf("%s: failed, as it did on other nodes", check.Name)}
-	}
-	return own
-}
-
-// Failf records a problem.
-func (f *Findings) Failf(node, format string, args ...any) { f.failed.add(node, format, args...) }
+// Failf records a fault that is known only as a sentence, such as an error or a line of a log.
+func (f *Findings) Failf(node, format string, args ...any) { f.Fail(sentence(node, format, args...)) }
 
 // Unknownf records that a node could not be looked at.
-func (f *Findings) Unknownf(node, format string, args ...any) { f.unknown.add(node, format, args...) }
+func (f *Findings) Unknownf(node, format string, args ...any) {
+	f.unknown = append(f.unknown, sentence(node, format, args...))
+}
 
-func (f *Findings) notef(node, format string, args ...any) { f.noted.add(node, format, args...) }
+// Note records something that is odd but fails nothing.
+func (f *Findings) Note(finding schemas.Finding) { f.noted = append(f.noted, finding) }
 
-// Check sums up. It passes, with the given evidence, only if every node was looked at.
+// Notef is Note for a bare sentence.
+func (f *Findings) Notef(node, format string, args ...any) { f.Note(sentence(node, format, args...)) }
+
+// failOrNote records a fault if fails is true, and otherwise a note.
+func (f *Findings) failOrNote(fails bool, finding schemas.Finding) {
+	if fails {
+		f.Fail(finding)
+	} else {
+		f.Note(finding)
+	}
+}
+
+func sentence(node, format string, args ...any) schemas.Finding {
+	return schemas.Finding{Node: node, Found: fmt.Sprintf(format, args...)}
+}
+
+// Check sums up the findings. It passes, with the given evidence, only if every node was looked at.
 func (f *Findings) Check(name schemas.CheckName, evidence string) schemas.Check {
-	check := schemas.Check{Name: name, Status: schemas.Passed, Reason: evidence, Notes: f.noted.sentences()}
+	check := schemas.Check{Name: name, Status: schemas.Passed, Reason: evidence, Notes: sentences(f.noted)}
 	switch {
-	case len(f.failed.texts) > 0:
-		check.Status, check.Reason = schemas.Failed, strings.Join(f.failed.sentences(), "\n")
-		for _, text := range f.failed.texts {
-			check.Nodes = append(check.Nodes, f.failed.nodes[text]...)
-		}
-		slices.Sort(check.Nodes)
-		check.Nodes = slices.Compact(check.Nodes)
-	case len(f.unknown.texts) > 0:
-		check.Status, check.Reason = schemas.NotChecked, strings.Join(f.unknown.sentences(), "\n")
+	case len(f.failed) > 0:
+		check.Status = schemas.Failed
+		check.Reason = strings.Join(sentences(f.failed), "\n")
+		check.Nodes = nodesOf(f.failed)
+		check.Findings = recorded(f.failed, len(check.Nodes))
+	case len(f.unknown) > 0:
+		check.Status = schemas.NotChecked
+		check.Reason = strings.Join(sentences(f.unknown), "\n")
+		check.PassedNodes = max(0, f.Nodes-len(nodesOf(f.unknown)))
 	}
 	return check
 }
 
-func notChecked(name schemas.CheckName, reason string) schemas.Check {
-	return schemas.Check{Name: name, Status: schemas.NotChecked, Reason: reason}
+func nodesOf(findings []schemas.Finding) []string {
+	var nodes []string
+	for _, finding := range findings {
+		nodes = append(nodes, finding.Node)
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }
 
-// enforce applies the config's wishes, and records that it did.
-func enforce(policy schemas.ChecksConfig, checks ...schemas.Check) []schemas.Check {
-	for i := range checks {
-		c := &checks[i]
-		c.Ignored = slices.Contains(policy.Ignore, schemas.HealthCheck(c.Name))
-		// To ask for a transport or a rate is to ask for it to be shown.
-		c.Required = !c.Ignored && (slices.Contains(policy.Require, schemas.HealthCheck(c.Name)) ||
-			c.Name == schemas.CheckTransport && policy.Transport != "" || c.Name == schemas.CheckRDMAPorts && policy.RDMARateGbps > 0)
+// A repeat is a finding's text on one node.
+type repeat struct{ node, text string }
+
+// merged has one finding for each text, with the further nodes that have it in SameOn.
+func merged(findings []schemas.Finding) []schemas.Finding {
+	var result []schemas.Finding
+	index := map[string]int{}
+	seen := map[repeat]bool{}
+	for _, finding := range findings {
+		text := finding.Text()
+		i, known := index[text]
 		switch {
-		case c.Ignored && c.Status == schemas.Failed:
-			c.Status, c.Reason = schemas.NotChecked, "the config ignores this check, which found: "+c.Reason
-		case c.Required && c.Status == schemas.NotChecked:
-			c.Status, c.Reason = schemas.Failed, "the config requires this check, which could not be made: "+c.Reason
+		case !known:
+			index[text] = len(result)
+			result = append(result, finding)
+		case !seen[repeat{finding.Node, text}]:
+			result[i].SameOn = append(result[i].SameOn, finding.Node)
+		}
+		seen[repeat{finding.Node, text}] = true
+	}
+	return result
+}
+
+// sentences words the findings. Nodes with the same finding share a sentence.
+func sentences(findings []schemas.Finding) []string {
+	const maxNodes = 8
+	all := merged(findings)
+	var texts []string
+	for _, finding := range all[:min(len(all), maxSentences)] {
+		nodes := append([]string{finding.Node}, finding.SameOn...)
+		texts = append(texts, words.Some(nodes, maxNodes)+": "+finding.Text())
+	}
+	if len(all) > maxSentences {
+		texts = append(texts, fmt.Sprintf("and %d more findings", len(all)-maxSentences))
+	}
+	return texts
+}
+
+// recorded picks the findings for run.json. Each faulty node gets an equal part of the room, and at least one finding.
+func recorded(findings []schemas.Finding, faultyNodes int) []schemas.Finding {
+	room := max(1, maxFindings/faultyNodes)
+	var kept []schemas.Finding
+	counts := map[string]int{}
+	seen := map[repeat]bool{}
+	for _, finding := range findings {
+		key := repeat{finding.Node, finding.Text()}
+		if counts[finding.Node] < room && !seen[key] {
+			seen[key] = true
+			counts[finding.Node]++
+			kept = append(kept, finding)
 		}
 	}
-	return checks
+	if faultyNodes > maxFindings {
+		return merged(kept)
+	}
+	return kept
 }
 
-// majority returns the most common value; of equally common ones, the first.
+// FindingsFor words what a check found wrong with one node.
+func FindingsFor(check schemas.Check, node string) []string {
+	var texts []string
+	for _, finding := range check.Findings {
+		if finding.Node == node || slices.Contains(finding.SameOn, node) {
+			texts = append(texts, fmt.Sprintf("%s: %s", check.Name, words.FirstLine(finding.Text())))
+		}
+	}
+	return texts
+}
+
+// majority returns the most common value and its count. Of equally common values it takes the first.
 func majority[T comparable](values []T) (common T, count int) {
 	counts := map[T]int{}
 	for _, value := range values {
@@ -119,7 +157,8 @@ func majority[T comparable](values []T) (common T, count int) {
 	}
 	for _, value := range values {
 		if counts[value] > count {
-			common, count = value, counts[value]
+			common = value
+			count = counts[value]
 		}
 	}
 	return common, count

@@ -3,76 +3,16 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 
 	"muster/runner/internal/node/probe"
-	"muster/runner/internal/node/workload/bench"
-	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
-// Node is what is known of one node.
-type Node struct {
-	schemas.Node
-	// Info is nil until the env script has worked, and Ranks until all have started.
-	Info  *wire.NodeInfo
-	Ranks []wire.RankInfo
-}
-
-// Cluster is the nodes of a run, and what the run asks of them.
-type Cluster struct {
-	Nodes            []Node
-	Config           schemas.Config
-	AllowSharedNodes bool
-	// Largest is the largest size of any case.
-	Largest schemas.Size
-}
-
-const onHostBackend = "the host backend does not use it"
-
-func (c *Cluster) onHost() bool { return c.Config.Run.Backend == schemas.Host }
-
-// configured yields the nodes whose env script has worked, and notes the others as unknown.
-func (c *Cluster) configured(f *Findings) []Node {
-	return c.where(f, func(n Node) bool { return n.Info != nil })
-}
-
-// started does the same for the nodes whose ranks have started.
-func (c *Cluster) started(f *Findings) []Node {
-	return c.where(f, func(n Node) bool { return len(n.Ranks) > 0 })
-}
-
-func (c *Cluster) where(f *Findings, known func(Node) bool) (nodes []Node) {
-	for _, n := range c.Nodes {
-		if known(n) {
-			nodes = append(nodes, n)
-		} else {
-			f.Unknownf(n.Name, "did not get this far")
-		}
-	}
-	return nodes
-}
-
-// Preflight makes every check that needs no communicator.
-func (c *Cluster) Preflight() []schemas.Check {
-	checks := []schemas.Check{c.distinctNodes(), c.gpus(), c.memory(), c.rdmaPorts(), c.memlock(), c.openFiles(), c.firewall()}
-	checks = append(enforce(c.Config.Checks, checks...), c.Agreement(nil)...)
-	if c.Encrypted() {
-		checks = append(checks, c.tls())
-	}
-	return checks
-}
-
-// Encrypted reports whether any node has a TLS key.
-func (c *Cluster) Encrypted() bool {
-	return slices.ContainsFunc(c.Nodes, func(n Node) bool { return n.Info != nil && n.Info.KeyProof != "" })
-}
-
-func (c *Cluster) tls() schemas.Check {
-	var f Findings
-	nodes := c.configured(&f)
-	c.started(&f)
+func tls(in input, f *Findings) string {
+	nodes := in.configured(f)
+	in.started(f) // A rank that did not start has given the library no key.
 	var proofs []string
 	for _, n := range nodes {
 		if n.Info.KeyProof != "" {
@@ -90,113 +30,155 @@ func (c *Cluster) tls() schemas.Check {
 			f.Failf(n.Name, "has another TLS key than %d of the nodes; give all the same", count)
 		}
 	}
-	return f.Check(schemas.CheckTLS, "every rank gave the library the same key")
+	return "every rank gave the library the same key"
 }
 
-func (c *Cluster) distinctNodes() schemas.Check {
-	var f Findings
+func distinctNodes(in input, f *Findings) string {
 	first := map[string]string{}
-	for _, n := range c.configured(&f) {
-		switch id := n.Info.Machine.BootID; {
+	for _, n := range in.configured(f) {
+		id := n.Info.Machine.BootID
+		switch {
 		case id == "":
 			f.Unknownf(n.Name, "its boot id cannot be read")
 		case first[id] == "":
 			first[id] = n.Name
-		case c.AllowSharedNodes:
+		case in.AllowSharedNodes:
 			f.Unknownf(n.Name, "is the same machine as %s, which allow_shared_nodes permits", first[id])
 		default:
-			f.Failf(n.Name, "is the same machine as %s; correct the hosts, or for a test bed set allow_shared_nodes or give --allow-shared-nodes", first[id])
+			f.Failf(n.Name, "is the same machine as %s; correct the hosts, "+
+				"or for a test bed set allow_shared_nodes or give --allow-shared-nodes", first[id])
 		}
 	}
-	return f.Check(schemas.CheckDistinctNodes, "each node is a machine of its own")
+	return "each node is a machine of its own"
 }
 
 func gpuIdentity(gpu *schemas.GPU) string { return gpu.BusID + gpu.UUID }
 
-func (c *Cluster) gpus() schemas.Check {
-	if c.onHost() {
-		return notChecked(schemas.CheckGPUs, onHostBackend)
-	}
-	var f Findings
-	for _, n := range c.started(&f) {
+func gpus(in input, f *Findings) string {
+	for _, n := range in.started(f) {
 		taken := map[string]bool{}
 		for _, rank := range n.Ranks {
 			switch {
 			case rank.GPU == nil:
-				f.Failf(n.Name, "shows %d GPUs, but ranks_per_node is %d; look for a missing GPU, or a *_VISIBLE_DEVICES variable", rank.GPUCount, len(n.Ranks))
+				f.Fail(schemas.Finding{
+					Node: n.Name, Subject: "GPUs", Expected: strconv.Itoa(len(n.Ranks)), Found: strconv.Itoa(rank.GPUCount),
+					Message: fmt.Sprintf("shows %d GPUs, but ranks_per_node is %d; look for a missing GPU, or a *_VISIBLE_DEVICES variable",
+						rank.GPUCount, len(n.Ranks)),
+				})
 			case taken[gpuIdentity(rank.GPU)]:
-				f.Failf(n.Name, "two ranks have the GPU at %s; check the *_VISIBLE_DEVICES variables", rank.GPU.BusID)
+				f.Fail(schemas.Finding{
+					Node: n.Name, Subject: rank.GPU.BusID, Expected: "one rank", Found: "several ranks",
+					Message: fmt.Sprintf("two ranks have the GPU at %s; check the *_VISIBLE_DEVICES variables", rank.GPU.BusID),
+				})
 			default:
 				taken[gpuIdentity(rank.GPU)] = true
 			}
 		}
 	}
-	return f.Check(schemas.CheckGPUs, "each rank of a node has a GPU of its own")
+	return "each rank of a node has a GPU of its own"
 }
 
-// memory adds up the ranks that draw on the same memory, as on a test bed they may.
-func (c *Cluster) memory() schemas.Check {
-	var f Findings
-	need := bench.ArenaBytes(c.Largest)
+// A pool is memory that ranks draw on. On a test bed, the ranks of several nodes may share one.
+type pool struct {
+	id, subject, noun string
+	free              schemas.Size
+}
+
+// poolOf returns the memory that holds a rank's buffers, if its free bytes are known.
+func (c *Cluster) poolOf(n Node, gpu *schemas.GPU) (pool, bool) {
+	machine := cmp.Or(n.Info.Machine.BootID, n.Name)
+	if gpu != nil {
+		return pool{machine + gpuIdentity(gpu), gpu.BusID, "the GPU at " + gpu.BusID, gpu.FreeBytes}, true
+	}
+	inHostMemory := c.onHost() || !c.Needs.GPUs
+	return pool{machine, "host memory", "the machine", n.Info.AvailableBytes}, inHostMemory && n.Info.AvailableBytes > 0
+}
+
+func memory(in input, f *Findings) string {
+	need := in.Needs.Bytes
 	claimed := map[string]schemas.Size{}
-	for _, n := range c.started(&f) {
+	for _, n := range in.started(f) {
 		for _, rank := range n.Ranks {
-			pool, what, free := cmp.Or(n.Info.Machine.BootID, n.Name), "the machine", n.Info.AvailableBytes
-			if rank.GPU != nil {
-				pool, what, free = pool+gpuIdentity(rank.GPU), "the GPU at "+rank.GPU.BusID, rank.GPU.FreeBytes
-			} else if free == 0 || !c.onHost() {
+			p, known := in.poolOf(n, rank.GPU)
+			if !known {
 				f.Unknownf(n.Name, "the free memory is not known")
 				continue
 			}
-			if claimed[pool] += need; claimed[pool] > free {
-				f.Failf(n.Name, "size %v does not fit: each rank needs %v, and %s has %v free; lower end_size, or end what else runs there",
-					c.Largest, need, what, free&^(1<<20-1))
+			claimed[p.id] += need
+			if claimed[p.id] > p.free {
+				f.Fail(in.Needs.doesNotFit(n, p))
 			}
 		}
 	}
-	return f.Check(schemas.CheckMemory, fmt.Sprintf("each rank has the %v that size %v needs", need, c.Largest))
+	if in.Needs.Largest == 0 {
+		return fmt.Sprintf("each rank has the %v that its buffers need", need)
+	}
+	return fmt.Sprintf("each rank has the %v that size %v needs", need, in.Needs.Largest)
 }
 
-func (c *Cluster) memlock() schemas.Check {
+func (needs Needs) doesNotFit(n Node, p pool) schemas.Finding {
+	const mebibyte = 1 << 20
+	free := p.free / mebibyte * mebibyte
+	shortage := fmt.Sprintf("each rank needs %v, and %s has %v free", needs.Bytes, p.noun, free)
+	message := fmt.Sprintf("size %v does not fit: %s; lower end_size, or end what else runs there", needs.Largest, shortage)
+	if needs.Largest == 0 {
+		message = fmt.Sprintf("the buffers do not fit: %s; end what else runs there", shortage)
+	}
+	return schemas.Finding{
+		Node: n.Name, Subject: p.subject, Message: message,
+		Expected: fmt.Sprintf("%v free for each rank", needs.Bytes), Found: fmt.Sprintf("%v free", free),
+	}
+}
+
+func memlock(in input, f *Findings) string {
 	const enough = 1 << 30
-	var f Findings
-	for _, n := range c.started(&f) {
-		switch limit := n.Ranks[0].Limits.LockedBytes; {
+	for _, n := range in.started(f) {
+		limit := n.Ranks[0].Limits.LockedBytes
+		switch {
 		case limit == probe.Unlimited:
-		case limit < enough && c.usesRDMA() && len(n.portsInUse()) > 0:
-			f.Failf(n.Name, "ranks may lock only %v, too little for RDMA; set memlock to unlimited in /etc/security/limits.conf", schemas.Size(limit))
+		case limit < enough && in.usesRDMA() && len(n.portsInUse()) > 0:
+			f.Fail(schemas.Finding{
+				Node: n.Name, Subject: "memlock", Expected: "at least 1 GiB", Found: schemas.Size(limit).String(),
+				Message: fmt.Sprintf("ranks may lock only %v, too little for RDMA; set memlock to unlimited in /etc/security/limits.conf",
+					schemas.Size(limit)),
+			})
 		default:
-			f.notef(n.Name, "ranks may lock %v", schemas.Size(limit))
+			f.Notef(n.Name, "ranks may lock %v", schemas.Size(limit))
 		}
 	}
-	return f.Check(schemas.CheckMemlock, "no node that uses RDMA limits locked memory to less than 1 GiB")
+	return "no node that uses RDMA limits locked memory to less than 1 GiB"
 }
 
-func (c *Cluster) openFiles() schemas.Check {
+func openFiles(in input, f *Findings) string {
+	// A rank may have a socket to every other rank.
 	const base = 1000
-	need := uint64(base + c.Config.Run.NumRanks) // a rank may have a socket to every other
-	var f Findings
-	for _, n := range c.started(&f) {
-		if limit := n.Ranks[0].Limits.OpenFiles; limit < need {
-			f.Failf(n.Name, "ranks may open only %d files, and may need %d; raise the hard nofile limit in /etc/security/limits.conf", limit, need)
+	need := uint64(base + in.Config.Run.NumRanks)
+	for _, n := range in.started(f) {
+		limit := n.Ranks[0].Limits.OpenFiles
+		if limit < need {
+			f.Fail(schemas.Finding{
+				Node: n.Name, Subject: "nofile", Expected: fmt.Sprint("at least ", need), Found: fmt.Sprint(limit),
+				Message: fmt.Sprintf("ranks may open only %d files, and may need %d; raise the hard nofile limit in /etc/security/limits.conf",
+					limit, need),
+			})
 		}
 	}
-	return f.Check(schemas.CheckOpenFiles, fmt.Sprintf("ranks may open at least %d files", need))
+	return fmt.Sprintf("ranks may open at least %d files", need)
 }
 
-func (c *Cluster) firewall() schemas.Check {
-	if len(c.Nodes) == 1 {
-		return notChecked(schemas.CheckFirewall, "one node needs no network")
-	}
-	var f Findings
-	for _, n := range c.configured(&f) {
-		switch firewall := n.Info.Firewall; {
-		case len(firewall.Active) > 0:
-			f.Failf(n.Name, "%s is on, and ranks listen on random ports; turn it off, or if it lets the nodes through, list firewall under checks.ignore",
-				strings.Join(firewall.Active, " and "))
-		case !firewall.Known:
+func firewall(in input, f *Findings) string {
+	for _, n := range in.configured(f) {
+		services := strings.Join(n.Info.Firewall.Active, " and ")
+		switch {
+		case services != "":
+			f.Fail(schemas.Finding{
+				Node: n.Name, Subject: services, Expected: "off", Found: "on",
+				Message: services + " is on, and ranks listen on random ports; " +
+					"turn it off, or if it lets the nodes through, list firewall under checks.ignore",
+			})
+		case !n.Info.Firewall.Known:
 			f.Unknownf(n.Name, "systemd does not show its services, and the rules themselves need root")
 		}
 	}
-	return f.Check(schemas.CheckFirewall, "ufw and firewalld are off; other rules cannot be read without root")
+	return "ufw and firewalld are off; other rules cannot be read without root"
 }

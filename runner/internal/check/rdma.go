@@ -9,7 +9,14 @@ import (
 	"muster/schemas"
 )
 
-func (c *Cluster) usesRDMA() bool { return !c.onHost() && len(c.Nodes) > 1 }
+func (c *Cluster) usesRDMA() bool { return c.Needs.RDMA || !c.onHost() && len(c.Nodes) > 1 }
+
+func withoutRDMA(in input) string {
+	if !in.usesRDMA() {
+		return "the run does not use RDMA: it has one node, or the host backend"
+	}
+	return ""
+}
 
 // setting is a variable as the library sees it, from the environment or its own files.
 func (n Node) setting(name schemas.Variable) (string, bool) {
@@ -76,12 +83,8 @@ func portName(device string, port int) string { return device + ":" + strconv.It
 
 // rdmaPorts fails a port that is down only if the site asked for it by name or
 // most nodes have more; an unused second port is often down.
-func (c *Cluster) rdmaPorts() schemas.Check {
-	if !c.usesRDMA() {
-		return notChecked(schemas.CheckRDMAPorts, "the run does not use RDMA: it has one node, or the host backend")
-	}
-	var f Findings
-	nodes := c.configured(&f)
+func rdmaPorts(in input, f *Findings) string {
+	nodes := in.configured(f)
 	active := make([]int, len(nodes))
 	rates := map[string][]float64{}
 	for i, n := range nodes {
@@ -108,11 +111,11 @@ func (c *Cluster) rdmaPorts() schemas.Check {
 		}
 		for _, nic := range ports {
 			name := portName(nic.Device, nic.Port)
-			switch least := max(usualRates[name], c.Config.Checks.RDMARateGbps); {
+			switch least := max(usualRates[name], in.Config.Checks.RDMARateGbps); {
 			case nic.State != "ACTIVE" && chosen:
 				f.Failf(n.Name, "port %s is %s", name, nic.State)
 			case nic.State != "ACTIVE":
-				f.notef(n.Name, "port %s is %s", name, nic.State)
+				f.Notef(n.Name, "port %s is %s", name, nic.State)
 			case nic.RateGbps < least:
 				f.Failf(n.Name, "port %s runs at %g Gbit/s, not %g; check its cable and the switch", name, nic.RateGbps, least)
 			}
@@ -125,7 +128,7 @@ func (c *Cluster) rdmaPorts() schemas.Check {
 			f.Unknownf(n.Name, "has no active RDMA port that the library may use")
 		}
 	}
-	return f.Check(schemas.CheckRDMAPorts, fmt.Sprintf("%d active ports on each node, none slower than its peers", usualCount))
+	return fmt.Sprintf("%d active ports on each node, none slower than its peers", usualCount)
 }
 
 // bestMajority returns the most common value; of equally common ones, the greatest.

@@ -87,7 +87,7 @@ func TestMemoryIsLimitedByEveryCgroupAbove(t *testing.T) {
 }
 
 func TestAnUnreadableLogIsAProblemNotSilence(t *testing.T) {
-	if health := NewWatch(fstest.MapFS{}, nil, "/no/such/log", nil).Since(); !strings.Contains(health.LogProblem, "no such file") {
+	if health := NewWatch(fstest.MapFS{}, "/no/such/log").Since(); !strings.Contains(health.LogProblem, "no such file") {
 		t.Errorf("got %+v", health)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,8 +27,8 @@ type Health struct {
 	Increases    []Increase `json:",omitempty"`
 }
 
-// A Watch follows the kernel log and the RDMA counters. It keeps a position in
-// the log itself, so no clock is involved and no line is seen twice.
+// A Watch follows the kernel log and the RDMA counters for the life of a worker.
+// It keeps a position in the log itself, so no clock is involved, and each line is seen exactly once.
 type Watch struct {
 	root     fs.FS
 	nics     []schemas.NIC
@@ -37,20 +38,49 @@ type Watch struct {
 	ignore   []*regexp.Regexp
 }
 
-// NewWatch starts from now. The patterns to ignore must be valid.
-func NewWatch(root fs.FS, nics []schemas.NIC, logPath string, ignore []string) *Watch {
-	w := &Watch{root: root, nics: nics, counters: readCounters(root, nics)}
-	for _, pattern := range ignore {
-		w.ignore = append(w.ignore, regexp.MustCompile(pattern))
-	}
-	// Not an os.File, whose Read would wait for the next line.
-	if w.log, w.logErr = unix.Open(logPath, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); w.logErr == nil {
-		_, w.logErr = unix.Seek(w.log, 0, io.SeekEnd)
-	}
+// NewWatch starts at the present end of the log. The caller must close it.
+func NewWatch(root fs.FS, logPath string) *Watch {
+	w := &Watch{root: root}
+	w.log, w.logErr = openAtEnd(logPath)
 	if w.logErr != nil {
 		w.logErr = fmt.Errorf("cannot read %s: %w; sysctl kernel.dmesg_restrict=0 lets any user read it", logPath, w.logErr)
 	}
 	return w
+}
+
+// openAtEnd returns a bare descriptor, since the Read of an os.File would wait for the next line.
+func openAtEnd(path string) (int, error) {
+	log, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	_, err = unix.Seek(log, 0, io.SeekEnd)
+	if err != nil {
+		unix.Close(log)
+	}
+	return log, err
+}
+
+// Configure sets the ports to follow and the kernel-log lines to ignore, whose
+// patterns must be valid. What has happened since the last look is still reported by the next.
+func (w *Watch) Configure(nics []schemas.NIC, ignore []string) {
+	counters := readCounters(w.root, nics)
+	maps.Copy(counters, w.counters)
+	w.counters = counters
+	w.nics = nics
+	w.ignore = nil
+	for _, pattern := range ignore {
+		w.ignore = append(w.ignore, regexp.MustCompile(pattern))
+	}
+}
+
+// Close releases the log.
+func (w *Watch) Close() error {
+	if w.logErr != nil {
+		return nil
+	}
+	w.logErr = fs.ErrClosed
+	return unix.Close(w.log)
 }
 
 // Since reports what is new, and moves on.
@@ -79,9 +109,9 @@ func (w *Watch) readLog(health *Health) {
 		health.LogProblem = w.logErr.Error()
 		return
 	}
-	const mostRecords = 200_000
+	const maxRecords = 200_000
 	record := make([]byte, 8192)
-	for range mostRecords {
+	for range maxRecords {
 		n, err := unix.Read(w.log, record)
 		switch {
 		case n == 0 || errors.Is(err, unix.EAGAIN):
@@ -103,7 +133,7 @@ func (w *Watch) readLog(health *Health) {
 }
 
 func (w *Watch) classify(line string, health *Health) {
-	const mostKept = 20
+	const maxKept = 20
 	var list *[]string
 	switch severityOf(line) {
 	case harmless:
@@ -116,7 +146,7 @@ func (w *Watch) classify(line string, health *Health) {
 	if slices.ContainsFunc(w.ignore, func(pattern *regexp.Regexp) bool { return pattern.MatchString(line) }) {
 		list = &health.Ignored
 	}
-	if len(*list) < mostKept {
+	if len(*list) < maxKept {
 		*list = append(*list, line)
 	}
 }

@@ -68,6 +68,9 @@ func serveNode(args []string) error {
 	go n.beat()
 	n.obey(ctx, orders)
 
+	if n.watch != nil {
+		n.watch.Close()
+	}
 	left := n.dismiss()
 	n.out.send(wire.Report{Reply: wire.Exit, Leftovers: append(left, sweepOwn(marker)...)})
 	n.out.drain(time.Second)
@@ -174,7 +177,11 @@ func (n *node) configure(ctx context.Context, setup wire.NodeSetup) wire.Report 
 	root := os.DirFS("/")
 	info := site.describe(setup.Nonce)
 	info.Node = probe.Look(root)
-	n.site, n.watch = site, probe.NewWatch(root, info.NICs, "/dev/kmsg", setup.IgnoreKernelLog)
+	n.site = site
+	if n.watch == nil {
+		n.watch = probe.NewWatch(root, "/dev/kmsg")
+	}
+	n.watch.Configure(info.NICs, setup.IgnoreKernelLog)
 	return wire.Report{Node: &info}
 }
 

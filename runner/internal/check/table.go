@@ -1,0 +1,130 @@
+package check
+
+import (
+	"slices"
+
+	"muster/schemas"
+)
+
+// A moment says when a check is made.
+type moment int
+
+const (
+	// beforeStage is once, in the preflight.
+	beforeStage moment = iota
+	// afterSpawn is in the preflight, and again whenever ranks start with other case variables.
+	afterSpawn
+	// afterCase is at the end of each case.
+	afterCase
+)
+
+// An input is all that a check may look at.
+type input struct {
+	*Cluster
+	// caseEnv holds the case's own variables, for the checks after a spawn.
+	caseEnv schemas.Env
+	// after has an entry for each node, for the checks after a case.
+	after []PostCaseHealth
+}
+
+// A definition is one row of the table of checks.
+type definition struct {
+	name schemas.CheckName
+	when moment
+	// needs reports whether the stage uses what the check looks at. If not, the stage does not list the check.
+	needs func(*Cluster) bool
+	// inapplicable says why the check has nothing to look at in this run, or "" if it has. It may be nil.
+	inapplicable func(input) string
+	// judge records what it finds, and returns the evidence to give if the check passes.
+	judge func(input, *Findings) string
+	// impliedBy reports whether a key of the config asks for the check, as `require` would. It may be nil.
+	impliedBy func(schemas.ChecksConfig) bool
+}
+
+// definitions is the table of checks, in the order of run.json. A test holds [schemas.HealthCheck] to it.
+func definitions() []definition {
+	return []definition{
+		{name: schemas.CheckDistinctNodes, when: beforeStage, needs: always, judge: distinctNodes},
+		{name: schemas.CheckGPUs, when: beforeStage, needs: needsGPUs, inapplicable: onHostBackend, judge: gpus},
+		{name: schemas.CheckMemory, when: beforeStage, needs: needsMemory, judge: memory},
+		{name: schemas.CheckRDMAPorts, when: beforeStage, needs: needsNetwork, inapplicable: withoutRDMA, judge: rdmaPorts, impliedBy: asksForRate},
+		{name: schemas.CheckMemlock, when: beforeStage, needs: needsRanksOnNetwork, judge: memlock},
+		{name: schemas.CheckOpenFiles, when: beforeStage, needs: needsRanksOnNetwork, judge: openFiles},
+		{name: schemas.CheckFirewall, when: beforeStage, needs: needsRanksOnNetwork, inapplicable: onOneNode, judge: firewall},
+		{name: schemas.CheckLibrary, when: afterSpawn, needs: needsLibrary, inapplicable: onHostBackend, judge: library},
+		{name: schemas.CheckDriver, when: afterSpawn, needs: needsGPUs, inapplicable: onHostBackend, judge: driver},
+		{name: schemas.CheckNetPlugin, when: afterSpawn, needs: needsLibrary, inapplicable: onHostBackend, judge: netPlugin},
+		{name: schemas.CheckGPUModel, when: afterSpawn, needs: needsGPUs, inapplicable: onHostBackend, judge: gpuModel},
+		{name: schemas.CheckVariables, when: afterSpawn, needs: needsLibrary, inapplicable: onHostBackend, judge: variables},
+		{name: schemas.CheckTLS, when: beforeStage, needs: needsTLS, judge: tls},
+		{name: schemas.CheckKernelLog, when: afterCase, needs: always, judge: kernelLog},
+		{name: schemas.CheckRDMACounters, when: afterCase, needs: needsNetwork, judge: rdmaCounters},
+		{name: schemas.CheckTransport, when: afterCase, needs: needsLibrary, inapplicable: withoutTransport, judge: transport, impliedBy: asksForTransport},
+	}
+}
+
+func always(*Cluster) bool                { return true }
+func needsGPUs(c *Cluster) bool           { return c.Needs.GPUs }
+func needsLibrary(c *Cluster) bool        { return c.Needs.Library }
+func needsMemory(c *Cluster) bool         { return c.Needs.Bytes > 0 }
+func needsNetwork(c *Cluster) bool        { return c.Needs.Network || c.Needs.RDMA }
+func needsRanksOnNetwork(c *Cluster) bool { return c.Needs.Ranks && needsNetwork(c) }
+func needsTLS(c *Cluster) bool            { return c.Needs.Library && c.Encrypted() }
+
+func asksForRate(policy schemas.ChecksConfig) bool      { return policy.RDMARateGbps > 0 }
+func asksForTransport(policy schemas.ChecksConfig) bool { return policy.Transport != "" }
+
+func onHostBackend(in input) string {
+	if in.onHost() {
+		return "the host backend does not use it"
+	}
+	return ""
+}
+
+func onOneNode(in input) string {
+	if len(in.Nodes) == 1 {
+		return "one node needs no network"
+	}
+	return ""
+}
+
+// judgeAll makes the checks of the given moments that the stage needs.
+func judgeAll(in input, moments ...moment) []schemas.Check {
+	var checks []schemas.Check
+	for _, d := range definitions() {
+		if slices.Contains(moments, d.when) && d.needs(in.Cluster) {
+			checks = append(checks, d.enforce(in.Config.Checks, d.make(in)))
+		}
+	}
+	return checks
+}
+
+func (d definition) make(in input) schemas.Check {
+	if d.inapplicable != nil {
+		reason := d.inapplicable(in)
+		if reason != "" {
+			return schemas.Check{Name: d.name, Status: schemas.NotChecked, Inapplicable: true, Reason: reason}
+		}
+	}
+	f := Findings{Nodes: len(in.Nodes)}
+	evidence := d.judge(in, &f)
+	return f.Check(d.name, evidence)
+}
+
+// enforce applies the config's `require` and `ignore`, and records that it did.
+func (d definition) enforce(policy schemas.ChecksConfig, check schemas.Check) schemas.Check {
+	name := schemas.HealthCheck(d.name)
+	implied := d.impliedBy != nil && d.impliedBy(policy)
+	check.Ignored = slices.Contains(policy.Ignore, name)
+	check.Required = !check.Ignored && (implied || slices.Contains(policy.Require, name))
+	switch {
+	case check.Ignored && check.Status == schemas.Failed:
+		check.Status = schemas.NotChecked
+		check.Reason = "the config ignores this check, which found: " + check.Reason
+	case check.Required && check.Status == schemas.NotChecked:
+		check.Status = schemas.Failed
+		check.Inapplicable = false
+		check.Reason = "the config requires this check, which could not be made: " + check.Reason
+	}
+	return check
+}
