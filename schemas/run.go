@@ -11,7 +11,9 @@ type Run struct {
 	Suite         string `json:"suite"`
 	// "sha256:" and the hash of the canonical content. It is no signature. Release 0.1.0 wrote none.
 	Checksum string `json:"checksum,omitempty"`
-	// Edited says that the file that was read does not fit its checksum.
+	// Integrity says how far the file that was read can be trusted.
+	Integrity Integrity `json:"-"`
+	// Edited is true if Integrity is [IntegrityAltered]. Ask [Run.Altered], which knows both.
 	Edited bool `json:"-"`
 	// The subcommand that made the run.
 	Command string `json:"command"`

@@ -79,7 +79,7 @@ func worse(a, b schemas.Row) schemas.Row {
 
 // slowestRows gives the worst of a case's gated placements and cycles, by size.
 func (d Derivation) slowestRows(c schemas.Case) map[schemas.Size]schemas.Row {
-	placements := Standard{Case: c.Resolved, Validation: schemas.ValidationConfig{Placement: d.Placement}}.placements()
+	placements := Criteria{Case: c.Resolved, Validation: schemas.ValidationConfig{Placement: d.Placement}}.placements()
 	slowest := map[schemas.Size]schemas.Row{}
 	for _, row := range c.Metrics.Rows {
 		if row.Size == 0 || !positive(row.Time) || !slices.Contains(placements, row.InPlace) {

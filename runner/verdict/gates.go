@@ -21,7 +21,7 @@ var (
 )
 
 // placements lists the values of inPlace that gates apply to.
-func (s Standard) placements() []int {
+func (s Criteria) placements() []int {
 	switch collective := s.Case.Collective.Collective(); {
 	case s.Validation.Placement == schemas.PlacementBoth:
 		return []int{0, 1}
@@ -35,7 +35,7 @@ func (s Standard) placements() []int {
 }
 
 // Gates lists the checks that thresholds add to the case, not yet measured.
-func (s Standard) Gates() []schemas.Check {
+func (s Criteria) Gates() []schemas.Check {
 	gates := s.gates(nil)
 	for i := range gates {
 		gates[i].Status, gates[i].Reason = schemas.NotChecked, ""
@@ -43,7 +43,7 @@ func (s Standard) Gates() []schemas.Check {
 	return gates
 }
 
-func (s Standard) gates(rows []schemas.Row) (checks []schemas.Check) {
+func (s Criteria) gates(rows []schemas.Row) (checks []schemas.Check) {
 	if !s.Validation.Profile.Gated() {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (s Standard) gates(rows []schemas.Row) (checks []schemas.Check) {
 }
 
 // gate holds a row to a limit: an upper one for latency, else a lower one.
-func (s Standard) gate(name schemas.CheckName, m metric, key rowKey, limit *float64, row *schemas.Row) schemas.Check {
+func (s Criteria) gate(name schemas.CheckName, m metric, key rowKey, limit *float64, row *schemas.Row) schemas.Check {
 	tolerance := s.Validation.Tolerance
 	check := schemas.Check{Name: name, Status: schemas.Failed, RequestedSize: key.size, InPlace: &key.inPlace, Unit: m.unit}
 	if limit != nil && (!positive(*limit) || !(tolerance >= 0 && tolerance < 1)) {

@@ -17,7 +17,7 @@ func Rejudge(run *schemas.Run, validation schemas.ValidationConfig) *schemas.Run
 	undecided := false
 	for i := range judged.Cases {
 		c := &judged.Cases[i]
-		gates := Standard{c.Resolved, run.Topology, validation}.archivedGates(*c)
+		gates := Criteria{c.Resolved, run.Topology, validation}.archivedGates(*c)
 		undecided = undecided || slices.ContainsFunc(gates, func(gate schemas.Check) bool { return gate.Status == schemas.NotChecked })
 		regate(c, gates, finished)
 	}
@@ -58,7 +58,7 @@ func regate(c *schemas.Case, gates []schemas.Check, finished bool) {
 }
 
 // archivedGates holds every cycle and group of a case to the gates, and keeps the worst of each.
-func (s Standard) archivedGates(c schemas.Case) (gates []schemas.Check) {
+func (s Criteria) archivedGates(c schemas.Case) (gates []schemas.Check) {
 	if c.Status == schemas.CaseSkipped {
 		return nil
 	}

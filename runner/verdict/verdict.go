@@ -1,5 +1,6 @@
-// Package verdict judges measurements. It does no I/O, and trusts nothing about
-// its input: a row that is missing, foreign or absurd never passes.
+// Package verdict is the only place where a gate, a case, a stage or a run gets
+// its status. It does no I/O, and trusts nothing about its input: a result that
+// is missing, foreign or absurd never passes.
 package verdict
 
 import (
@@ -13,12 +14,15 @@ import (
 	"muster/schemas/words"
 )
 
-// A Standard is what one case is held to.
-type Standard struct {
+// Criteria are what one case is held to.
+type Criteria struct {
 	Case       schemas.Resolved
 	Topology   schemas.Topology
 	Validation schemas.ValidationConfig
 }
+
+// Standard is the former name of [Criteria].
+type Standard = Criteria
 
 type rowKey struct {
 	size    schemas.Size
@@ -32,7 +36,7 @@ func (k rowKey) String() string {
 func keyOf(row schemas.Row) rowKey { return rowKey{row.RequestedSize, row.InPlace} }
 
 // Judge checks the rows of one cycle. With a split, every group must pass.
-func (s Standard) Judge(rows []schemas.Row) (checks []schemas.Check) {
+func (s Criteria) Judge(rows []schemas.Row) (checks []schemas.Check) {
 	if s.Case.Split == "" {
 		return s.judgeGroup(rows)
 	}
@@ -60,7 +64,7 @@ func (s Standard) Judge(rows []schemas.Row) (checks []schemas.Check) {
 	return checks
 }
 
-func (s Standard) judgeGroup(rows []schemas.Row) []schemas.Check {
+func (s Criteria) judgeGroup(rows []schemas.Row) []schemas.Check {
 	checks := []schemas.Check{outcome(schemas.CheckResults, s.complete(rows), "every planned row is there"), s.Data(rows)}
 	if s.Validation.Profile != schemas.ProfileNone {
 		checks = append(checks, s.sanity(rows))
@@ -76,7 +80,7 @@ func outcome(name schemas.CheckName, problem error, evidence string) schemas.Che
 }
 
 // complete wants exactly the planned rows.
-func (s Standard) complete(rows []schemas.Row) error {
+func (s Criteria) complete(rows []schemas.Row) error {
 	collective, sizes := s.Case.Collective.Collective(), s.Case.RequestedSizes()
 	seen := map[rowKey]bool{}
 	for _, row := range rows {
@@ -104,7 +108,7 @@ func (s Standard) complete(rows []schemas.Row) error {
 }
 
 // Data fails wrong data, and data that the case should have checked but did not.
-func (s Standard) Data(rows []schemas.Row) schemas.Check {
+func (s Criteria) Data(rows []schemas.Row) schemas.Check {
 	var problem error
 	checked := 0
 	for _, row := range rows {
@@ -126,7 +130,7 @@ func (s Standard) Data(rows []schemas.Row) schemas.Check {
 	return outcome(schemas.CheckData, problem, "no wrong element")
 }
 
-func (s Standard) sanity(rows []schemas.Row) schemas.Check {
+func (s Criteria) sanity(rows []schemas.Row) schemas.Check {
 	if len(rows) == 0 {
 		return schemas.Check{Name: schemas.CheckSanity, Status: schemas.NotChecked, Reason: "there are no rows"}
 	}
@@ -160,9 +164,9 @@ func Worst(sofar, cycle []schemas.Check) []schemas.Check {
 		}
 		kept := merged[i]
 		notes := kept.Notes
-		const mostNotes = 50
+		const maxNotes = 50
 		for _, note := range next.Notes {
-			if len(notes) < mostNotes && !slices.Contains(notes, note) {
+			if len(notes) < maxNotes && !slices.Contains(notes, note) {
 				notes = append(slices.Clip(notes), note)
 			}
 		}

@@ -11,14 +11,14 @@ import (
 
 // A trial is an all_gather on 24 ranks, where no size stays as requested, with rows that pass.
 type trial struct {
-	Standard
+	Criteria
 	rows []schemas.Row
 }
 
 const small, large = 1 << 20, 2 << 20
 
 func newTrial(profile schemas.Profile) *trial {
-	t := &trial{Standard: Standard{
+	t := &trial{Criteria: Criteria{
 		Case:     schemas.Resolved{Collective: "all_gather_perf", DataType: schemas.Float, StartSize: small, EndSize: large, StepFactor: 2},
 		Topology: schemas.Topology{NumRanks: 24},
 		Validation: schemas.ValidationConfig{Profile: profile, Tolerance: 0.05, Placement: schemas.PlacementAuto, Thresholds: schemas.Thresholds{
@@ -97,7 +97,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestAllToAllIsJudgedOutOfPlace(t *testing.T) {
-	s := newTrial(schemas.ProfileThresholds).Standard
+	s := newTrial(schemas.ProfileThresholds).Criteria
 	s.Case.Collective, s.Validation.Thresholds["alltoallv"] = "alltoallv_perf", s.Validation.Thresholds["all_gather"]
 	if gates := s.Gates(); len(gates) != 2 || *gates[0].InPlace != 0 {
 		t.Errorf("got %+v", gates)

@@ -1,0 +1,31 @@
+package verdict
+
+import "muster/schemas"
+
+// kindRules are what one kind of stage adds to the rules that hold for all stages.
+type kindRules struct {
+	// timesCollectives is true if the cases have rows that thresholds apply to.
+	timesCollectives bool
+	// maySkip, if set, tells the skipped cases that do not keep the stage from passing.
+	maySkip func(schemas.Case) bool
+	// missing lists what the stage must show for a pass, and has not.
+	missing func(schemas.StageView) []Reason
+}
+
+// rulesOf is the table of kinds. It reports false for a kind that this release does not know.
+func rulesOf(kind schemas.StageKind) (kindRules, bool) {
+	rules, known := map[schemas.StageKind]kindRules{
+		schemas.KindCollective: {timesCollectives: true, missing: missingCases},
+		schemas.KindPreflight:  {maySkip: preflightMaySkip, missing: missingPreflight},
+		schemas.KindAB:         {timesCollectives: true, missing: missingComparison},
+		schemas.KindDiagnose:   {missing: missingDiagnosis},
+		schemas.KindTransport:  {maySkip: transportMaySkip, missing: missingTransfers},
+	}[kind]
+	return rules, known
+}
+
+// TimesCollectives reports whether stages of this kind measure rows that thresholds apply to.
+func TimesCollectives(kind schemas.StageKind) bool {
+	rules, _ := rulesOf(kind)
+	return rules.timesCollectives
+}

@@ -1,0 +1,119 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"muster/schemas"
+)
+
+// StageStatus gives the status of a stage that has ended. The stage's progress and
+// its cases' statuses must be set. The status that it has on record is not looked at.
+func StageStatus(view schemas.StageView) schemas.StageStatus {
+	return judgeStage(view).status
+}
+
+// UnitStatus gives the status of one unit of a stage that has ended. It follows from the
+// cases that ran on the unit's nodes, and from what the stage has found about those nodes.
+func UnitStatus(view schemas.StageView, unit schemas.Unit) schemas.StageStatus {
+	return unitStatuses(view, []schemas.Unit{unit})[0]
+}
+
+// A stageVerdict is what follows from a stage's results.
+type stageVerdict struct {
+	status  schemas.StageStatus
+	units   []schemas.StageStatus
+	reasons []Reason
+}
+
+func judgeStage(view schemas.StageView) stageVerdict {
+	reasons := stageReasons(view)
+	units := unitStatuses(view, view.Units)
+	if len(reasons) == 0 {
+		// A unit without a case has no case that could be a reason.
+		for i, unit := range view.Units {
+			if units[i] != schemas.StagePassed {
+				text := "nothing was tested on " + strings.Join(unit.Nodes, ", ")
+				reasons = append(reasons, Reason{Kind: ReasonUnfinished, Status: schemas.RunError, Nodes: unit.Nodes, Text: text})
+			}
+		}
+	}
+	for i := range reasons {
+		reasons[i].Stage = view.Name
+	}
+	return stageVerdict{status: stageStatusOf(reasons), units: units, reasons: reasons}
+}
+
+func stageStatusOf(reasons []Reason) schemas.StageStatus {
+	status := statusOf(reasons)
+	if status != schemas.RunFailed && hasReason(reasons, ReasonStageSkipped) {
+		return schemas.StageSkipped
+	}
+	return schemas.StageStatus(status)
+}
+
+func stageReasons(view schemas.StageView) []Reason {
+	rules, known := rulesOf(view.Kind)
+	notRun := view.Progress == schemas.ProgressPending || view.Progress == schemas.ProgressInapplicable
+
+	reasons := resultReasons(view.StageResult)
+	for i, c := range view.Cases {
+		mayBeSkipped := notRun || rules.maySkip != nil && rules.maySkip(c)
+		reasons = append(reasons, caseReasons(c, indexInRun(view, i), mayBeSkipped)...)
+	}
+	switch {
+	case notRun:
+		return append(reasons, Reason{Kind: ReasonStageSkipped, Status: schemas.RunInconclusive, Text: "the stage was not run"})
+	case !known:
+		text := fmt.Sprintf("this release does not know stages of kind %q; open the run with a newer muster", view.Kind)
+		return append(reasons, Reason{Kind: ReasonUnknownStage, Status: schemas.RunError, Text: text})
+	case len(reasons) == 0 && view.Progress != "" && view.Progress != schemas.ProgressComplete:
+		return []Reason{{Kind: ReasonUnfinished, Status: schemas.RunError, Text: "the stage did not finish"}}
+	case len(reasons) == 0:
+		return rules.missing(view)
+	case len(reasons) == 1 && view.Error != "":
+		// Finish records what is missing as the stage's error. That must not turn into a graver status.
+		missing := rules.missing(view)
+		if len(missing) > 0 && missing[0].Text == view.Error {
+			return missing
+		}
+	}
+	return reasons
+}
+
+func indexInRun(view schemas.StageView, i int) int {
+	if i < len(view.CaseIndexes) {
+		return view.CaseIndexes[i]
+	}
+	return i
+}
+
+// resultReasons judges what a stage or a run records beside its cases.
+func resultReasons(result schemas.StageResult) []Reason {
+	var reasons []Reason
+	for _, check := range result.Preflight {
+		if check.Status == schemas.Failed {
+			reasons = append(reasons, Reason{
+				Kind: ReasonPreflight, Status: schemas.RunFailed, Check: &check, Nodes: check.Nodes, Text: check.Reason,
+			})
+		}
+	}
+	reasons = slices.Concat(reasons, diagnosisReasons(result.Diagnosis), comparisonReasons(result.Comparison))
+	if result.Error == "" && result.Failure == nil {
+		return reasons
+	}
+
+	// Work that could not start or go on has no verdict, whatever it had found until then.
+	for i := range reasons {
+		reasons[i].Status = schemas.RunError
+	}
+	stopped := Reason{Kind: ReasonError, Status: schemas.RunError, Text: result.Error}
+	if result.Error == "" {
+		stopped.Text = result.Failure.String()
+	}
+	if result.Failure != nil && result.Failure.Node != nil {
+		stopped.Nodes = []string{*result.Failure.Node}
+	}
+	return append([]Reason{stopped}, reasons...)
+}
