@@ -81,12 +81,12 @@ func TestFrozenRunsOpenWhole(t *testing.T) {
 }
 
 func TestSavingAgainPicksUpChangedCases(t *testing.T) {
-	run, err := Read("testdata/v1-failed.json")
+	run, err := Read("testdata/v1-ab.json")
 	must(t, err)
 	dir := newDirectory(t)
 	must(t, dir.Save(run))
 	run.Error, run.Cases[1].Metrics.Rows = "\n \"cases\": null", append(run.Cases[1].Metrics.Rows, schemas.Row{Name: "new"})
-	must(t, dir.SaveAgain(run))
+	must(t, dir.SaveIncremental(run))
 	saved, err := Read(filepath.Dir(dir.RunFile()))
 	if must(t, err); !reflect.DeepEqual(saved, run) {
 		t.Errorf("got %+v", saved)

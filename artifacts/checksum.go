@@ -3,6 +3,7 @@ package artifacts
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,23 +35,46 @@ func contentChecksum(text []byte) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(document))
-	if _, err := decoder.ReadToken(); err != nil {
+	start, end, err := findMember(document, "checksum")
+	if err != nil {
 		return "", err
 	}
+	return checksumOf(document[:start], document[end:]), nil
+}
+
+// findMember gives the place of a top-level member of a JSON object: from the end of
+// the member before it to the end of its own value. Without such a member, the place is empty.
+func findMember(document []byte, name string) (start, end int64, err error) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(document))
+	if _, err := decoder.ReadToken(); err != nil {
+		return 0, 0, err
+	}
 	for decoder.PeekKind() == '"' {
-		start := decoder.InputOffset() // at the comma before the member
-		name, err := decoder.ReadToken()
+		start = decoder.InputOffset()
+		key, err := decoder.ReadToken()
 		if err != nil {
-			return "", err
+			return 0, 0, err
 		}
-		found := name.String() == "checksum"
+		found := key.String() == name
 		if err := decoder.SkipValue(); err != nil {
-			return "", err
+			return 0, 0, err
 		}
 		if found {
-			return checksumOf(document[:start], document[decoder.InputOffset():]), nil
+			return start, decoder.InputOffset(), nil
 		}
 	}
-	return checksumOf(document), nil
+	return 0, 0, nil
+}
+
+// cutAtCases splits the text of a run without cases around the null that stands for them.
+func cutAtCases(document []byte) (before, after []byte, err error) {
+	_, end, err := findMember(document, "cases")
+	if err != nil {
+		return nil, nil, err
+	}
+	before, found := bytes.CutSuffix(document[:end], []byte("null"))
+	if !found {
+		return nil, nil, errors.New("the run has no place for its cases")
+	}
+	return before, document[end:], nil
 }

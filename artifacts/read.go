@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,11 +17,30 @@ import (
 // ErrDamaged marks a run.json that is cut short or garbled.
 var ErrDamaged = errors.New("the file is damaged")
 
-// Read opens a run.json, or the one in a directory. If the content does not fit
-// the checksum, the run is marked as edited.
+// maxRunFile bounds what is read as a run. Opening one takes several times its size in memory.
+const maxRunFile = 512 << 20
+
+// An Archive is a run.json that has been opened.
+type Archive struct {
+	// Path is the file, or its directory, as it was given.
+	Path string
+	// Run.Integrity says how far the file can be trusted.
+	Run *schemas.Run
+	// Problems say why the run is altered. There is none if it is not.
+	Problems []string
+}
+
+// Open reads a run.json, or the one in a directory, and finds out how far it can be trusted.
+// An altered run opens too, so that it can be shown, but it never passes and cannot be saved again.
+func Open(path string) (Archive, error) {
+	archive, _, err := open(path)
+	return archive, err
+}
+
+// Read is [Open] for a caller that needs only the run.
 func Read(path string) (*schemas.Run, error) {
-	run, _, err := read(path)
-	return run, err
+	archive, err := Open(path)
+	return archive.Run, err
 }
 
 // List returns the runs in a directory of runs, the oldest first. Any other path stands for itself.
@@ -38,20 +58,56 @@ func List(path string) []string {
 	return runs
 }
 
-func read(path string) (*schemas.Run, []byte, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path = filepath.Join(path, runFile)
-	}
-	text, err := os.ReadFile(path)
+func open(path string) (Archive, []byte, error) {
+	file := runFileOf(path)
+	text, err := readRunFile(file)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w; name a run.json, or the directory that holds it", err)
+		return Archive{}, nil, err
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	run, err := decode(text)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", path, err)
+		return Archive{}, nil, fmt.Errorf("%s: %w", file, err)
 	}
-	return run, text, nil
+	problems, err := assess(run, text)
+	if err != nil {
+		return Archive{}, nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return Archive{Path: path, Run: run, Problems: problems}, text, nil
+}
+
+func runFileOf(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return filepath.Join(path, runFile)
+	}
+	return path
+}
+
+func readRunFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; name a run.json, or the directory that holds it", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	tooLarge := fmt.Errorf("%s: is over %v, the most that muster reads as a run; name a run.json", path, schemas.Size(maxRunFile))
+	if info.Size() > maxRunFile {
+		return nil, tooLarge
+	}
+	// A pipe or a device tells no size, so the reading has the same limit.
+	text := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	if _, err := text.ReadFrom(io.LimitReader(file, maxRunFile+1)); err != nil {
+		return nil, err
+	}
+	if text.Len() > maxRunFile {
+		return nil, tooLarge
+	}
+	return bytes.TrimPrefix(text.Bytes(), []byte("\ufeff")), nil
 }
 
 func decode(text []byte) (*schemas.Run, error) {
@@ -80,11 +136,6 @@ func decode(text []byte) (*schemas.Run, error) {
 			return nil, fmt.Errorf("%w: line %d: %s cannot be %s", ErrDamaged, lineAt(wrong.Offset), wrong.Field, wrong.Value)
 		}
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	if run.Checksum != "" {
-		// A key that stands twice is an error here, since readers differ on which one counts.
-		sum, err := contentChecksum(text)
-		run.Edited = err != nil || sum != run.Checksum
 	}
 	return &run, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -12,31 +13,48 @@ import (
 	"muster/schemas"
 )
 
-// Save sets the run's checksum and replaces run.json, so that a reader sees either the old or the new one, whole.
+// ErrAltered is the refusal to save a run that was read from an altered file.
+var ErrAltered = errors.New("a new checksum would vouch for an edited run")
+
+// Save seals the run with its checksum and replaces run.json, so that a reader sees either
+// the old or the new one, whole. Saving never makes a run more trustworthy than it was
+// when it was read: an altered run is refused, and an unsealed one gets no checksum.
 func (d *Directory) Save(run *schemas.Run) error {
 	d.saved = nil
-	return d.SaveAgain(run)
+	return d.SaveIncremental(run)
 }
 
-// SaveAgain is Save for a run that is still growing: it does not encode again the
-// cases that are as they were. What they point to must not have been written to since.
-func (d *Directory) SaveAgain(run *schemas.Run) error {
+// SaveAgain is the former name of [Directory.SaveIncremental].
+func (d *Directory) SaveAgain(run *schemas.Run) error { return d.SaveIncremental(run) }
+
+// SaveIncremental is Save for a run that is still growing. It does not encode a case again that
+// equals the one last saved, so the caller must not have written into a saved case's slices or maps.
+func (d *Directory) SaveIncremental(run *schemas.Run) error {
+	if run.Altered() {
+		return ErrAltered
+	}
 	if err := d.encodeCases(run.Cases); err != nil {
 		return err
 	}
 	frame := *run
 	frame.Cases = nil
-	var err error
-	if run.Checksum, err = d.checksum(frame); err != nil {
-		return err
+	frame.Checksum = ""
+	if !staysUnsealed(run) {
+		sum, err := d.checksum(frame)
+		if err != nil {
+			return err
+		}
+		frame.Checksum = sum
 	}
-	frame.Checksum = run.Checksum
+	run.Checksum = frame.Checksum
 	text, err := encode(frame, "")
 	if err != nil {
 		return err
 	}
-	// A line break cannot stand inside a string, and only the top level is indented by one.
-	before, after, _ := bytes.Cut(text, []byte("\n \"cases\": null"))
+	before, after, err := cutAtCases(text)
+	if err != nil {
+		return err
+	}
 
 	file, err := renameio.NewPendingFile(d.RunFile(), renameio.WithTempDir(d.path), renameio.WithPermissions(0o666))
 	if err != nil {
@@ -44,7 +62,7 @@ func (d *Directory) SaveAgain(run *schemas.Run) error {
 	}
 	defer func() { _ = file.Cleanup() }()
 	out := bufio.NewWriterSize(file, 1<<18) // keeps its first error for Flush
-	fmt.Fprintf(out, "%s\n \"cases\": [", before)
+	fmt.Fprintf(out, "%s[", before)
 	for i, c := range d.saved {
 		if i > 0 {
 			_ = out.WriteByte(',')
@@ -85,23 +103,32 @@ func (d *Directory) encodeCases(cases []schemas.Case) error {
 	return nil
 }
 
-// checksum is that of the saved cases in a run without any.
+func staysUnsealed(run *schemas.Run) bool {
+	return run.Integrity == schemas.IntegrityUnsealed && run.Tool.Version == releaseWithoutChecksum
+}
+
+// checksum hashes a run that has neither cases nor a checksum, with the saved cases put in.
 func (d *Directory) checksum(frame schemas.Run) (string, error) {
-	frame.Checksum = ""
 	text, err := encode(frame, "")
-	if err == nil {
-		text, err = canonical(text)
+	if err != nil {
+		return "", err
 	}
-	// The keys are sorted, and no text of the user's comes before this one.
-	before, after, _ := bytes.Cut(text, []byte(`"cases":null`))
-	pieces := [][]byte{before, []byte(`"cases":[`)}
+	text, err = canonical(text)
+	if err != nil {
+		return "", err
+	}
+	before, after, err := cutAtCases(text)
+	if err != nil {
+		return "", err
+	}
+	pieces := [][]byte{before, []byte("[")}
 	for i, c := range d.saved {
 		if i > 0 {
 			pieces = append(pieces, []byte(","))
 		}
 		pieces = append(pieces, c.canonical)
 	}
-	return checksumOf(append(pieces, []byte("]"), after)...), err
+	return checksumOf(append(pieces, []byte("]"), after)...), nil
 }
 
 func encode[T schemas.Run | schemas.Case](value T, margin string) ([]byte, error) {

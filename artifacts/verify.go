@@ -3,6 +3,7 @@ package artifacts
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -10,43 +11,38 @@ import (
 	"muster/schemas"
 )
 
-// releaseWithoutChecksum is the only one whose runs may lack a checksum.
-const releaseWithoutChecksum = "0.1.0"
-
-// Verify is Read, and lists what is wrong with the file by its checksum, its
-// schema and its own sums. A run without problems may still have no checksum.
+// Verify is [Open], and also holds a run that has a checksum to the schema, which the
+// other readers do not, so that they can open a run of a later release. A run without
+// problems may still be unsealed.
 func Verify(path string) (run *schemas.Run, problems []string, err error) {
-	run, text, err := read(path)
+	archive, text, err := open(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	switch {
-	case run.Edited:
-		problems = append(problems, "the content does not fit the checksum: it was changed after muster wrote it")
-	case run.Checksum == "" && run.Tool.Version != releaseWithoutChecksum:
-		problems = append(problems, fmt.Sprintf("the checksum was removed: muster %s always writes one", run.Tool.Version))
+	breaches, err := schemaProblems(text)
+	if err != nil {
+		return nil, nil, err
 	}
-	if counted := run.Recount(); counted != run.Summary {
-		problems = append(problems, fmt.Sprintf("the summary does not fit the cases, of which %d passed, %d failed and %d were skipped",
-			counted.CasesPassed, counted.CasesFailed, counted.CasesSkipped))
-	} else if counted.OverallStatus == schemas.RunPassed && counted.CasesFailed > 0 {
-		problems = append(problems, "the run is said to have passed, but a case failed")
-	}
+	// Open has reported the breach already if the run is unsealed.
+	return archive.Run, slices.Compact(append(archive.Problems, breaches...)), nil
+}
+
+func schemaProblems(text []byte) ([]string, error) {
 	schema, err := runSchema()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	var document any
 	if err := json.Unmarshal(text, &document); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if breach := schema.Validate(document); breach != nil {
-		problems = append(problems, "against the schema, "+innermost(breach))
+		return []string{"against the schema, " + innermost(breach)}, nil
 	}
-	return run, problems, nil
+	return nil, nil
 }
 
-// innermost keeps of a breach the last of the places that the validator has gone through.
+// innermost shortens the validator's message, which lists every enclosing place, to the last of them.
 func innermost(breach error) string {
 	const step, longest = "validating ", 300
 	text := breach.Error()

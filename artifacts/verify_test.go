@@ -79,7 +79,11 @@ func TestAnyCutOrChangedLetterIsFound(t *testing.T) {
 		}
 		changed := bytes.Clone(text)
 		changed[rapid.SampledFrom(letters).Draw(r, "letter")[0]] = '7'
-		if run, err := decode(changed); err == nil && !run.Edited && run.Checksum != "" {
+		run, err := decode(changed)
+		if err != nil {
+			return
+		}
+		if problems, _ := assess(run, changed); len(problems) == 0 || !run.Altered() {
 			r.Fatalf("a changed letter goes unseen")
 		}
 	})

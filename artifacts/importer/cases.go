@@ -109,11 +109,11 @@ func (t *test) newCase(resolved schemas.Resolved, readings []reading) schemas.Ca
 	// The missing rows are an effect of the problems.
 	results := outcome(schemas.CheckResults, cmp.Or(strings.Join(t.problems, "\n"), gap), "the test ended well, and no row is missing")
 	c.Resolved = resolved
-	c.Checks = []schemas.Check{results, verdict.Standard{Case: resolved}.Data(c.Metrics.Rows), t.sanity(readings)}
-	c.Validation, c.Status = verdict.Validation(c.Checks), schemas.CasePassed
-	if c.Error = verdict.Problems(c.Checks); c.Error != "" {
-		c.Status = schemas.CaseFailed
-	}
+	c.Checks = []schemas.Check{results, verdict.Criteria{Case: resolved}.Data(c.Metrics.Rows), t.sanity(readings)}
+	c.Validation = verdict.Validation(c.Checks)
+	c.Error = verdict.Problems(c.Checks)
+	// A test that was cut short has failed its check of the results, so nothing is left to wait for.
+	c.Status = verdict.CaseStatus(schemas.Case{Checks: c.Checks, Progress: schemas.ProgressComplete})
 	return c
 }
 

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"muster/config"
+	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -73,11 +74,8 @@ func Import(files []File, collectives []schemas.CollectiveName) (*schemas.Run, e
 	describe(run, used)
 	run.Config = config.AdoptCases(run.Cases, run.Topology)
 	run.Config.Run.Backend = run.Backend
-	run.Error, run.Summary = strings.Join(strayFailures, "\n"), run.Recount()
-	run.Summary.OverallStatus = schemas.RunPassed
-	if run.Summary.CasesFailed > 0 || run.Error != "" {
-		run.Summary.OverallStatus = schemas.RunFailed
-	}
+	run.Error = strings.Join(strayFailures, "\n")
+	verdict.Finish(run, false)
 	return run, nil
 }
 
