@@ -16,45 +16,64 @@ type nodeEntry struct {
 	path string
 }
 
-// loadCluster returns a nil document if no cluster is given, and a nil cluster
-// if that or a mistake leaves the nodes in doubt.
-func loadCluster(sources Sources) (*schemas.Cluster, *document, placeholders) {
+// A loadedCluster is the result of reading the nodes.
+type loadedCluster struct {
+	// cluster is nil for a run on this machine, and if a mistake leaves the nodes in doubt.
+	cluster *schemas.Cluster
+	// document holds the mistakes. It is nil for a run on this machine.
+	document *document
+	// names are the values of the placeholders, some of which a cluster file can set.
+	names placeholders
+}
+
+// loadCluster reads the nodes, and records the chosen launcher in sources.Launch.
+// An error means that this launcher cannot be used.
+func loadCluster(sources Sources) (loadedCluster, error) {
 	names := defaultPlaceholders()
-	var (
-		d       *document
-		cluster schemas.Cluster
-		entries []nodeEntry
-	)
-	switch {
-	case sources.Hosts != "":
-		d = newDocument("--hosts")
-		entries = []nodeEntry{{Node: schemas.Node{Host: sources.Hosts}}}
-	case sources.ClusterFile == "" && sources.Launch.allocated != nil:
-		d = newDocument("the Slurm job " + sources.Launch.SlurmJob)
-		for _, host := range sources.Launch.allocated {
+	d, cluster, entries := readCluster(sources, &names)
+	allocation, err := chooseLauncher(sources, cluster)
+	if err != nil {
+		return loadedCluster{}, err
+	}
+	if d == nil && allocation == nil {
+		return loadedCluster{names: names}, nil
+	}
+	if d == nil {
+		d = newDocument(allocation.Title)
+		for _, host := range allocation.Hosts {
 			entries = append(entries, nodeEntry{Node: schemas.Node{Host: host}})
-		}
-	case sources.ClusterFile == "":
-		return nil, nil, names
-	default:
-		d = readDocument(sources.ClusterFile)
-		switch {
-		case d.root == nil:
-		case lookup(d.root, "node_dict") != nil:
-			cluster, entries = decodeCVSCluster(d, &names)
-		default:
-			cluster, entries = decodeCluster(d, &names)
 		}
 	}
 	cluster.Nodes = expandNodes(d, entries)
 	cluster.AllowSharedNodes = cluster.AllowSharedNodes || sources.Launch.AllowSharedNodes
-	if sources.Launch.allocated != nil {
-		cluster.Nodes = sources.Launch.keepAllocated(d, cluster.Nodes, sources.Hosts != "")
+	if allocation != nil {
+		cluster.Nodes = keepAllocated(d, allocation, cluster.Nodes, sources.Hosts != "")
 	}
-	if len(d.problems) > 0 {
-		return nil, d, names
+	loaded := loadedCluster{document: d, names: names}
+	if len(d.problems) == 0 {
+		loaded.cluster = &cluster
 	}
-	return &cluster, d, names
+	return loaded, nil
+}
+
+// readCluster decodes --hosts or the cluster file. The document is nil if neither is given.
+func readCluster(sources Sources, names *placeholders) (d *document, cluster schemas.Cluster, entries []nodeEntry) {
+	switch {
+	case sources.Hosts != "":
+		d = newDocument("--hosts")
+		entries = []nodeEntry{{Node: schemas.Node{Host: sources.Hosts}}}
+	case sources.ClusterFile != "":
+		d = readDocument(sources.ClusterFile)
+		if d.root == nil {
+			break
+		}
+		decode := decodeCluster
+		if lookup(d.root, "node_dict") != nil {
+			decode = decodeCVSCluster
+		}
+		cluster, entries = decode(d, names)
+	}
+	return d, cluster, entries
 }
 
 func decodeCluster(d *document, names *placeholders) (schemas.Cluster, []nodeEntry) {
@@ -91,11 +110,13 @@ func expandNodes(d *document, entries []nodeEntry) []schemas.Node {
 			d.failf(e.path, "%v", err)
 			return nil
 		}
-		names := d.expandBeside(hosts, child(e.path, "name"), e.Name)
-		dataIPs := d.expandBeside(hosts, child(e.path, "data_ip"), e.DataIP)
+		names := d.expandForHosts(hosts, child(e.path, "name"), e.Name)
+		dataIPs := d.expandForHosts(hosts, child(e.path, "data_ip"), e.DataIP)
 		for i, host := range hosts {
 			node := e.Node
-			node.Host, node.Name, node.DataIP = host, cmp.Or(names[i], host), dataIPs[i]
+			node.Host = host
+			node.Name = cmp.Or(names[i], host)
+			node.DataIP = dataIPs[i]
 			switch {
 			case !validHost(host):
 				d.failf(e.path, "%q is not a host name or IP address; the user and the port have keys of their own", host)
@@ -116,8 +137,8 @@ func expandNodes(d *document, entries []nodeEntry) []schemas.Node {
 	return nodes
 }
 
-// expandBeside gives each of the hosts its own value of an optional key.
-func (d *document) expandBeside(hosts []string, path, pattern string) []string {
+// expandForHosts gives each of the hosts its own value of an optional key.
+func (d *document) expandForHosts(hosts []string, path, pattern string) []string {
 	switch {
 	case pattern == "":
 		return make([]string, len(hosts))

@@ -66,11 +66,12 @@ func Load(sources Sources) (*Setup, error) {
 	var setup Setup
 	setup.Launch = *cmp.Or(sources.Launch, &Launch{})
 	sources.Launch = &setup.Launch // the caller's stays as it is
-	if err := chooseLauncher(sources); err != nil {
+	loaded, err := loadCluster(sources)
+	if err != nil {
 		return nil, err
 	}
-	cluster, clusterDoc, names := loadCluster(sources)
-	setup.Cluster = cluster
+	setup.Cluster = loaded.cluster
+	clusterDoc, names := loaded.document, loaded.names
 
 	doc := readConfig(sources)
 	documents := []*document{doc, clusterDoc}

@@ -1,21 +1,18 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 
+	"muster/config/launcher"
 	"muster/schemas"
 )
 
-// A Launcher is a way to start the workers.
+// A Launcher is a way to start the workers. Package launcher describes each.
 type Launcher string
 
-// The launchers. Load replaces LauncherAuto, or none, with one of the others.
+// Some of the launchers. Load replaces LauncherAuto, or none, with the one that it chooses.
 const (
 	LauncherAuto  Launcher = "auto"
 	LauncherLocal Launcher = "local"
@@ -25,7 +22,7 @@ const (
 
 // Choices lists the valid values.
 func (Launcher) Choices() []string {
-	return []string{string(LauncherAuto), string(LauncherLocal), string(LauncherSSH), string(LauncherSlurm)}
+	return append([]string{string(LauncherAuto)}, launcher.Names()...)
 }
 
 // Launch says how the workers are started.
@@ -35,95 +32,57 @@ type Launch struct {
 	WorkerBinaries map[string]string
 	// AllowSharedNodes turns on the cluster's setting of that name.
 	AllowSharedNodes bool
-	// SlurmJob is the id of the allocation. Load sets it.
+	// SlurmJob is the id of the scheduler's allocation, if there is one. Load sets it.
 	SlurmJob string
-
-	// allocated are the job's nodes, in Slurm's order.
-	allocated []string
 }
 
-const jobVariable, nodesVariable = "SLURM_JOB_ID", "SLURM_JOB_NODELIST"
-
-// chooseLauncher settles the launcher, before the cluster is read.
-func chooseLauncher(sources Sources) error {
-	launch, named := sources.Launch, sources.ClusterFile != "" || sources.Hosts != ""
-	if launch.Launcher == "" || launch.Launcher == LauncherAuto {
-		switch {
-		case named:
-			launch.Launcher = LauncherSSH
-		case inAllocation() && !oneOfSeveralTasks():
-			launch.Launcher = LauncherSlurm
-		default:
-			launch.Launcher = LauncherLocal
-		}
+// chooseLauncher records the launcher in sources.Launch, and returns its allocation if it has one.
+func chooseLauncher(sources Sources, cluster schemas.Cluster) (*launcher.Allocation, error) {
+	request := launcher.Request{
+		NamesNodes:  sources.ClusterFile != "" || sources.Hosts != "",
+		Cluster:     cluster,
+		WillRun:     sources.Local,
+		ExpandHosts: func(list string) ([]string, error) { return expandHosts(list, maxNodes) },
 	}
-	switch launcher := launch.Launcher; {
-	case launcher == LauncherSlurm:
-		return launch.readAllocation()
-	case launcher == LauncherSSH && !named:
-		return errors.New("--launcher ssh needs nodes; give --cluster or --hosts")
-	case launcher == LauncherLocal && named:
-		return errors.New("--launcher local runs on this machine alone; leave out --cluster and --hosts, or choose another launcher")
-	case launcher == LauncherLocal && sources.Local && runtime.GOOS != "linux":
-		return errors.New("workers run only on Linux; give --cluster or --hosts, and --worker-binary with the Linux build of this muster")
-	case launcher != LauncherSSH && launcher != LauncherLocal:
-		return fmt.Errorf("--launcher: %q is not a launcher; %s", launcher, suggest(string(launcher), launcher.Choices()))
+	name := sources.Launch.Launcher
+	kind := launcher.Named(string(name))
+	if name == "" || name == LauncherAuto {
+		kind = launcher.Auto(request)
 	}
-	return nil
-}
-
-// inAllocation also takes half of one, or an empty one, so that it is refused
-// and does not turn into a run on this machine.
-func inAllocation() bool {
-	_, job := os.LookupEnv(jobVariable)
-	_, nodes := os.LookupEnv(nodesVariable)
-	return job || nodes
-}
-
-// oneOfSeveralTasks tells `srun -N4 muster run` from the one shell of `srun --pty`.
-func oneOfSeveralTasks() bool {
-	tasks := os.Getenv("SLURM_STEP_NUM_TASKS")
-	return tasks != "" && tasks != "1" && os.Getenv("SLURM_PTY_PORT") == ""
-}
-
-var jobID = regexp.MustCompile(`^[1-9][0-9]*$`)
-
-func (l *Launch) readAllocation() (err error) {
-	const remedy = "start muster under sbatch or salloc, or choose another --launcher"
-	l.SlurmJob = os.Getenv(jobVariable)
-	switch {
-	case !inAllocation():
-		return errors.New("there is no Slurm allocation, since " + jobVariable + " is not set; " + remedy)
-	case !jobID.MatchString(l.SlurmJob):
-		return fmt.Errorf("%s is %q, which is not the id of a Slurm job; %s", jobVariable, l.SlurmJob, remedy)
-	case oneOfSeveralTasks():
-		return errors.New("srun has started several copies of muster, and each would use all nodes; start it without srun, which it calls itself")
+	if kind == nil {
+		return nil, fmt.Errorf("--launcher: %q is not a launcher; %s", name, suggest(string(name), name.Choices()))
 	}
-	if l.allocated, err = expandHosts(os.Getenv(nodesVariable), maxNodes); err != nil {
-		return fmt.Errorf("the Slurm job %s has no usable list of nodes (%s: %w); %s", l.SlurmJob, nodesVariable, err, remedy)
+	sources.Launch.Launcher = Launcher(kind.Name)
+	allocation, err := kind.Allocate(request)
+	if allocation != nil {
+		sources.Launch.SlurmJob = allocation.ID
 	}
-	return nil
+	return allocation, err
 }
 
-// keepAllocated leaves those nodes that the job has. A cluster file may describe
-// a whole site, but --hosts asks for each of its nodes.
-func (l Launch) keepAllocated(d *document, nodes []schemas.Node, all bool) []schemas.Node {
+// keepAllocated drops the nodes that are outside the allocation. That is a mistake if none
+// is left, or if needAll is set: a cluster file may describe a whole site, but --hosts asks
+// for each of its nodes.
+func keepAllocated(d *document, allocation *launcher.Allocation, nodes []schemas.Node, needAll bool) []schemas.Node {
+	const maxNamed = 8
 	allocated := map[string]bool{}
-	for _, name := range l.allocated {
-		allocated[name] = true
+	for _, host := range allocation.Hosts {
+		allocated[host] = true
 	}
 	var outside []string
-	nodes = slices.DeleteFunc(nodes, func(node schemas.Node) bool {
+	for _, node := range nodes {
 		if !allocated[node.Host] {
 			outside = append(outside, node.Host)
 		}
-		return !allocated[node.Host]
-	})
-	if len(outside) > 0 && (all || len(nodes) == 0) {
-		d.failf("", "the Slurm job %s has the nodes %s, and not %s; give each host as Slurm names it",
-			l.SlurmJob, os.Getenv(nodesVariable), strings.Join(outside[:min(len(outside), 8)], ", "))
-	} else if len(outside) > 0 && len(d.problems) == 0 {
-		d.file += " within the Slurm job " + l.SlurmJob // as a count of its nodes names it
+	}
+	nodes = slices.DeleteFunc(nodes, func(node schemas.Node) bool { return !allocated[node.Host] })
+	switch {
+	case len(outside) == 0:
+	case needAll || len(nodes) == 0:
+		d.failf("", "%s", allocation.Lacks(strings.Join(outside[:min(len(outside), maxNamed)], ", ")))
+	case len(d.problems) == 0:
+		// A message about too few nodes must say that only these were counted.
+		d.file += " within " + allocation.Title
 	}
 	return nodes
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	doc "muster/artifacts/report/internal/document"
+	"muster/config/launcher"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -90,14 +91,18 @@ func (v *view) facts() doc.Facts {
 		return words.Some(distinct(slices.DeleteFunc(each(v.Cluster.Nodes, read), func(text string) bool { return text == "" })), 3)
 	}
 	gpus := across(gpuModels)
-	return doc.Facts{
+	facts := doc.Facts{
 		started,
 		{Label: "Nodes", Text: words.Some(words.Hosts(v.Cluster.SelectedNodes), 4)},
 		{Label: "GPUs on a node", Text: gpus},
 		{Label: "Backend", Text: joined(" ", string(v.Backend), across(func(n schemas.Inventory) string { return valueOf(n.Library).Version }))},
-		{Label: "Slurm job", Text: v.Cluster.SlurmJob},
+	}
+	for _, fact := range launcher.Facts(v.Cluster) {
+		facts = append(facts, doc.Fact{Label: fact.Label, Text: fact.Text})
+	}
+	return append(facts, doc.Facts{
 		{Label: "Profile", Text: string(v.Config.Validation.Profile)},
 		{Label: "Tool", Text: toolName(v.Tool)},
 		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Edited, ", which the content does not fit")},
-	}
+	}...)
 }

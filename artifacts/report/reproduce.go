@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	doc "muster/artifacts/report/internal/document"
+	"muster/config/launcher"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -18,14 +19,14 @@ func (v *view) reproduceBlocks() []doc.Block {
 	if slices.Contains([]string{commandPreflight, commandDiagnose, commandTransport, commandAB}, v.Command) {
 		command = v.Command
 	}
-	remote, slurm := v.Cluster.Launcher != "local", v.Cluster.Launcher == "slurm"
+	how := launcher.Recorded(v.Cluster).Reproduce
 	blocks := []doc.Block{
-		doc.Paragraph("With " + toolName(v.Tool) + ", save what follows under the names given" + when(slurm, ", and run it in a Slurm job that has these nodes") +
-			". Secret values" + when(remote && !slurm, ", the way to log in") + " and the text of env scripts are not recorded."),
-		doc.Code{Text: "muster " + command + " config.yaml" + when(remote, " --cluster cluster.yaml") + when(slurm, " --launcher slurm")},
+		doc.Paragraph("With " + toolName(v.Tool) + ", save what follows under the names given" + when(how.Where != "", ", and run it "+how.Where) +
+			". Secret values" + when(how.NotRecorded != "", ", "+how.NotRecorded) + " and the text of env scripts are not recorded."),
+		doc.Code{Text: "muster " + command + " config.yaml" + when(how.ClusterFile, " --cluster cluster.yaml") + when(how.Flag, " --launcher "+v.Cluster.Launcher)},
 		doc.Code{Caption: "config.yaml", Text: asYAML("rccl", v.writableConfig())},
 	}
-	if remote {
+	if how.ClusterFile {
 		blocks = append(blocks, doc.Code{Caption: "cluster.yaml", Text: asYAML("cluster", v.writableCluster())})
 	}
 	env := v.Environment

@@ -32,7 +32,7 @@ type workerBinaries map[string]string
 func (w workerBinaries) String() string { return strings.Join(slices.Sorted(maps.Values(w)), ",") }
 func (workerBinaries) Type() string     { return "file" }
 
-// Set takes only this very version and commit, since the protocol has no others.
+// Set accepts only this version and commit, because the protocol is not compatible across builds.
 func (w workerBinaries) Set(path string) error {
 	wanted := fmt.Sprintf("give the file muster of version %s and commit %s for Linux", version, tool().Commit)
 	info, err := buildinfo.ReadFile(path)
@@ -43,7 +43,8 @@ func (w workerBinaries) Set(path string) error {
 		return errors.New("it is not muster's program; unpack it if it is an archive, and " + wanted)
 	}
 	binary, err := os.ReadFile(path)
-	switch built := settingsOf(info); {
+	built := settingsOf(info)
+	switch {
 	case err != nil:
 		return err
 	case built["GOOS"] != "linux":

@@ -129,7 +129,7 @@ func TestSlurmRuns(t *testing.T) {
 		b.env = append(b.env, schemas.TLSKeyVariable+"="+key)
 		o := b.run(spec{standIn: schemas.RCCL, script: "export API_TOKEN=" + secret}).exits(0)
 		sent := testbed.Read(t, b.path("sent"))
-		o.expect(o.Environment.TLS && strings.Contains(sent, "declare -A builds") && !strings.Contains(sent, key) && !strings.Contains(sent, secret), "srun was given a secret")
+		o.expect(o.Environment.TLS && strings.Contains(sent, "declare -A binaries") && !strings.Contains(sent, key) && !strings.Contains(sent, secret), "srun was given a secret")
 	})
 	t.Run("a job that is over, or that Slurm does not know", func(t *testing.T) {
 		for job, problem := range map[string]string{"2": "is COMPLETED", "999": "Invalid job id"} {

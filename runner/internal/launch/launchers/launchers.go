@@ -2,9 +2,8 @@
 package launchers
 
 import (
-	"cmp"
-
 	"muster/config"
+	"muster/config/launcher"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/launch/local"
 	"muster/runner/internal/launch/slurm"
@@ -17,23 +16,24 @@ type row struct {
 	main func(args []string) (code int, handled bool)
 }
 
-var table = map[config.Launcher]row{
-	config.LauncherLocal: {new: local.New},
-	config.LauncherSSH:   {new: ssh.New},
-	config.LauncherSlurm: {new: slurm.New, main: slurm.CloserMain},
+// table has a row for each launcher that package launcher describes.
+var table = map[string]row{
+	launcher.Local.Name: {new: local.New},
+	launcher.SSH.Name:   {new: ssh.New},
+	launcher.Slurm.Name: {new: slurm.New, main: slurm.CloserMain},
 }
 
 // New returns the launcher that config.Load has chosen. It starts nothing and reads no file.
 func New(setup *config.Setup, options launch.Options) launch.Launcher {
-	// A Setup that does not come from config.Load may name no launcher.
-	name := setup.Launch.Launcher
 	if setup.Cluster == nil {
-		name = config.LauncherLocal
+		return local.New(setup, options)
 	}
-	if name == config.LauncherAuto {
-		name = ""
+	row, found := table[string(setup.Launch.Launcher)]
+	if !found {
+		// A Setup that does not come from config.Load may name no launcher.
+		return ssh.New(setup, options)
 	}
-	return table[cmp.Or(name, config.LauncherSSH)].new(setup, options)
+	return row.new(setup, options)
 }
 
 // Main runs the helper process of a launcher if a program's arguments name one,

@@ -10,28 +10,29 @@ import (
 	"time"
 
 	"muster/config"
+	"muster/config/launcher"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/reexec"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
-type launcher struct{ heartbeat time.Duration }
+type localLauncher struct{ heartbeat time.Duration }
 
 // New returns the launcher for a run on this machine.
 func New(setup *config.Setup, _ launch.Options) launch.Launcher {
-	return launcher{heartbeat: time.Duration(setup.Config.Run.Timeouts.Heartbeat)}
+	return localLauncher{heartbeat: time.Duration(setup.Config.Run.Timeouts.Heartbeat)}
 }
 
-func (launcher) Describe(record *schemas.ClusterRecord) {
-	record.Launcher = string(config.LauncherLocal)
+func (localLauncher) Describe(record *schemas.ClusterRecord) {
+	record.Launcher = launcher.Local.Name
 }
 
-func (launcher) Open(context.Context, []schemas.Node) error { return nil }
-func (launcher) Revoked() *launch.Revocation                { return nil }
-func (launcher) Close()                                     {}
+func (localLauncher) Open(context.Context, []schemas.Node) error { return nil }
+func (localLauncher) Revoked() *launch.Revocation                { return nil }
+func (localLauncher) Close()                                     {}
 
-func (l launcher) Start(_ context.Context, _ schemas.Node, log func(string)) (*launch.Link, error) {
+func (l localLauncher) Start(_ context.Context, _ schemas.Node, log func(string)) (*launch.Link, error) {
 	marker := rand.Text()
 	cmd := reexec.Command(context.Background(), reexec.Worker, l.heartbeat.String(), ".")
 	// A session of its own shields the worker from the terminal's Ctrl-C. It has no

@@ -27,7 +27,7 @@ import (
 const closerRole = "runner-closer"
 
 // startCloser does nothing unless the runner is itself in a step of the job.
-func (l *launcher) startCloser(ctx context.Context) error {
+func (l *slurmLauncher) startCloser(ctx context.Context) error {
 	node := os.Getenv("SLURMD_NODENAME")
 	if node == "" {
 		return nil
@@ -51,7 +51,7 @@ func (l *launcher) startCloser(ctx context.Context) error {
 	return err
 }
 
-func (l *launcher) dismissCloser() {
+func (l *slurmLauncher) dismissCloser() {
 	if l.closer != nil {
 		_, _ = io.WriteString(l.closer.stdin, "dismissed\n")
 		l.closer.close(time.Second)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"muster/config"
+	"muster/config/launcher"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/launch/internal/bootstrap"
 	"muster/runner/internal/reexec"
@@ -19,7 +20,7 @@ import (
 // maxSteps limits the steps that are being created at once, which spares the controller.
 const maxSteps = 32
 
-type launcher struct {
+type slurmLauncher struct {
 	setup   *config.Setup
 	options launch.Options
 	slots   chan struct{}
@@ -36,15 +37,15 @@ type launcher struct {
 
 // New returns the launcher for the job that config.Load has found.
 func New(setup *config.Setup, options launch.Options) launch.Launcher {
-	return &launcher{setup: setup, options: options, slots: make(chan struct{}, maxSteps)}
+	return &slurmLauncher{setup: setup, options: options, slots: make(chan struct{}, maxSteps)}
 }
 
-func (l *launcher) Describe(record *schemas.ClusterRecord) {
-	record.Launcher = string(config.LauncherSlurm)
+func (l *slurmLauncher) Describe(record *schemas.ClusterRecord) {
+	record.Launcher = launcher.Slurm.Name
 	record.SlurmJob = l.setup.Launch.SlurmJob
 }
 
-func (l *launcher) Open(ctx context.Context, nodes []schemas.Node) error {
+func (l *slurmLauncher) Open(ctx context.Context, nodes []schemas.Node) error {
 	var err error
 	l.bootstrap, err = bootstrap.New(l.setup)
 	if err != nil {
@@ -60,11 +61,11 @@ func (l *launcher) Open(ctx context.Context, nodes []schemas.Node) error {
 	return nil
 }
 
-func (l *launcher) withConnectTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+func (l *slurmLauncher) withConnectTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, time.Duration(l.setup.Config.Run.Timeouts.Connect))
 }
 
-func (l *launcher) openJob(ctx context.Context, nodes []schemas.Node) error {
+func (l *slurmLauncher) openJob(ctx context.Context, nodes []schemas.Node) error {
 	ctx, cancel := l.withConnectTimeout(ctx)
 	defer cancel()
 	var err error
@@ -80,7 +81,7 @@ func (l *launcher) openJob(ctx context.Context, nodes []schemas.Node) error {
 	return nil
 }
 
-func (l *launcher) Start(ctx context.Context, node schemas.Node, log func(string)) (*launch.Link, error) {
+func (l *slurmLauncher) Start(ctx context.Context, node schemas.Node, log func(string)) (*launch.Link, error) {
 	l.slots <- struct{}{}
 	defer func() { <-l.slots }()
 	if err := ctx.Err(); err != nil {
@@ -108,7 +109,7 @@ func (l *launcher) Start(ctx context.Context, node schemas.Node, log func(string
 	return link, nil
 }
 
-func (l *launcher) Revoked() *launch.Revocation {
+func (l *slurmLauncher) Revoked() *launch.Revocation {
 	if l.watch == nil {
 		return nil
 	}
@@ -119,7 +120,7 @@ func (l *launcher) Revoked() *launch.Revocation {
 	return &launch.Revocation{Reason: reason, Cleanup: "Slurm has ended the job, and kills what is left of it"}
 }
 
-func (l *launcher) Close() { l.dismissCloser() }
+func (l *slurmLauncher) Close() { l.dismissCloser() }
 
 // A shell runs each command on one node as a step of the job.
 type shell struct {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"muster/config"
+	"muster/config/launcher"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/launch/internal/bootstrap"
 	"muster/schemas"
@@ -16,7 +17,7 @@ import (
 // keeps moving when the runner's link is the bottleneck.
 const maxLaunches = 128
 
-type launcher struct {
+type sshLauncher struct {
 	setup      *config.Setup
 	passphrase func(keyFile string) (string, error)
 	slots      chan struct{}
@@ -34,15 +35,15 @@ type routeResult struct {
 
 // New returns the launcher for the cluster of a setup.
 func New(setup *config.Setup, options launch.Options) launch.Launcher {
-	return &launcher{setup: setup, passphrase: options.Passphrase, slots: make(chan struct{}, maxLaunches)}
+	return &sshLauncher{setup: setup, passphrase: options.Passphrase, slots: make(chan struct{}, maxLaunches)}
 }
 
-func (*launcher) Describe(record *schemas.ClusterRecord) {
-	record.Launcher = string(config.LauncherSSH)
+func (*sshLauncher) Describe(record *schemas.ClusterRecord) {
+	record.Launcher = launcher.SSH.Name
 }
 
 // Open works out all routes one after another, because that may ask for a passphrase.
-func (l *launcher) Open(_ context.Context, nodes []schemas.Node) error {
+func (l *sshLauncher) Open(_ context.Context, nodes []schemas.Node) error {
 	var err error
 	l.bootstrap, err = bootstrap.New(l.setup)
 	if err != nil {
@@ -60,7 +61,7 @@ func (l *launcher) Open(_ context.Context, nodes []schemas.Node) error {
 	return nil
 }
 
-func (l *launcher) Start(ctx context.Context, node schemas.Node, log func(string)) (*launch.Link, error) {
+func (l *sshLauncher) Start(ctx context.Context, node schemas.Node, log func(string)) (*launch.Link, error) {
 	way := l.routes[node.Name]
 	if way.err != nil {
 		return nil, way.err
@@ -81,9 +82,9 @@ func (l *launcher) Start(ctx context.Context, node schemas.Node, log func(string
 	return link, err
 }
 
-func (*launcher) Revoked() *launch.Revocation { return nil }
+func (*sshLauncher) Revoked() *launch.Revocation { return nil }
 
-func (l *launcher) Close() {
+func (l *sshLauncher) Close() {
 	if l.dialer != nil {
 		l.dialer.Close()
 	}
