@@ -19,7 +19,8 @@ const (
 	gitPath = abPath + ".git"
 )
 
-// defaultRepeats can decide over 13,000 keys, and bears an outlier among 200.
+// With 12 repeats, the rank test can reach a decision in a comparison of up to 13,000
+// rows, and in one of 200 rows even if one repeat is an outlier.
 const defaultRepeats = 12
 
 // ABFlags are the settings of `muster ab` that change with each pull request. They win over the file's.
@@ -29,6 +30,10 @@ type ABFlags struct {
 }
 
 var commitID = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`)
+
+func init() {
+	kinds[schemas.KindAB] = stageKind{timesCollectives: true, commandOnly: true, sections: []string{"matrix", "validation"}, resolve: resolveAB}
+}
 
 func abDefaults() schemas.ABConfig {
 	return schemas.ABConfig{
@@ -98,9 +103,19 @@ func checkGit(d *document, git *schemas.GitConfig) {
 	d.localize(gitPath+".cache_dir", &git.CacheDir, d.dir())
 }
 
-// ForAB applies the flags, and lists each case twice: the baseline's first, with the repeats as cycles.
+// ForAB changes the setup to what [Setup.Plan] gives for `muster ab`.
 func (s *Setup) ForAB(flags ABFlags) error {
-	ab, run := &s.Config.AB, &s.Config.Run
+	return s.resolveInPlace(Flags{Kind: schemas.KindAB, AB: flags})
+}
+
+// resolveAB applies the flags, and lists each case twice: the baseline's first, with the repeats as cycles.
+func resolveAB(s *Stage, all Flags) error {
+	if slices.ContainsFunc(s.Cases, func(c schemas.Case) bool { return c.Side != "" }) {
+		return nil // The setup has been through ForAB.
+	}
+	flags := all.AB
+	ab := &s.Config.AB
+	run := &s.Config.Run
 	switch {
 	case s.SideScripts == nil:
 		return errors.New("the config has no `ab` section; add one with `baseline` and `candidate`, or with `git` (see docs/regression.md)")
@@ -112,7 +127,7 @@ func (s *Setup) ForAB(flags ABFlags) error {
 	ab.Git.Base, ab.Git.Head = cmp.Or(flags.Base, ab.Git.Base), cmp.Or(flags.Head, ab.Git.Head)
 	ab.BaselineSHA, ab.Repeats = cmp.Or(flags.BaselineSHA, ab.BaselineSHA), cmp.Or(flags.Repeats, ab.Repeats)
 	run.Cycles, run.Duration = ab.Repeats, 0
-	if rows := 4 * len(s.Cases) * len(s.Cases[0].Resolved.RequestedSizes()) * ab.Repeats; rows > maxRows {
+	if rows := 4 * len(s.Cases) * len(run.Method().RequestedSizes()) * ab.Repeats; rows > maxRows {
 		return fmt.Errorf("%d repeats of both sides give %d rows, and the limit is %d; use fewer cases, sizes or repeats", ab.Repeats, rows, maxRows)
 	}
 

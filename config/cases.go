@@ -9,10 +9,26 @@ import (
 	"muster/schemas"
 )
 
-// expandCases lists the cases, or none if a mistake leaves them in doubt.
-func expandCases(d *document, config *schemas.Config) []schemas.Case {
+// expandCases lists the cases of one unit, or none if a mistake leaves them in doubt. allRanks are those of all units.
+func expandCases(d *document, config *schemas.Config, allRanks int) []schemas.Case {
+	if !d.soundInRun(sizeKeys...) || !d.soundInRun("collectives", "datatype", "op", "root") || d.groupSize(config.Run) == 0 {
+		checkMatrix(d, config)
+		return nil
+	}
+	var cases []schemas.Case
+	for _, p := range expandMatrix(d, config) {
+		resolved := resolve(config.Run, p.parameters)
+		cases = append(cases, schemas.Case{CaseID: p.id, Name: caseName(resolved, p.variant, config.Matrix.Dimensions), Resolved: resolved})
+	}
+	assignIDs(cases)
+	checkCaseSizes(d, cases, config.Run, allRanks)
+	return cases
+}
+
+// expandMatrix lists the matrix's points, or none if it has a mistake.
+func expandMatrix(d *document, config *schemas.Config) []point {
 	checkMatrix(d, config)
-	if !d.sound(matrixPath) || !d.soundInRun(sizeKeys...) || !d.soundInRun("collectives", "datatype", "op", "root") || d.groupSize(config.Run) == 0 {
+	if !d.sound(matrixPath) {
 		return nil
 	}
 	count := countPoints(config)
@@ -24,19 +40,11 @@ func expandCases(d *document, config *schemas.Config) []schemas.Case {
 		d.failf(matrixPath, "cases times dimensions and exclude rules come to more than %d; split it over several configs", maxValues)
 		return nil
 	}
-
-	var cases []schemas.Case
-	for _, p := range exclude(d, points(config), config.Matrix.Exclude) {
-		resolved := resolve(config.Run, p.parameters)
-		cases = append(cases, schemas.Case{CaseID: p.id, Name: caseName(resolved, p.variant, config.Matrix.Dimensions), Resolved: resolved})
-	}
-	tellApart(cases)
-	checkCaseSizes(d, cases, config.Run)
-	return cases
+	return exclude(d, points(config), config.Matrix.Exclude)
 }
 
-// tellApart gives the cases their keys, and makes those and their ids unique.
-func tellApart(cases []schemas.Case) {
+// assignIDs gives the cases their keys, and makes those and their ids unique.
+func assignIDs(cases []schemas.Case) {
 	ids, keys := uniqueNames{}, uniqueNames{}
 	for i := range cases {
 		c := &cases[i]
@@ -47,19 +55,10 @@ func tellApart(cases []schemas.Case) {
 }
 
 func resolve(run schemas.RunConfig, p parameters) schemas.Resolved {
-	resolved := schemas.Resolved{
-		Collective: p.collective, DataType: p.datatype, Env: p.env,
-		StartSize: run.StartSize, EndSize: run.EndSize, StepFactor: run.StepFactor, StepBytes: run.StepBytes, Sizes: run.Sizes,
-		Warmups: run.Warmups, Iterations: run.Iterations, Cycles: run.Cycles, Duration: run.Duration,
-		GraphLaunches: run.GraphLaunches, PerIteration: run.PerIteration, Split: run.Split,
-		EmptyMessage: run.EmptyMessage, SkipDataCheck: run.SkipDataCheck, ExtraChecks: run.ExtraChecks,
-	}
-	if run.Average != schemas.AverageMean {
-		resolved.Average = run.Average
-	}
-	if run.Register.On() {
-		resolved.Register = run.Register
-	}
+	resolved := run.Method()
+	resolved.Collective = p.collective
+	resolved.DataType = p.datatype
+	resolved.Env = p.env
 	if p.collective.Collective().Reduces() {
 		resolved.Op = p.op
 	}
@@ -69,12 +68,13 @@ func resolve(run schemas.RunConfig, p parameters) schemas.Resolved {
 	return resolved
 }
 
-func checkCaseSizes(d *document, cases []schemas.Case, run schemas.RunConfig) {
+func checkCaseSizes(d *document, cases []schemas.Case, run schemas.RunConfig, allRanks int) {
 	if len(cases) == 0 {
 		return
 	}
-	sizes, ranks := cases[0].Resolved.RequestedSizes(), d.groupSize(run)
-	if rows := len(cases) * len(sizes) * 2 * max(1, run.Cycles) * (run.NumRanks / ranks); rows > maxRows && d.sound(runPath+".cycles") {
+	sizes := run.Method().RequestedSizes()
+	ranks := d.groupSize(run)
+	if rows := len(cases) * len(sizes) * 2 * max(1, run.Cycles) * (allRanks / ranks); rows > maxRows && d.sound(runPath+".cycles") {
 		d.failf(runPath+".cycles", "%d cases, %d sizes and %d cycles give %d rows, and the limit is %d; for a long run use `duration`",
 			len(cases), len(sizes), run.Cycles, rows, maxRows)
 	}

@@ -33,12 +33,17 @@ type Sources struct {
 	// Local says that without a cluster the run takes place on this machine,
 	// so the config must fit on one node.
 	Local bool
+	// Kind is set by a command that runs one kind of stage alone. The config then
+	// needs only the keys of that kind, and its stages of other kinds are left out.
+	Kind schemas.StageKind
+	// OutputDir, unless empty, takes the place of artifacts.output_dir.
+	OutputDir string
 	// Launch and Exclusion may be nil.
 	Launch    *Launch
 	Exclusion *Exclusion
 }
 
-// Setup is a config and a cluster that fit together.
+// Setup is a config and a cluster that fit together. [Setup.Plan] gives its stages.
 type Setup struct {
 	// Config has every default and threshold filled in.
 	Config schemas.Config
@@ -48,7 +53,7 @@ type Setup struct {
 	Cases []schemas.Case
 	// LocalScript is the content of env_script_local.
 	LocalScript string
-	// SideScripts holds that of each side of `muster ab`. It is nil if the config has no sides.
+	// SideScripts has the content of the local env script of each side of `muster ab`. It is nil if the config has no sides.
 	SideScripts map[schemas.Side]string
 	// TLSKey is the content of tls.key_file.
 	TLSKey string
@@ -56,6 +61,10 @@ type Setup struct {
 	Launch Launch
 	// Exclusion is nil unless nodes were left out.
 	Exclusion *schemas.Exclusion
+
+	// stages is nil if the fields above are all that the one stage needs.
+	stages   []Stage
+	allNodes bool
 }
 
 // Load reads and checks the sources. Its error lists every mistake, one a line.
@@ -75,22 +84,9 @@ func Load(sources Sources) (*Setup, error) {
 
 	doc := readConfig(sources)
 	documents := []*document{doc, clusterDoc}
-	file := struct {
-		RCCL schemas.Config `json:"rccl" config:"required"`
-	}{defaults()}
 	if doc.root != nil && !refuseOtherLayouts(doc) {
-		doc.decode(&file, names)
-		setup.Config = file.RCCL
-		doc.checkBounds("rccl", setup.Config)
-		documents = append(documents, excludeNodes(doc, &setup, *cmp.Or(sources.Exclusion, &Exclusion{})))
-		checkRun(doc, &setup)
-		checkSettings(doc, &setup)
-		checkNodeCount(doc, &setup, sources, clusterDoc)
-		setup.Cases = expandCases(doc, &setup.Config)
-		documents = append(documents, checkThresholds(doc, &setup, names))
-		checkDiagnose(doc, &setup)
-		checkTransport(doc, &setup)
-		checkAB(doc, &setup)
+		l := loader{sources: sources, names: names, clusterDoc: clusterDoc}
+		documents = append(documents, l.load(doc, &setup)...)
 	}
 	if err := report(documents); err != nil {
 		return nil, err

@@ -77,6 +77,9 @@ func (d *decoder) value(node *yaml.Node, path string, target reflect.Value) {
 		d.failf(path, "is %s, but must be a list, such as [a, b]", describe(node))
 	case node.Kind != yaml.ScalarNode:
 		d.failf(path, "is %s, but must be a single value; quote it if it starts with { or [", describe(node))
+	case strings.HasSuffix(path, ".run.num_ranks") && strings.EqualFold(strings.TrimSpace(node.Value), "all"):
+		d.saysAllNodes = true
+		target.SetInt(1) // This keeps it within bounds until the nodes are known.
 	default:
 		if err := parseScalar(node.Value, target, d.names); err != nil {
 			d.failf(path, "%v", err)
@@ -139,7 +142,7 @@ func (d *decoder) structure(node *yaml.Node, path string, target reflect.Value) 
 		}
 	}
 	for _, key := range keys {
-		if fields[key].required && !accounted[key] && d.visited < maxValues {
+		if fields[key].required && !accounted[key] && !d.mayOmit(child(path, key)) && d.visited < maxValues {
 			d.failf(child(path, key), "is required; add it")
 		}
 	}

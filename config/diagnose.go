@@ -9,8 +9,14 @@ import (
 
 const diagnosePath = "rccl.diagnose"
 
+func init() {
+	kinds[schemas.KindDiagnose] = stageKind{
+		timesCollectives: true, sections: []string{"matrix", "validation", "diagnose"}, resolve: resolveDiagnose,
+	}
+}
+
 // checkDiagnose refuses settings that would never take effect.
-func checkDiagnose(d *document, setup *Setup) {
+func checkDiagnose(d *document, setup *Setup, entry schemas.StageConfig) {
 	settings, run := setup.Config.Diagnose, setup.Config.Run
 	given := func(key string) bool { return d.has(child(diagnosePath, key)) && d.sound(child(diagnosePath, key)) }
 	if given("slow_by") && settings.SlowBy == 0 {
@@ -30,8 +36,15 @@ func checkDiagnose(d *document, setup *Setup) {
 			d.failf(path, "one node makes no pair, so this would never be evaluated; use `node`")
 		}
 	}
-	if settings.OnFailedGate && d.sound(validationPath) && !gatesBandwidth(setup.Config.Validation.Thresholds) {
-		d.failf(diagnosePath+".on_failed_gate", "no threshold has a `bus_bw`, so no bandwidth gate can fail; add one, or remove this")
+	gated := gatesBandwidth(setup.Config.Validation.Thresholds)
+	switch path := diagnosePath + ".on_failed_gate"; {
+	case !settings.OnFailedGate || !d.sound(validationPath) || gated && entry.Scope == schemas.ScopeCluster:
+	case d.inherited["diagnose"]:
+		setup.Config.Diagnose.OnFailedGate = false // The top-level setting is meant for other stages.
+	case !gated:
+		d.failf(path, "no threshold has a `bus_bw`, so no bandwidth gate can fail; add one, or remove this")
+	default:
+		d.failf(path, "a diagnosis needs all nodes, and this stage has scope %s; remove this", entry.Scope)
 	}
 }
 
@@ -46,22 +59,41 @@ func gatesBandwidth(thresholds schemas.Thresholds) bool {
 
 // DiagnoseSettings gives the config's with their defaults, or says why there is nothing to diagnose.
 func (s *Setup) DiagnoseSettings() (schemas.DiagnoseConfig, error) {
-	settings, run := s.Config.Diagnose, s.Config.Run
-	if run.NumRanks == 1 {
-		return settings, errors.New("one rank has nobody to talk to, so there is nothing to diagnose; raise num_ranks")
-	}
-	settings.Mode, settings.SlowBy = cmp.Or(settings.Mode, schemas.DiagnoseQuick), cmp.Or(settings.SlowBy, 0.08)
+	stage := Stage{Config: s.Config}
+	err := resolveDiagnose(&stage, Flags{})
+	return stage.Config.Diagnose, err
+}
 
-	// A ring's bus bandwidth hardly depends on its length, so what the whole must reach, its parts must too.
-	sizes := s.Cases[0].Resolved.RequestedSizes()
-	threshold := s.Config.Validation.Thresholds.For(schemas.AllReduce).BusBW[sizes[len(sizes)-1]]
-	switch limits, oneNode := &settings.Limits, run.NumRanks == run.RanksPerNode; {
-	case run.Split == schemas.SplitNode || run.Split == "" && oneNode:
+func resolveDiagnoseOnFailedGate(stage *Stage, flags Flags) error {
+	if !stage.Config.Diagnose.OnFailedGate || stage.Config.Run.NumRanks == 1 {
+		return nil
+	}
+	return resolveDiagnose(stage, flags)
+}
+
+func resolveDiagnose(stage *Stage, flags Flags) error {
+	settings := &stage.Config.Diagnose
+	run := stage.Config.Run
+	if run.NumRanks == 1 {
+		return errors.New("one rank has nobody to talk to, so there is nothing to diagnose; raise num_ranks")
+	}
+	settings.Mode = cmp.Or(settings.Mode, schemas.DiagnoseQuick)
+	if flags.Exhaustive {
+		settings.Mode = schemas.DiagnoseExhaustive
+	}
+	settings.SlowBy = cmp.Or(settings.SlowBy, 0.08)
+
+	// A ring's bus bandwidth hardly depends on its length, so its parts must reach what the whole must reach.
+	threshold := stage.Config.Validation.Thresholds.For(schemas.AllReduce).BusBW[run.LargestSize()]
+	given := settings.Limits
+	switch limits := &settings.Limits; {
+	case run.Split == schemas.SplitNode || run.Split == "" && run.NumRanks == run.RanksPerNode:
 		limits.Node = cmp.Or(limits.Node, threshold)
 	case run.Split == "" || run.Split == schemas.SplitRail && run.RanksPerNode == 1:
 		limits.Pair = cmp.Or(limits.Pair, threshold)
 	case run.Split == schemas.SplitRail:
 		limits.Rail = cmp.Or(limits.Rail, threshold)
 	}
-	return settings, nil
+	stage.ThresholdIsLimit = settings.Limits != given
+	return nil
 }

@@ -42,7 +42,7 @@ func AdoptCases(cases []schemas.Case, topology schemas.Topology) schemas.Config 
 			config.Run.Collectives = append(config.Run.Collectives, c.Resolved.Collective)
 		}
 	}
-	tellApart(cases)
+	assignIDs(cases)
 	return config
 }
 

@@ -29,6 +29,21 @@ type document struct {
 	// broken holds the paths that have a mistake; tainted, also their ancestors.
 	broken, tainted map[string]bool
 	problems        []problem
+
+	// waived lists the paths of required keys that may be missing.
+	waived []string
+	// partial says that the config has stages, so that a section run or validation may be incomplete.
+	partial bool
+	// inherited has the sections that a stage's merged document took from the top level.
+	inherited map[string]bool
+	// saysAllNodes records that num_ranks is `all`.
+	saysAllNodes bool
+}
+
+// mayOmit reports whether a required key may be missing from this document.
+func (d *document) mayOmit(path string) bool {
+	inRun := strings.HasSuffix(parent(path), ".run")
+	return slices.Contains(d.waived, path) || d.partial && (inRun || path == runPath || path == validationPath)
 }
 
 type problem struct {
@@ -96,6 +111,7 @@ func parent(path string) string { return path[:max(0, strings.LastIndexAny(path,
 
 func report(documents []*document) error {
 	var lines []string
+	seen := map[string]bool{} // Several stages may read one file.
 	for _, d := range documents {
 		if d == nil {
 			continue
@@ -103,7 +119,7 @@ func report(documents []*document) error {
 		slices.SortStableFunc(d.problems, func(a, b problem) int {
 			return cmp.Or(a.line-b.line, strings.Compare(a.path, b.path))
 		})
-		for _, p := range slices.Compact(d.problems) {
+		for _, p := range d.problems {
 			where := d.file
 			if p.line > 0 {
 				where += ":" + strconv.Itoa(p.line)
@@ -111,7 +127,11 @@ func report(documents []*document) error {
 			if p.path != "" {
 				where += ": " + p.path
 			}
-			lines = append(lines, strings.ReplaceAll(where+": "+p.message, "\n", `\n`))
+			line := strings.ReplaceAll(where+": "+p.message, "\n", `\n`)
+			if !seen[line] {
+				lines = append(lines, line)
+			}
+			seen[line] = true
 		}
 	}
 	if len(lines) == 0 {

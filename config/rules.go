@@ -79,9 +79,6 @@ func checkRun(d *document, setup *Setup) {
 		d.failf(numRanksPath, "%d ranks do not divide into nodes of %d; use a multiple of ranks_per_node, such as %d",
 			run.NumRanks, run.RanksPerNode, (run.NumRanks/run.RanksPerNode+1)*run.RanksPerNode)
 	}
-	checkSizes(d, run)
-	checkMethod(d, run)
-	d.checkRoot(runPath+".root", run.Root, d.groupSize(*run))
 	d.exclusive(runPath, "cycles", "duration")
 	if run.Duration > 0 {
 		run.Cycles = 0

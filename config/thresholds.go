@@ -58,12 +58,14 @@ func (d *document) decodeThresholds(names placeholders) (thresholds schemas.Thre
 
 func (d *document) checkPlannedLimits(root string, setup *Setup, ranks int) {
 	d.checkLimits(root, setup.Config.Validation.Thresholds, setup.Cases, func(path string, size schemas.Size, cases []schemas.Case) {
-		resolved := cases[0].Resolved
-		if !d.checkMeasured(path, size, resolved.RequestedSizes()) {
+		if !d.checkMeasured(path, size, setup.Config.Run.Method().RequestedSizes()) {
 			return
 		}
-		if rounded, _ := resolved.Collective.Collective().Extent(size, resolved.DataType, ranks); rounded == 0 {
-			d.failf(path, "%v rounds down to 0 bytes on %d ranks, which would show nothing; gate a larger size", size, ranks)
+		for _, c := range cases {
+			if rounded, _ := c.Resolved.Collective.Collective().Extent(size, c.Resolved.DataType, ranks); rounded == 0 {
+				d.failf(path, "%v rounds down to 0 bytes on %d ranks, which would show nothing; gate a larger size", size, ranks)
+				return
+			}
 		}
 	})
 }

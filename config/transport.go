@@ -14,6 +14,10 @@ const (
 	maxThreads    = 64
 )
 
+func init() {
+	kinds[schemas.KindTransport] = stageKind{sections: []string{"matrix", "transport"}, resolve: resolveTransport}
+}
+
 func checkTransport(d *document, setup *Setup) {
 	transport, run := setup.Config.Transport, setup.Config.Run
 	refuseRepeats(d, transportPath+".parts", transport.Parts)
@@ -77,10 +81,13 @@ func transportParts(config schemas.Config) []schemas.TransportPart {
 	}
 }
 
-// ForTransport fills in the defaults of the transport suite, which the record of
-// any other run is better without. It refuses a config that the suite cannot use.
-func (s *Setup) ForTransport() error {
-	transport, run := &s.Config.Transport, s.Config.Run
+// ForTransport changes the setup to what [Setup.Plan] gives for the transport suite.
+func (s *Setup) ForTransport() error { return s.resolveInPlace(Flags{Kind: schemas.KindTransport}) }
+
+// resolveTransport fills in the suite's defaults, which would only clutter the record of any other stage.
+func resolveTransport(s *Stage, _ Flags) error {
+	transport := &s.Config.Transport
+	run := s.Config.Run
 	if run.NumRanks < 2 {
 		return fmt.Errorf("%s is 1, but a transport has two ends; use at least 2 ranks", numRanksPath)
 	}

@@ -10,6 +10,7 @@ import (
 
 // Config is what stands under the key "rccl" of a config file.
 type Config struct {
+	Acceptance AcceptanceConfig `json:"acceptance,omitzero"`
 	Run        RunConfig        `json:"run" config:"required"`
 	Matrix     Matrix           `json:"matrix,omitzero" config:"nullable"`
 	Validation ValidationConfig `json:"validation" config:"required"`
@@ -18,6 +19,8 @@ type Config struct {
 	Diagnose   DiagnoseConfig   `json:"diagnose,omitzero"`
 	Transport  TransportConfig  `json:"transport,omitzero"`
 	AB         ABConfig         `json:"ab,omitzero"`
+	// The steps of an acceptance, run in order. Without them, the config is one stage of collectives.
+	Stages []StageConfig `json:"stages,omitempty" validate:"min=1,max=100,dive"`
 }
 
 // RunConfig says what to measure.
@@ -28,7 +31,7 @@ type RunConfig struct {
 	EnvScript Path `json:"env_script,omitempty"`
 	// Instead of env_script: a script on this machine, sent to the nodes.
 	EnvScriptLocal Path `json:"env_script_local,omitempty"`
-	// Ranks in all; one process and one GPU each.
+	// Ranks in all; one process and one GPU each. In a file, `all` is ranks_per_node on every node.
 	NumRanks int `json:"num_ranks" config:"required" validate:"min=1,max=65536"`
 	// Ranks on each node. It must divide num_ranks.
 	RanksPerNode int              `json:"ranks_per_node" config:"required" validate:"min=1,max=256"`

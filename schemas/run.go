@@ -46,6 +46,10 @@ type Run struct {
 	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
 	// The verdict of `muster ab` on its two sides.
 	Comparison *Comparison `json:"comparison,omitempty"`
+	// What the engineer gave as --note.
+	Note string `json:"note,omitempty"`
+	// The earlier runs that this one resumes, oldest first.
+	Attempts []Attempt `json:"attempts,omitempty"`
 	// Present if another tool made the measurements.
 	Imported *Import `json:"imported,omitempty"`
 	// Present in a copy that `muster judge` made with other thresholds.

@@ -119,12 +119,25 @@ func inputSchema(t *testing.T, root reflect.Type) *jsonschema.Schema {
 	}).ReflectFromType(root)
 	applyTags(schema, schema.Definitions, root)
 	if run := schema.Definitions["RunConfig"]; run != nil {
-		run.AnyOf = []*jsonschema.Schema{{Required: []string{"start_size", "end_size"}}, {Required: []string{"sizes"}}}
+		describeStages(schema.Definitions["Config"], run)
 	}
 	if node := schema.Definitions["Node"]; node != nil {
 		schema.Definitions["Node"] = anyOf(typed("string"), node)
 	}
 	return schema
+}
+
+// describeStages requires the run's keys only of a config without stages, since a stage needs only those that its kind uses.
+func describeStages(config, run *jsonschema.Schema) {
+	whole := jsonschema.NewProperties()
+	whole.Set("run", &jsonschema.Schema{
+		Required: run.Required,
+		AnyOf:    []*jsonschema.Schema{{Required: []string{"start_size", "end_size"}}, {Required: []string{"sizes"}}},
+	})
+	config.AnyOf = []*jsonschema.Schema{{Required: config.Required, Properties: whole}, {Required: []string{"stages", "artifacts"}}}
+	config.Required = nil
+	run.Required = nil
+	run.Properties.Set("num_ranks", anyOf(run.Properties.Value("num_ranks"), anyCase("all")))
 }
 
 // applyTags carries the `config` and `validate` tags over, and allows comment keys.

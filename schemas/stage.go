@@ -18,7 +18,19 @@ type Stage struct {
 	ActualDuration Duration `json:"actual_duration,omitempty"`
 	// The sets of nodes that were tested together.
 	Units []Unit `json:"units,omitempty"`
+	// The nodes that failed here and were left out of the later stages.
+	Excluded []string `json:"excluded,omitempty"`
+	// The spares that took the place of nodes which earlier stages had excluded.
+	Spares []string `json:"spares,omitempty"`
+	// Why the stage did not run in this attempt.
+	SkipReason string `json:"skip_reason,omitempty"`
 	StageResult
+	// A digest of the settings that bear on the stage's results.
+	Settings string `json:"settings,omitempty"`
+	// Each node as the stage found it, by name.
+	Identities map[string]Identity `json:"identities,omitempty"`
+	// The results that later attempts have replaced, oldest first.
+	Attempts []StageAttempt `json:"attempts,omitempty"`
 }
 
 // StageResult is the part of a stage's record that a run of one stage keeps in
@@ -41,35 +53,25 @@ type Unit struct {
 	// In the order of their ranks.
 	Nodes  []string    `json:"nodes"`
 	Status StageStatus `json:"status"`
+	// How far the unit's work has come.
+	Progress Progress `json:"progress,omitempty"`
+	// For scope rack: the rack.
+	Rack string `json:"rack,omitempty"`
+	// For scope pair: the node of a failed pair that this unit tries again, with a partner that has passed.
+	RetestOf string `json:"retest_of,omitempty"`
+	// The number of the attempt that did the unit's work, or the last piece of it.
+	Attempt    int       `json:"attempt,omitempty"`
+	StartedAt  time.Time `json:"started_at,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// The time that the work took, and in how many attempts it ran if that is more than one.
+	Duration Duration `json:"duration,omitempty"`
+	Pieces   int      `json:"pieces,omitempty"`
+	// Why the unit could not start or go on. For scope cluster, that is the stage's error instead.
+	Error   string   `json:"error,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+	// The checks of a kind of stage that has no cases.
+	Checks []Check `json:"checks,omitempty"`
 }
-
-// StageKind says what a stage does.
-type StageKind string
-
-// The kinds of stage.
-const (
-	KindCollective StageKind = "collective"
-	KindPreflight  StageKind = "preflight"
-	KindAB         StageKind = "ab"
-	KindDiagnose   StageKind = "diagnose"
-	KindTransport  StageKind = "transport"
-)
-
-// Choices lists the valid values.
-func (StageKind) Choices() []string {
-	return names(KindCollective, KindPreflight, KindAB, KindDiagnose, KindTransport)
-}
-
-// Scope says which nodes a stage tests together.
-type Scope string
-
-// The scopes.
-const (
-	ScopeCluster Scope = "cluster"
-)
-
-// Choices lists the valid values.
-func (Scope) Choices() []string { return names(ScopeCluster) }
 
 // StageStatus is the verdict on a stage or a unit: any [RunStatus], or skipped.
 type StageStatus string

@@ -20,7 +20,7 @@ func (r *Run) StageViews() []StageView {
 	views := make([]StageView, len(r.Stages))
 	byName := map[string]*StageView{}
 	for i, stage := range r.Stages {
-		views[i] = StageView{Stage: stage, Config: r.Config}
+		views[i] = StageView{Stage: stage, Config: r.Config.ForStage(stage.Name)}
 		byName[stage.Name] = &views[i]
 	}
 	for i, c := range r.Cases {
@@ -39,6 +39,7 @@ func (r *Run) onlyStage() StageView {
 	}
 	if len(r.Stages) == 1 {
 		view.Stage = r.Stages[0]
+		view.Config = r.Config.ForStage(view.Name)
 	} else {
 		view.Stage = r.impliedStage()
 	}

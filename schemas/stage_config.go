@@ -1,0 +1,126 @@
+package schemas
+
+// StageConfig is one entry of a config's stages. In run.json it has all that the
+// stage takes from the top level, and every default, filled in.
+type StageConfig struct {
+	// Names the stage in results, and for --stage.
+	Name string `json:"name" config:"required" validate:"min=1,max=64"`
+	// What the stage does; collective by default.
+	Kind StageKind `json:"kind,omitempty"`
+	// Which nodes are tested together.
+	Scope Scope `json:"scope,omitempty"`
+	// For scope pair: how the pairs are chosen. By default, neighbours in the cluster's list.
+	Pairs Pairing `json:"pairs,omitempty"`
+	// What becomes of the later stages if this one does not pass; continue by default.
+	OnFailure OnFailure `json:"on_failure,omitempty"`
+
+	// These two override the top-level ones key by key.
+	Run    RunConfig    `json:"run,omitzero"`
+	Checks ChecksConfig `json:"checks,omitzero"`
+	// These four replace the top-level ones.
+	Matrix     Matrix           `json:"matrix,omitzero" config:"nullable"`
+	Validation ValidationConfig `json:"validation,omitzero"`
+	Diagnose   DiagnoseConfig   `json:"diagnose,omitzero"`
+	Transport  TransportConfig  `json:"transport,omitzero"`
+}
+
+// StageKind says what a stage does.
+type StageKind string
+
+// The kinds of stage.
+const (
+	KindCollective StageKind = "collective"
+	KindPreflight  StageKind = "preflight"
+	KindAB         StageKind = "ab"
+	KindDiagnose   StageKind = "diagnose"
+	KindTransport  StageKind = "transport"
+)
+
+// Choices lists the valid values.
+func (StageKind) Choices() []string {
+	return names(
+		KindCollective,
+		KindPreflight,
+		KindAB,
+		KindDiagnose,
+		KindTransport,
+	)
+}
+
+// Scope says which nodes a stage tests together.
+type Scope string
+
+// The scopes.
+const (
+	ScopeCluster Scope = "cluster"
+	ScopeNode    Scope = "node"
+	ScopePair    Scope = "pair"
+	ScopeRack    Scope = "rack"
+)
+
+// Choices lists the valid values.
+func (Scope) Choices() []string { return names(ScopeCluster, ScopeNode, ScopePair, ScopeRack) }
+
+// Pairing says how a stage of scope pair chooses its pairs.
+type Pairing string
+
+// The pairings.
+const (
+	PairsWithinRacks Pairing = "within_racks"
+	PairsAcrossRacks Pairing = "across_racks"
+)
+
+// Choices lists the valid values.
+func (Pairing) Choices() []string { return names(PairsWithinRacks, PairsAcrossRacks) }
+
+// OnFailure says how a run goes on after a stage that did not pass.
+type OnFailure string
+
+// The ways to go on.
+const (
+	// OnFailureContinue runs the later stages on the same nodes.
+	OnFailureContinue OnFailure = "continue"
+	// OnFailureStop skips the later stages.
+	OnFailureStop OnFailure = "stop"
+	// OnFailureExclude runs the later stages without the nodes that failed, and with spares in their place.
+	OnFailureExclude OnFailure = "exclude"
+)
+
+// Choices lists the valid values.
+func (OnFailure) Choices() []string { return names(OnFailureContinue, OnFailureStop, OnFailureExclude) }
+
+// AcceptanceConfig says, for the report, what is being accepted and by whom.
+type AcceptanceConfig struct {
+	Title    string `json:"title,omitempty" validate:"max=200"`
+	Customer string `json:"customer,omitempty" validate:"max=200"`
+	Site     string `json:"site,omitempty" validate:"max=200"`
+	Contract string `json:"contract,omitempty" validate:"max=200"`
+	Engineer string `json:"engineer,omitempty" validate:"max=200"`
+}
+
+// StageNamed returns the config's entry for a stage. A config without stages has none.
+func (c Config) StageNamed(name string) (StageConfig, bool) {
+	for _, stage := range c.Stages {
+		if stage.Name == name {
+			return stage, true
+		}
+	}
+	return StageConfig{}, false
+}
+
+// ForStage returns the config as one of its stages ran it: with that stage's
+// sections in place of the top-level ones, and no other stage.
+func (c Config) ForStage(name string) Config {
+	stage, ok := c.StageNamed(name)
+	if !ok {
+		return c
+	}
+	c.Stages = []StageConfig{stage}
+	c.Run = stage.Run
+	c.Checks = stage.Checks
+	c.Matrix = stage.Matrix
+	c.Validation = stage.Validation
+	c.Diagnose = stage.Diagnose
+	c.Transport = stage.Transport
+	return c
+}
