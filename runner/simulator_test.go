@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/wire"
@@ -103,8 +104,8 @@ func (w *simulatedWorker) answer(command wire.Command) (report wire.Report) {
 			report.Log = []string{w.env["CHATTY"]}
 		}
 	case wire.Run:
-		report.Outcome = &wire.Outcome{CheckedOn: "device", Transports: []string{"IB"}}
-		for _, size := range command.Job.Sizes {
+		report.Outcome = &wire.Outcome{Outcome: bench.Outcome{DataCheck: backend.CheckSite{Device: true}}, Transports: []string{"IB"}}
+		for _, size := range command.Job.Case.RequestedSizes() {
 			for i := range 2 * w.ranks.Count {
 				sample := bench.Sample{
 					Rank: w.ranks.Rank + i/2, Size: size, InPlace: i%2 == 1, Compared: int64(size), Microseconds: (30 + float64(size)/2e5) * (1 + w.noise.Float64()/50),

@@ -91,15 +91,16 @@ func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn
 	}
 	job := plan.Job(c.Resolved, which.Cycle)
 	if c.Side != "" {
-		job.Warmups = c.Resolved.Warmups
+		job.WarmUp = true
 	}
+	sizes := c.Resolved.RequestedSizes()
 	announce := func() {
 		rows := t.tally.Measured()
-		activity := fmt.Sprintf("%s at %v", c.Name, job.Sizes[min(rows/2, len(job.Sizes)-1)])
+		activity := fmt.Sprintf("%s at %v", c.Name, sizes[min(rows/2, len(sizes)-1)])
 		if c.Side != "" {
 			activity = fmt.Sprintf("%s, repeat %d: %s", c.Side, which.Cycle+1, activity)
 		}
-		s.Observe(Event{Activity: activity, Done: done(float64(rows) / float64(2*len(job.Sizes)))})
+		s.Observe(Event{Activity: activity, Done: done(float64(rows) / float64(2*len(sizes)))})
 	}
 	announce()
 	if t.failure = s.takeSide(ctx, c.Side); t.failure != nil || ctx.Err() != nil {
@@ -155,6 +156,7 @@ func (s *session) wrongData(sample *bench.Sample) *schemas.Failure {
 
 func (t *turn) observe(replies []wire.Report, first backend.Info) {
 	t.observed.Library = first.Software.Library
+	var merged bench.Outcome
 	for i, reply := range replies {
 		outcome := reply.Outcome
 		if outcome == nil {
@@ -165,6 +167,8 @@ func (t *turn) observe(replies []wire.Report, first backend.Info) {
 		}
 		t.after[i].Transports = outcome.Transports
 		t.observed.Transports = slices.Compact(slices.Sorted(slices.Values(append(t.observed.Transports, outcome.Transports...))))
-		t.observed.DataCheck, t.observed.FP8Encoding = max(t.observed.DataCheck, outcome.CheckedOn), outcome.FP8Encoding
+		merged.Merge(outcome.Outcome)
 	}
+	t.observed.DataCheck = merged.DataCheck.String()
+	t.observed.FP8Encoding = merged.FP8Encoding
 }

@@ -18,19 +18,8 @@ func Topology(run schemas.RunConfig) schemas.Topology {
 
 // Job is what the ranks do for one cycle of a case.
 func Job(c schemas.Resolved, cycle int) bench.Job {
-	job := bench.Job{
-		Collective: c.Collective.Collective(), DataType: c.DataType, Op: c.Op,
-		Sizes: c.RequestedSizes(), Iterations: c.Iterations, GraphLaunches: c.GraphLaunches, PerIteration: c.PerIteration,
-		SkipCheck: c.SkipDataCheck, ExtraChecks: c.ExtraChecks,
-	}
-	if c.Root != nil {
-		job.Root = *c.Root
-	}
 	// Counted cycles follow each other at once; in a soak, other cases come between.
-	if cycle == 0 || c.Duration > 0 {
-		job.Warmups = c.Warmups
-	}
-	return job
+	return bench.NewJob(c, cycle == 0 || c.Duration > 0)
 }
 
 // A Turn is one cycle of one case.

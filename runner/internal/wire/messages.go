@@ -123,8 +123,7 @@ type RankInfo struct {
 
 // Outcome is how a job was run.
 type Outcome struct {
-	CheckedOn   string
-	FP8Encoding schemas.FP8Encoding `json:",omitempty"`
+	bench.Outcome
 	// Transports are the networks that the library has logged as chosen.
 	Transports []string `json:",omitempty"`
 }

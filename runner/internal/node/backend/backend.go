@@ -2,6 +2,7 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 
@@ -29,11 +30,11 @@ type Backend interface {
 	Fill(pattern.Tile, []Region) error
 	// Compare holds the regions against the expected tile.
 	Compare([]Region) (pattern.Mismatch, error)
-	// CheckedOn says where Compare runs, once joined.
-	CheckedOn() string
+	// CheckSite says where Compare runs. It is known once the rank has joined.
+	CheckSite() CheckSite
 
 	// Prepare does ahead of time all that would cost a call time or allocations.
-	// Preparing an alltoallv spoils the one prepared before.
+	// Preparing an alltoallv invalidates the one prepared before.
 	Prepare(Call) Launch
 	// Mark has progress reported when the calls launched so far complete.
 	Mark() error
@@ -41,7 +42,7 @@ type Backend interface {
 	Wait() error
 	// Capture records the launches that calls makes, without running them.
 	Capture(calls func() error) (Graph, error)
-	// Stopwatch returns one that is ready for so many laps, and spoils the one before.
+	// Stopwatch returns one that is ready for so many laps. It invalidates the one before.
 	Stopwatch(laps int) (Stopwatch, error)
 
 	Close() error
@@ -51,9 +52,40 @@ type Backend interface {
 type Launch func(send, recv int64) error
 
 // A Graph is recorded launches.
-type Graph struct {
-	// Launch starts them all. Release may be called once they have completed.
-	Launch, Release func() error
+type Graph interface {
+	// Launch starts them all.
+	Launch() error
+	// Release may be called once they have completed.
+	Release() error
+}
+
+// A CheckSite says where outputs are compared. Its zero value means that nothing is known.
+type CheckSite struct {
+	Device bool `json:",omitempty"`
+	Host   bool `json:",omitempty"`
+	// Reason says why a rank with a GPU compares on the host.
+	Reason string `json:",omitempty"`
+}
+
+// Merge adds another rank's site.
+func (s *CheckSite) Merge(other CheckSite) {
+	s.Device = s.Device || other.Device
+	s.Host = s.Host || other.Host
+	s.Reason = cmp.Or(s.Reason, other.Reason)
+}
+
+// String words the site for run.json. One rank that falls back to the host shows.
+func (s CheckSite) String() string {
+	switch {
+	case s.Reason != "":
+		return "host, because the check's kernel cannot be used: " + s.Reason
+	case s.Host:
+		return "host"
+	case s.Device:
+		return "device"
+	default:
+		return ""
+	}
 }
 
 // A Stopwatch times single calls without waiting for them.
@@ -86,6 +118,8 @@ type Info struct {
 	GPUCount int
 	// GPU is nil on the host backend, and if the node has too few.
 	GPU *schemas.GPU
+	// MissingPreloads lists the entries of LD_PRELOAD that the loader ignored.
+	MissingPreloads []string `json:",omitempty"`
 	// Contact is how other ranks reach this one: a listener's address, or on
 	// rank 0 the library's unique id.
 	Contact []byte
@@ -102,8 +136,8 @@ type Rendezvous struct {
 // Region is a part of the arena that starts on a word boundary.
 type Region struct {
 	Offset, Bytes int64
-	// Phase is the word of the tile that the region starts with.
-	Phase int64
+	// TileOffset is the word of the tile that the region starts with.
+	TileOffset int64
 }
 
 // Call is a collective's arguments, but for the buffers.
@@ -131,7 +165,7 @@ func Pieces(regions []Region, limit int64) iter.Seq[Region] {
 	return func(yield func(Region) bool) {
 		for _, r := range regions {
 			for done := int64(0); done < r.Bytes; done += limit {
-				if !yield(Region{r.Offset + done, min(limit, r.Bytes-done), r.Phase + done/pattern.Word}) {
+				if !yield(Region{r.Offset + done, min(limit, r.Bytes-done), r.TileOffset + done/pattern.Word}) {
 					return
 				}
 			}

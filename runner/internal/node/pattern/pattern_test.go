@@ -104,13 +104,13 @@ func TestCompareFindsExactlyWhatIsDamaged(t *testing.T) {
 	tiles := ForCopy(schemas.Float, 2)
 	rapid.Check(t, func(t *rapid.T) {
 		buffer := make([]byte, 4*rapid.IntRange(1, 40_000).Draw(t, "elements"))
-		phase, at := rapid.Int64Range(0, 1<<40).Draw(t, "phase"), rapid.IntRange(0, len(buffer)-1).Draw(t, "at")
-		tiles.Fill(buffer, Input, phase)
+		tileOffset, at := rapid.Int64Range(0, 1<<40).Draw(t, "tileOffset"), rapid.IntRange(0, len(buffer)-1).Draw(t, "at")
+		tiles.Fill(buffer, Input, tileOffset)
 		buffer[at] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
-		if got := tiles.Compare(buffer, phase); got != (Mismatch{1, int64(at &^ 3)}) {
+		if got := tiles.Compare(buffer, tileOffset); got != (Mismatch{1, int64(at &^ 3)}) {
 			t.Fatalf("got %+v", got)
 		}
-		if tiles.Fill(buffer, Poison, phase); tiles.Compare(buffer, phase).Count != int64(len(buffer)/4) {
+		if tiles.Fill(buffer, Poison, tileOffset); tiles.Compare(buffer, tileOffset).Count != int64(len(buffer)/4) {
 			t.Fatal("some poison passes")
 		}
 	})

@@ -44,8 +44,8 @@ func (r reduction) element(i, rank int) (own, result uint64) {
 // tolerance is non-zero only for a floating average that cannot be exact,
 // because 1/ranks is not, or would take the narrowest type out of its range.
 func (r reduction) tolerance() uint64 {
-	const mostExactRanks, unitsInLastPlace = 64, 2
-	if r.op == schemas.Avg && r.IsFloat() && (bits.OnesCount(uint(r.ranks)) != 1 || r.ranks > mostExactRanks) {
+	const maxExactRanks, unitsInLastPlace = 64, 2
+	if r.op == schemas.Avg && r.IsFloat() && (bits.OnesCount(uint(r.ranks)) != 1 || r.ranks > maxExactRanks) {
 		return unitsInLastPlace
 	}
 	return 0

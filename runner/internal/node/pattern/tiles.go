@@ -1,6 +1,6 @@
 // Package pattern makes the data that collectives are checked with.
 //
-// A buffer is a tile repeated, starting at some phase. A tile has a prime
+// A buffer is a tile repeated, starting at some tile offset. A tile has a prime
 // number of 16-byte words, so data that is displaced by whole chunks or blocks,
 // whose sizes are never multiples of that prime in practice, no longer matches.
 package pattern
@@ -14,7 +14,7 @@ import (
 	"muster/schemas"
 )
 
-// Word is the unit, in bytes, of phases and of the alignment of every region.
+// Word is the unit, in bytes, of tile offsets and of the alignment of every region.
 const Word = 16
 
 // Tile names one of the three tiles.
@@ -39,7 +39,7 @@ type Tiles struct {
 }
 
 // Period is the count of words in a tile. It is at least the count of ranks, so
-// that each rank has a phase, and a turn in a reduction, of its own.
+// that each rank has a tile offset, and a turn in a reduction, of its own.
 func Period(ranks int) int {
 	const shortest = 4099
 	period := max(shortest, ranks)
@@ -59,7 +59,7 @@ func NewTiles(input, expected []byte, element int) Tiles {
 }
 
 // ForCopy returns tiles for the collectives that only move data. They are the
-// same on every rank: the phase tells whose data a region holds.
+// same on every rank: the tile offset tells whose data a region holds.
 func ForCopy(datatype schemas.DataType, ranks int) Tiles {
 	tile := make([]byte, Period(ranks)*Word)
 	for i := 0; i < len(tile); i += 8 {
@@ -86,9 +86,9 @@ func ForReduction(format dtype.Format, op schemas.Op, rank, ranks int) Tiles {
 // Words is the tiles' period.
 func (t Tiles) Words() int64 { return int64(len(t.Data[Input]) / Word) }
 
-// Fill repeats a tile over dst, starting at the word phase.
-func (t Tiles) Fill(dst []byte, tile Tile, phase int64) {
-	for from := phase % t.Words() * Word; len(dst) > 0; from = 0 {
+// Fill repeats a tile over dst, starting at its word tileOffset.
+func (t Tiles) Fill(dst []byte, tile Tile, tileOffset int64) {
+	for from := tileOffset % t.Words() * Word; len(dst) > 0; from = 0 {
 		dst = dst[copy(dst, t.Data[tile][from:]):]
 	}
 }
@@ -107,11 +107,11 @@ func (m *Mismatch) Add(part Mismatch, base int64) {
 	m.Count += part.Count
 }
 
-// Compare holds got against the expected tile, starting at the word phase.
-func (t Tiles) Compare(got []byte, phase int64) Mismatch {
+// Compare holds got against the expected tile, starting at its word tileOffset.
+func (t Tiles) Compare(got []byte, tileOffset int64) Mismatch {
 	var mismatch Mismatch
 	element := dtype.Format{Bytes: t.Element}
-	for at, from := 0, phase%t.Words()*Word; at < len(got); from = 0 {
+	for at, from := 0, tileOffset%t.Words()*Word; at < len(got); from = 0 {
 		want := t.Data[Expected][from:]
 		want = want[:min(len(want), len(got)-at)]
 		if !bytes.Equal(got[at:at+len(want)], want) {

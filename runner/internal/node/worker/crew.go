@@ -69,8 +69,7 @@ func (c *crew) collect(ctx context.Context) (merged wire.Report) {
 			continue
 		}
 		outcome := cmp.Or(merged.Outcome, reply.Outcome)
-		// "host" sorts after "device", so one rank's fall-back shows.
-		outcome.CheckedOn = max(outcome.CheckedOn, reply.Outcome.CheckedOn)
+		outcome.Merge(reply.Outcome.Outcome)
 		outcome.Transports = slices.Compact(slices.Sorted(slices.Values(append(outcome.Transports, m.log.transports()...))))
 		merged.Outcome = outcome
 	}

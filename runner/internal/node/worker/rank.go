@@ -30,7 +30,7 @@ type rank struct {
 	setup   wire.RankSetup
 	backend interface {
 		backend.Backend
-		backend.Highway
+		backend.MultiComm
 	}
 	bench *bench.Bench
 	// suite is nil until a job of the transport suite has come.
@@ -93,10 +93,10 @@ func (r *rank) obey(command wire.Command) (wire.Report, error) {
 		if command.Transport != nil {
 			return r.stress(*command.Transport)
 		}
-		encoding, err := r.bench.Run(*command.Job, func(sample bench.Sample) {
+		outcome, err := r.bench.Run(*command.Job, func(sample bench.Sample) {
 			_ = wire.Write(r.channel, wire.Report{Samples: []bench.Sample{sample}}) // the reply's write reports it
 		})
-		return wire.Report{Outcome: &wire.Outcome{CheckedOn: r.backend.CheckedOn(), FP8Encoding: encoding}}, err
+		return wire.Report{Outcome: &wire.Outcome{Outcome: outcome}}, err
 	default:
 		r.tracker.Enter(schemas.PhaseTeardown, 0)
 		if r.suite != nil {
@@ -110,7 +110,7 @@ func (r *rank) obey(command wire.Command) (wire.Report, error) {
 
 func (r *rank) stress(job suite.Job) (wire.Report, error) {
 	if r.suite == nil {
-		r.suite = stress.New(job.Part, stress.Seat{Options: r.setup.Options, RanksPerNode: r.setup.Count, Highway: r.backend, Tracker: r.tracker})
+		r.suite = stress.New(job.Part, stress.RankContext{Options: r.setup.Options, RanksPerNode: r.setup.Count, MultiComm: r.backend, Tracker: r.tracker})
 	}
 	result, err := r.suite.Do(job)
 	if err != nil {

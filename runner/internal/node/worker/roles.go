@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"muster/runner/internal/node/backend/ccl"
+	"muster/runner/internal/node/gpu"
 	"muster/runner/internal/reexec"
 )
 
@@ -40,11 +40,7 @@ func compileKernel(args []string) error {
 	if len(args) != 2 {
 		return errNotForUsers
 	}
-	code, err := ccl.Compile(args[0], args[1])
-	if err == nil {
-		_, err = reexec.Inherited(0).Write(code)
-	}
-	return err
+	return gpu.ServeCompile(args[0], args[1])
 }
 
 func sweepForRunner(args []string) error {

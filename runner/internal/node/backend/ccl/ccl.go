@@ -1,15 +1,15 @@
-// Package ccl runs collectives on RCCL with HIP, or on NCCL with the CUDA
-// driver. The two libraries share one interface, and so do the two device
-// layers but for the names; vendor.go holds all that differs.
+// Package ccl runs collectives on RCCL or NCCL. The two libraries share one
+// interface; vendor.go holds what differs.
 package ccl
 
 import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/dl"
+	"muster/runner/internal/node/gpu"
 	"muster/runner/internal/node/rankstate"
 	"muster/schemas"
 )
@@ -18,64 +18,74 @@ import (
 type Backend struct {
 	options backend.Options
 	info    backend.Info
+	tracker *rankstate.Tracker
 	api     *library
-	device  *device
+	runtime *gpu.Runtime
+	stream  *gpu.Stream // nil if the node has too few GPUs
 	*memory
 	// comms has the communicator of all ranks, and then that of a split; calls use the last.
-	comms     []*communicator
-	registry  *registry // nil unless buffers are registered
-	stopwatch stopwatch
+	comms    []*communicator
+	registry *registry // nil unless buffers are registered
 }
 
 // Open loads the library and selects this rank's GPU. A non-nil tlsKey turns on
 // encryption. The calling goroutine must be locked to its thread for good.
 func Open(options backend.Options, tlsKey *string, tracker *rankstate.Tracker) (*Backend, error) {
-	var reasons []string
-	for _, v := range vendors {
+	var failures []error
+	for _, v := range vendors() {
 		if options.Backend != schemas.Auto && options.Backend != v.backend {
 			continue
 		}
-		library, device, err := v.load()
+		library, runtime, err := v.load()
 		if err != nil {
-			reasons = append(reasons, fmt.Sprintf("%s: %v", v.backend, err))
+			failures = append(failures, err)
 			continue
 		}
-		device.tracker = tracker
-		b := &Backend{options: options, api: library, device: device}
+		b := &Backend{options: options, tracker: tracker, api: library, runtime: runtime}
 		return b, b.start(v, tlsKey)
 	}
-	return nil, fmt.Errorf("no usable GPU library. %s. Add its directory to LD_LIBRARY_PATH in the env script, or set `backend: host` to run without GPUs",
-		strings.Join(reasons, ". "))
+	return nil, explain(failures)
 }
 
 func (b *Backend) start(v vendor, tlsKey *string) error {
-	library, device := b.api, b.device
-	file := describeFile(library.file.path())
-	file.Version = library.version()
-	b.info = backend.Info{Backend: v.backend, GPUCount: device.count, Software: schemas.Software{
-		Library: file, Driver: device.driverVersion(), LibraryConf: readLibraryConf(),
-	}}
-	b.info.Software.NetPlugin = v.findNetPlugin(file, b.info.Software.LibraryConf)
+	file := dl.Describe(b.api.file.Path())
+	file.Version = b.api.version()
+	conf := readLibraryConf()
+	b.info = backend.Info{
+		Backend: v.backend, GPUCount: b.runtime.Count, MissingPreloads: dl.MissingPreloads(),
+		Software: schemas.Software{
+			Library: file, Driver: b.runtime.Version(), LibraryConf: conf, NetPlugin: v.findNetPlugin(file, conf),
+		},
+	}
 
 	if tlsKey != nil {
-		if err := library.encrypt(*tlsKey); err != nil {
+		if err := b.api.encrypt(*tlsKey); err != nil {
 			return err
 		}
 	}
 	var err error
 	if b.options.Register.On() {
-		if b.registry, err = newRegistry(library, b.options.Register); err != nil {
+		if b.registry, err = newRegistry(b.api, b.options.Register); err != nil {
 			return err
 		}
 	}
-	if b.options.LocalRank >= device.count {
+	if b.options.LocalRank >= b.runtime.Count {
 		return nil // the preflight reports it, together with everything else
 	}
-	if b.info.GPU, err = device.open(b.options.LocalRank); err != nil {
+	if err := b.selectGPU(); err != nil {
 		return err
 	}
-	b.info.GPU.CPUs = bindNear(b.info.GPU.BusID)
 	b.info.Contact, err = b.contact()
+	return err
+}
+
+func (b *Backend) selectGPU() error {
+	device, err := b.runtime.Select(b.options.LocalRank)
+	if err != nil {
+		return err
+	}
+	b.info.GPU = &device.Info
+	b.stream, err = device.NewStream(b.tracker)
 	return err
 }
 
@@ -97,14 +107,13 @@ func (b *Backend) Join(rendezvous backend.Rendezvous) (err error) {
 	if b.info.GPU == nil {
 		return fmt.Errorf("there is no GPU %d; the node has %d", b.options.LocalRank, b.info.GPUCount)
 	}
-	device := b.device
 	// hiprtc takes seconds, which pass while the communicator forms.
 	kernel := make(chan kernelImage, 1)
-	go func() { kernel <- device.vendor.kernel(device.library, b.info.GPU.Arch) }()
+	go func() { kernel <- buildKernel(b.stream.Device) }()
 	if err = b.joinAll(rendezvous); err != nil {
 		return err
 	}
-	b.memory, err = newMemory(device, <-kernel)
+	b.memory, err = newMemory(b.stream, b.tracker, <-kernel)
 	return err
 }
 
@@ -129,14 +138,14 @@ func (b *Backend) Split(group []int) error {
 }
 
 func (b *Backend) addCommunicator(call string, ranks int, create func(comm *uintptr) int32) error {
-	b.device.tracker.SetWaiting(true)
-	defer b.device.tracker.SetWaiting(false)
-	c := &communicator{api: b.api, device: b.device, ranks: ranks}
+	b.tracker.SetWaiting(true)
+	defer b.tracker.SetWaiting(false)
+	c := &communicator{api: b.api, stream: b.stream, ranks: ranks}
 	if err := b.api.check(call, create(&c.comm)); err != nil {
 		return err
 	}
 	b.comms = append(b.comms, c)
-	return c.equip()
+	return c.setUp()
 }
 
 func (b *Backend) current() *communicator { return b.comms[len(b.comms)-1] }
@@ -146,8 +155,8 @@ func (b *Backend) Reserve(bytes int64) (err error) {
 	if b.registry == nil {
 		return b.memory.Reserve(bytes)
 	}
-	b.device.tracker.SetWaiting(true)
-	defer b.device.tracker.SetWaiting(false)
+	b.tracker.SetWaiting(true)
+	defer b.tracker.SetWaiting(false)
 	b.arena, err = b.registry.reserve(b.current().comm, bytes)
 	return err
 }
@@ -162,10 +171,16 @@ func (b *Backend) Prepare(call backend.Call) backend.Launch {
 }
 
 // Mark implements [backend.Backend].
-func (b *Backend) Mark() error { return b.device.mark() }
+func (b *Backend) Mark() error { return b.stream.Mark() }
 
 // Wait implements [backend.Backend].
-func (b *Backend) Wait() error { return b.device.wait() }
+func (b *Backend) Wait() error { return b.stream.Wait() }
+
+// Capture implements [backend.Backend].
+func (b *Backend) Capture(calls func() error) (backend.Graph, error) { return b.stream.Capture(calls) }
+
+// Stopwatch implements [backend.Backend].
+func (b *Backend) Stopwatch(laps int) (backend.Stopwatch, error) { return b.stream.Stopwatch(laps) }
 
 // Close implements [backend.Backend]. Memory goes back when the process ends.
 func (b *Backend) Close() error {

@@ -2,6 +2,8 @@ package ccl
 
 import (
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/dl"
+	"muster/runner/internal/node/gpu"
 	"muster/schemas"
 )
 
@@ -16,33 +18,33 @@ var (
 
 type communicator struct {
 	api    *library
-	device *device
+	stream *gpu.Stream
 	comm   uintptr
 	ranks  int
 	// unevenCounts holds alltoallv's four arrays, for the one call prepared last.
 	unevenCounts []uintptr
 }
 
-// equip readies a new communicator for calls, and has the device watch it.
-func (c *communicator) equip() error {
-	state, err := offHeap[int32](1)
+// setUp readies a new communicator for calls, and has the stream watch it for errors.
+func (c *communicator) setUp() error {
+	state, err := dl.OffHeap[int32](1)
 	if err != nil {
 		return err
 	}
-	query := c.api.asyncError.with(c.comm, addressOf(&state[0]))
-	c.device.watched = append(c.device.watched, func() error {
-		if err := c.api.check(query.name, query.run()); err != nil {
+	query := c.api.asyncError.With(c.comm, dl.AddressOf(&state[0]))
+	c.stream.Watch(func() error {
+		if err := c.api.check(query.Name, query.Run()); err != nil {
 			return err
 		}
 		return c.api.check("the running collective", state[0])
 	})
-	c.unevenCounts, err = offHeap[uintptr](4 * c.ranks)
+	c.unevenCounts, err = dl.OffHeap[uintptr](4 * c.ranks)
 	return err
 }
 
 // A step is one library call of a collective, with its buffers left open.
 type step struct {
-	fastCall
+	dl.Call
 	// The arguments that take the send and the receive buffer, each plus offset.
 	sendArg, recvArg *uintptr
 	offset           uintptr
@@ -57,8 +59,8 @@ func (c *communicator) launch(steps []step, send, recv uintptr) error {
 		if s.recvArg != nil {
 			*s.recvArg = recv + s.offset
 		}
-		if result := s.run(); result != 0 {
-			return c.api.check(s.name, result)
+		if result := s.Run(); result != 0 {
+			return c.api.check(s.Name, result)
 		}
 	}
 	return nil
@@ -67,12 +69,12 @@ func (c *communicator) launch(steps []step, send, recv uintptr) error {
 func (c *communicator) plan(call backend.Call) []step {
 	api := c.api
 	count, datatype, op, root := uintptr(call.Count), typeCodes[call.DataType], opCodes[call.Op], uintptr(call.Root)
-	single := func(s symbol, middle ...uintptr) []step {
-		args := append(append([]uintptr{0, 0, count, datatype}, middle...), c.comm, c.device.stream)
-		return []step{{fastCall: s.with(args...), sendArg: &args[0], recvArg: &args[1]}}
+	single := func(s dl.Symbol, middle ...uintptr) []step {
+		args := append(append([]uintptr{0, 0, count, datatype}, middle...), c.comm, c.stream.Handle)
+		return []step{{Call: s.With(args...), sendArg: &args[0], recvArg: &args[1]}}
 	}
 	// RCCL's own alltoall calls hang on a single GPU in some releases.
-	ownAllToAll := c.ranks > 1 || c.device.vendor.backend != schemas.RCCL
+	ownAllToAll := c.ranks > 1 || c.stream.Vendor != gpu.AMD
 
 	switch collective := call.Collective; {
 	case collective == schemas.AllReduce:
@@ -85,13 +87,13 @@ func (c *communicator) plan(call backend.Call) []step {
 		return single(api.broadcast, root)
 	case collective == schemas.Reduce:
 		return single(api.reduce, op, root)
-	case collective == schemas.Gather && api.gather.address != 0:
+	case collective == schemas.Gather && api.gather.Exists():
 		return single(api.gather, root)
-	case collective == schemas.Scatter && api.scatter.address != 0:
+	case collective == schemas.Scatter && api.scatter.Exists():
 		return single(api.scatter, root)
-	case collective == schemas.AllToAll && api.allToAll.address != 0 && ownAllToAll:
+	case collective == schemas.AllToAll && api.allToAll.Exists() && ownAllToAll:
 		return single(api.allToAll)
-	case collective == schemas.AllToAllV && api.allToAllV.address != 0 && ownAllToAll:
+	case collective == schemas.AllToAllV && api.allToAllV.Exists() && ownAllToAll:
 		return c.planUneven(call)
 	default:
 		return c.planGrouped(call)
@@ -99,22 +101,22 @@ func (c *communicator) plan(call backend.Call) []step {
 }
 
 func (c *communicator) planGrouped(call backend.Call) []step {
-	transfer := func(s symbol, t backend.Transfer) step {
+	transfer := func(s dl.Symbol, t backend.Transfer) step {
 		count := uintptr(t.Bytes) / uintptr(call.DataType.Bytes())
-		return step{fastCall: s.with(0, count, typeCodes[call.DataType], uintptr(t.Peer), c.comm, c.device.stream), offset: uintptr(t.Offset)}
+		return step{Call: s.With(0, count, typeCodes[call.DataType], uintptr(t.Peer), c.comm, c.stream.Handle), offset: uintptr(t.Offset)}
 	}
-	steps := []step{{fastCall: c.api.groupStart.with()}}
+	steps := []step{{Call: c.api.groupStart.With()}}
 	for _, t := range call.Sends {
 		s := transfer(c.api.send, t)
-		s.sendArg = &s.args[0]
+		s.sendArg = &s.Args[0]
 		steps = append(steps, s)
 	}
 	for _, t := range call.Recvs {
 		s := transfer(c.api.recv, t)
-		s.recvArg = &s.args[0]
+		s.recvArg = &s.Args[0]
 		steps = append(steps, s)
 	}
-	return append(steps, step{fastCall: c.api.groupEnd.with()})
+	return append(steps, step{Call: c.api.groupEnd.With()})
 }
 
 func (c *communicator) planUneven(call backend.Call) []step {
@@ -124,10 +126,10 @@ func (c *communicator) planUneven(call backend.Call) []step {
 		for _, t := range transfers {
 			table[t.Peer], table[c.ranks+t.Peer] = uintptr(t.Bytes)/width, uintptr(t.Offset)/width
 		}
-		return addressOf(&table[0]), addressOf(&table[c.ranks])
+		return dl.AddressOf(&table[0]), dl.AddressOf(&table[c.ranks])
 	}
 	sendCounts, sendDisplacements := tabulate(c.unevenCounts, call.Sends)
 	recvCounts, recvDisplacements := tabulate(c.unevenCounts[2*c.ranks:], call.Recvs)
-	args := []uintptr{0, sendCounts, sendDisplacements, 0, recvCounts, recvDisplacements, typeCodes[call.DataType], c.comm, c.device.stream}
-	return []step{{fastCall: c.api.allToAllV.with(args...), sendArg: &args[0], recvArg: &args[3]}}
+	args := []uintptr{0, sendCounts, sendDisplacements, 0, recvCounts, recvDisplacements, typeCodes[call.DataType], c.comm, c.stream.Handle}
+	return []step{{Call: c.api.allToAllV.With(args...), sendArg: &args[0], recvArg: &args[3]}}
 }

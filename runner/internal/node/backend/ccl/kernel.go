@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/gpu"
 	"muster/runner/internal/node/pattern"
 )
 
-// The same kernel twice: NVIDIA's driver compiles PTX itself, and AMD's nodes have hiprtc.
 var (
 	//go:embed tile.ptx
 	kernelPTX string
@@ -24,6 +24,11 @@ type kernelImage struct {
 	err  error
 }
 
+func buildKernel(device *gpu.Device) kernelImage {
+	code, err := device.Build(gpu.Source{HIP: kernelHIP, PTX: kernelPTX})
+	return kernelImage{code, err}
+}
+
 // The device memory that the kernel works from: a job, as tile.hip lays it out, then the tiles.
 const (
 	regionsPerLaunch = 32768
@@ -34,9 +39,8 @@ const (
 // kernel fills and compares regions on the GPU.
 type kernel struct {
 	*memory
-	job uintptr
-	// launch has its grid's width and height left open.
-	launch fastCall
+	job   uintptr
+	entry *gpu.Kernel
 }
 
 const threadsPerBlock = 256
@@ -45,26 +49,20 @@ func loadKernel(m *memory, image kernelImage) (*kernel, error) {
 	if image.err != nil {
 		return nil, image.err
 	}
-	d := m.device
-	k := &kernel{memory: m}
-	var module, function uintptr
-	if err := d.check("loading it", d.loadModule(&module, &image.code[0])); err != nil {
-		return nil, err
-	}
-	if err := d.check("finding its entry", d.getFunction(&function, module, "muster_tile")); err != nil {
-		return nil, err
-	}
-	if err := d.check("allocating its tables", d.allocate(&k.job, jobBytes+uintptr(len(m.tiles.Data))*tileBytes)); err != nil {
-		return nil, err
-	}
-	// A launch takes a list of pointers to the arguments.
-	parameters, err := offHeap[uintptr](2)
+	module, err := m.stream.Load(image.code)
 	if err != nil {
 		return nil, err
 	}
-	parameters[0], parameters[1] = addressOf(&parameters[1]), k.job
-	k.launch = d.launchKernel.with(function, 1, 1, 1, threadsPerBlock, 1, 1, 0, d.stream, addressOf(&parameters[0]), 0)
-	return k, nil
+	entry, err := m.stream.Kernel(module, "muster_tile", 1)
+	if err != nil {
+		return nil, err
+	}
+	job, err := m.stream.Allocate(jobBytes + int64(len(m.tiles.Data))*tileBytes)
+	if err != nil {
+		return nil, err
+	}
+	entry.Args[0] = job
+	return &kernel{memory: m, job: job, entry: entry}, nil
 }
 
 func (k *kernel) tileAddress(tile pattern.Tile) uintptr {
@@ -118,7 +116,7 @@ func (k *kernel) start(tile pattern.Tile, regions []backend.Region) error {
 	put(0, math.MaxUint64, uint64(k.tileAddress(tile)), uint64(k.tiles.Words()), element, k.tiles.Tolerance)
 	var longest int64
 	for _, r := range regions {
-		put(uint64(k.arena)+uint64(r.Offset), uint64(r.Bytes), uint64(r.Phase%k.tiles.Words()))
+		put(uint64(k.arena)+uint64(r.Offset), uint64(r.Bytes), uint64(r.TileOffset%k.tiles.Words()))
 		longest = max(longest, r.Bytes)
 	}
 	if err := k.upload(k.job, len(job)); err != nil {
@@ -126,8 +124,7 @@ func (k *kernel) start(tile pattern.Tile, regions []backend.Region) error {
 	}
 
 	// Enough blocks to keep any GPU's memory busy, and several words for each thread.
-	const mostBlocks, wordsPerThread = 32768, 4
-	blocks := min(longest/(pattern.Word*threadsPerBlock*wordsPerThread), int64(mostBlocks/len(regions)))
-	k.launch.args[1], k.launch.args[2] = uintptr(max(blocks, 1)), uintptr(len(regions))
-	return k.device.check("launching the data check", k.launch.run())
+	const maxBlocks, wordsPerThread = 32768, 4
+	blocks := min(longest/(pattern.Word*threadsPerBlock*wordsPerThread), int64(maxBlocks/len(regions)))
+	return k.entry.Launch(gpu.Grid{Width: int(max(blocks, 1)), Height: len(regions), Threads: threadsPerBlock})
 }

@@ -28,8 +28,8 @@ func BenchmarkGPUFillAndCheck(b *testing.B) {
 	must(gpu.Join(backend.Rendezvous{Contacts: [][]byte{gpu.Info().Contact}}))
 	must(gpu.Reserve(2 * bytes))
 	must(gpu.SetTiles(pattern.ForCopy(schemas.Float, 1)))
-	copyAll := gpu.device.library.required("cuMemcpyDtoDAsync_v2").with(gpu.arena+bytes, gpu.arena, bytes, gpu.device.stream)
-	regions := []backend.Region{{Bytes: bytes, Phase: 5}}
+	copyAll := gpu.runtime.Library.Required("cuMemcpyDtoDAsync_v2").With(gpu.arena+bytes, gpu.arena, bytes, gpu.stream.Handle)
+	regions := []backend.Region{{Bytes: bytes, TileOffset: 5}}
 
 	var checks, copies []time.Duration
 	for b.Loop() {
@@ -37,12 +37,12 @@ func BenchmarkGPUFillAndCheck(b *testing.B) {
 		must(gpu.Fill(pattern.Input, regions))
 		mismatch, err := gpu.Compare(regions)
 		checks = append(checks, time.Since(start))
-		if must(err); mismatch.Count != 0 || gpu.CheckedOn() != "device" {
-			b.Fatalf("%+v on the %s", mismatch, gpu.CheckedOn())
+		if must(err); mismatch.Count != 0 || gpu.CheckSite().Host {
+			b.Fatalf("%+v on the %s", mismatch, gpu.CheckSite())
 		}
 
 		start = time.Now()
-		must(gpu.device.check("copying", copyAll.run()))
+		must(gpu.stream.Check("copying", copyAll.Run()))
 		must(gpu.Wait())
 		copies = append(copies, time.Since(start))
 	}

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/dl"
 )
 
 // uniqueID is passed by value, which purego can do only for a struct.
@@ -15,45 +16,45 @@ type uniqueID struct{ bytes [128]byte }
 
 // library is the interface that RCCL and NCCL share.
 type library struct {
-	file *sharedObject
+	file *dl.Library
 
 	getVersion    func(code *int32) int32
 	getUniqueID   func(id *uniqueID) int32
 	commInitRank  func(comm *uintptr, ranks int32, id uniqueID, rank int32) int32
-	commSplit     func(comm uintptr, colour, key int32, group *uintptr, config uintptr) int32 // may be nil
+	commSplit     func(comm uintptr, color, key int32, group *uintptr, config uintptr) int32 // may be nil
 	commDestroy   func(comm uintptr) int32
 	errorText     func(result int32) string
 	lastError     func(comm uintptr) string            // may be nil
 	setEncryption func(config *encryptionConfig) int32 // may be nil
 
-	asyncError, groupStart, groupEnd, send, recv           symbol
-	allReduce, allGather, reduceScatter, broadcast, reduce symbol
+	asyncError, groupStart, groupEnd, send, recv           dl.Symbol
+	allReduce, allGather, reduceScatter, broadcast, reduce dl.Symbol
 	// Where one of these is missing, grouped sends and receives do its work.
-	gather, scatter, allToAll, allToAllV symbol
+	gather, scatter, allToAll, allToAllV dl.Symbol
 }
 
-func bindLibrary(file *sharedObject) (*library, error) {
+func bindLibrary(file *dl.Library) (*library, error) {
 	l := &library{
 		file:       file,
-		asyncError: file.required("ncclCommGetAsyncError"),
-		groupStart: file.required("ncclGroupStart"), groupEnd: file.required("ncclGroupEnd"),
-		send: file.required("ncclSend"), recv: file.required("ncclRecv"),
-		allReduce: file.required("ncclAllReduce"), allGather: file.required("ncclAllGather"),
-		reduceScatter: file.required("ncclReduceScatter"),
-		broadcast:     file.required("ncclBroadcast"), reduce: file.required("ncclReduce"),
-		gather: file.optional("ncclGather"), scatter: file.optional("ncclScatter"),
-		allToAll:  file.optional("ncclAlltoAll", "ncclAllToAll"),
-		allToAllV: file.optional("ncclAlltoAllv", "ncclAllToAllv"),
+		asyncError: file.Required("ncclCommGetAsyncError"),
+		groupStart: file.Required("ncclGroupStart"), groupEnd: file.Required("ncclGroupEnd"),
+		send: file.Required("ncclSend"), recv: file.Required("ncclRecv"),
+		allReduce: file.Required("ncclAllReduce"), allGather: file.Required("ncclAllGather"),
+		reduceScatter: file.Required("ncclReduceScatter"),
+		broadcast:     file.Required("ncclBroadcast"), reduce: file.Required("ncclReduce"),
+		gather: file.Optional("ncclGather"), scatter: file.Optional("ncclScatter"),
+		allToAll:  file.Optional("ncclAlltoAll", "ncclAllToAll"),
+		allToAllV: file.Optional("ncclAlltoAllv", "ncclAllToAllv"),
 	}
-	bind(&l.getVersion, file.required("ncclGetVersion"))
-	bind(&l.getUniqueID, file.required("ncclGetUniqueId"))
-	bind(&l.commInitRank, file.required("ncclCommInitRank"))
-	bind(&l.commDestroy, file.required("ncclCommDestroy"))
-	bind(&l.errorText, file.required("ncclGetErrorString"))
-	bind(&l.commSplit, file.optional("ncclCommSplit"))
-	bind(&l.lastError, file.optional("ncclGetLastError"))
-	bind(&l.setEncryption, file.optional("ncclSetEncryption"))
-	return l, file.complete()
+	dl.Bind(&l.getVersion, file.Required("ncclGetVersion"))
+	dl.Bind(&l.getUniqueID, file.Required("ncclGetUniqueId"))
+	dl.Bind(&l.commInitRank, file.Required("ncclCommInitRank"))
+	dl.Bind(&l.commDestroy, file.Required("ncclCommDestroy"))
+	dl.Bind(&l.errorText, file.Required("ncclGetErrorString"))
+	dl.Bind(&l.commSplit, file.Optional("ncclCommSplit"))
+	dl.Bind(&l.lastError, file.Optional("ncclGetLastError"))
+	dl.Bind(&l.setEncryption, file.Optional("ncclSetEncryption"))
+	return l, file.Complete()
 }
 
 func (l *library) versionCode() (code int32) {
@@ -94,7 +95,7 @@ type encryptionConfig struct {
 func (l *library) encrypt(key string) error {
 	if l.setEncryption == nil {
 		return fmt.Errorf("a TLS key is set, but %s is version %s, which has no ncclSetEncryption; use 2.32 or later, or remove the key",
-			l.file.path(), l.version())
+			l.file.Path(), l.version())
 	}
 	const magic, preSharedKey = 0xcafebeef, 1
 	text := append([]byte(key), 0)

@@ -1,10 +1,11 @@
 package ccl
 
 import (
+	"errors"
 	"fmt"
-	"unsafe"
 
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/gpu"
 	"muster/runner/internal/node/pattern"
 	"muster/schemas"
 )
@@ -14,22 +15,24 @@ const stagingBytes = 4 << 20
 
 // memory is the arena on the GPU, and the data check over it.
 type memory struct {
-	device  *device
-	arena   uintptr
-	staging []byte
-	tiles   pattern.Tiles
+	stream   *gpu.Stream
+	progress gpu.Progress
+	arena    uintptr
+	staging  []byte
+	tiles    pattern.Tiles
 	// kernel is nil where it cannot be used, for the reason given.
 	kernel   *kernel
 	noKernel error
 }
 
-func newMemory(d *device, image kernelImage) (*memory, error) {
-	var pinned *byte
-	if err := d.check("allocating pinned memory", d.allocateHost(&pinned, stagingBytes, 0)); err != nil {
+func newMemory(stream *gpu.Stream, progress gpu.Progress, image kernelImage) (*memory, error) {
+	staging, err := stream.AllocatePinned(stagingBytes)
+	if err != nil {
 		return nil, err
 	}
-	m := &memory{device: d, staging: unsafe.Slice(pinned, stagingBytes)}
-	if m.kernel, m.noKernel = loadKernel(m, image); m.noKernel == nil {
+	m := &memory{stream: stream, progress: progress, staging: staging}
+	m.kernel, m.noKernel = loadKernel(m, image)
+	if m.noKernel == nil {
 		m.noKernel = m.proveKernel()
 	}
 	if m.noKernel != nil {
@@ -38,29 +41,26 @@ func newMemory(d *device, image kernelImage) (*memory, error) {
 	return m, nil
 }
 
-// CheckedOn implements [backend.Backend].
-func (m *memory) CheckedOn() string {
+// CheckSite implements [backend.Backend].
+func (m *memory) CheckSite() backend.CheckSite {
 	if m.kernel == nil {
-		return fmt.Sprintf("host, because the check's kernel cannot be used: %v", m.noKernel)
+		return backend.CheckSite{Host: true, Reason: m.noKernel.Error()}
 	}
-	return "device"
+	return backend.CheckSite{Device: true}
 }
 
 // Reserve implements [backend.Backend].
-func (m *memory) Reserve(bytes int64) error {
-	d := m.device
+func (m *memory) Reserve(bytes int64) (err error) {
 	if m.arena != 0 {
-		if err := d.check("freeing GPU memory", d.free(m.arena)); err != nil {
+		if err := m.stream.Free(m.arena); err != nil {
 			return err
 		}
 	}
-	code := d.allocate(&m.arena, uintptr(bytes))
-	if code == deviceOutOfMemory {
-		var free, total uint64
-		d.memoryInfo(&free, &total)
-		return fmt.Errorf("%w: the GPU has %v free, and %v are needed", backend.ErrNoRoom, schemas.Size(free&^(1<<20-1)), schemas.Size(bytes))
+	m.arena, err = m.stream.Allocate(bytes)
+	if _, full := errors.AsType[*gpu.OutOfMemoryError](err); full {
+		return fmt.Errorf("%w: %w", backend.ErrNoRoom, err)
 	}
-	return d.check("allocating GPU memory", code)
+	return err
 }
 
 // SetTiles implements [backend.Backend].
@@ -91,7 +91,7 @@ func (m *memory) Compare(regions []backend.Region) (pattern.Mismatch, error) {
 
 func (m *memory) fillFromHost(tile pattern.Tile, regions []backend.Region) error {
 	for r := range backend.Pieces(regions, stagingBytes) {
-		m.tiles.Fill(m.staging[:r.Bytes], tile, r.Phase)
+		m.tiles.Fill(m.staging[:r.Bytes], tile, r.TileOffset)
 		if err := m.upload(m.arena+uintptr(r.Offset), int(r.Bytes)); err != nil {
 			return err
 		}
@@ -107,29 +107,27 @@ func (m *memory) compareOnHost(regions []backend.Region) (mismatch pattern.Misma
 		if err := m.download(m.arena+uintptr(r.Offset), int(r.Bytes)); err != nil {
 			return mismatch, err
 		}
-		mismatch.Add(m.tiles.Compare(m.staging[:r.Bytes], r.Phase), r.Offset)
+		mismatch.Add(m.tiles.Compare(m.staging[:r.Bytes], r.TileOffset), r.Offset)
 	}
 	return mismatch, nil
 }
 
 // upload starts to copy the front of the staging memory, which is busy until finish.
 func (m *memory) upload(to uintptr, bytes int) error {
-	d := m.device
-	return d.check("copying to the GPU", d.upload(to, &m.staging[0], uintptr(bytes), d.stream))
+	return m.stream.Upload(to, m.staging[:bytes])
 }
 
 // download copies to the front of the staging memory, and waits.
 func (m *memory) download(from uintptr, bytes int) error {
-	d := m.device
-	if err := d.check("copying from the GPU", d.download(&m.staging[0], from, uintptr(bytes), d.stream)); err != nil {
+	if err := m.stream.Download(m.staging[:bytes], from); err != nil {
 		return err
 	}
 	return m.finish()
 }
 
 func (m *memory) finish() error {
-	defer m.device.tracker.Tick()
-	return m.device.wait()
+	defer m.progress.Tick()
+	return m.stream.Wait()
 }
 
 // proveKernel has the host confirm that the kernel writes the right data, and
@@ -138,7 +136,7 @@ func (m *memory) finish() error {
 func (m *memory) proveKernel() error {
 	tiles := pattern.ForCopy(schemas.Half, 1)
 	// Longer than a tile, and ending in part of a word.
-	region := backend.Region{Offset: pattern.Word, Bytes: tiles.Words()*pattern.Word + 102, Phase: 7}
+	region := backend.Region{Offset: pattern.Word, Bytes: tiles.Words()*pattern.Word + 102, TileOffset: 7}
 	regions := []backend.Region{region}
 	if err := m.Reserve(region.Offset + region.Bytes); err != nil {
 		return err

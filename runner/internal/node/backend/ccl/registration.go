@@ -3,6 +3,7 @@ package ccl
 import (
 	"fmt"
 
+	"muster/runner/internal/node/dl"
 	"muster/schemas"
 )
 
@@ -25,11 +26,11 @@ func newRegistry(api *library, kind schemas.Registration) (*registry, error) {
 	if kind == schemas.RegisterSymmetric {
 		calls = "ncclCommWindow"
 	}
-	bind(&r.allocate, api.file.required("ncclMemAlloc"))
-	bind(&r.free, api.file.required("ncclMemFree"))
-	bind(&r.register, api.file.required(calls+"Register"))
-	bind(&r.deregister, api.file.required(calls+"Deregister"))
-	if err := api.file.complete(); err != nil {
+	dl.Bind(&r.allocate, api.file.Required("ncclMemAlloc"))
+	dl.Bind(&r.free, api.file.Required("ncclMemFree"))
+	dl.Bind(&r.register, api.file.Required(calls+"Register"))
+	dl.Bind(&r.deregister, api.file.Required(calls+"Deregister"))
+	if err := api.file.Complete(); err != nil {
 		return nil, fmt.Errorf("register: %s: %w", kind, err)
 	}
 	return r, nil

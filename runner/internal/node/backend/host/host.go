@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/dl"
 	"muster/runner/internal/node/pattern"
 	"muster/runner/internal/node/rankstate"
 	"muster/schemas"
@@ -37,12 +38,15 @@ func Open(options backend.Options, tracker *rankstate.Tracker) (*Backend, error)
 		return nil, err
 	}
 	everyone := schemas.Split("").Groups(options.Ranks, 1)[0]
-	return &Backend{mesh: mesh, options: options, group: everyone, incoming: make([]byte, segment), partial: make([]byte, segment), scaled: make([]byte, segment)}, nil
+	return &Backend{
+		mesh: mesh, options: options, group: everyone,
+		incoming: make([]byte, segment), partial: make([]byte, segment), scaled: make([]byte, segment),
+	}, nil
 }
 
 // Info implements [backend.Backend].
 func (b *Backend) Info() backend.Info {
-	return backend.Info{Backend: schemas.Host, Contact: []byte(b.listener.Addr().String())}
+	return backend.Info{Backend: schemas.Host, MissingPreloads: dl.MissingPreloads(), Contact: []byte(b.listener.Addr().String())}
 }
 
 // Split implements [backend.Backend].
@@ -81,7 +85,7 @@ const piece = 64 << 20
 // Fill implements [backend.Backend].
 func (b *Backend) Fill(tile pattern.Tile, regions []backend.Region) error {
 	for r := range backend.Pieces(regions, piece) {
-		b.tiles.Fill(b.arena[r.Offset:][:r.Bytes], tile, r.Phase)
+		b.tiles.Fill(b.arena[r.Offset:][:r.Bytes], tile, r.TileOffset)
 		b.tracker.Tick()
 	}
 	return nil
@@ -91,14 +95,14 @@ func (b *Backend) Fill(tile pattern.Tile, regions []backend.Region) error {
 func (b *Backend) Compare(regions []backend.Region) (pattern.Mismatch, error) {
 	var mismatch pattern.Mismatch
 	for r := range backend.Pieces(regions, piece) {
-		mismatch.Add(b.tiles.Compare(b.arena[r.Offset:][:r.Bytes], r.Phase), r.Offset)
+		mismatch.Add(b.tiles.Compare(b.arena[r.Offset:][:r.Bytes], r.TileOffset), r.Offset)
 		b.tracker.Tick()
 	}
 	return mismatch, nil
 }
 
-// CheckedOn implements [backend.Backend].
-func (*Backend) CheckedOn() string { return "host" }
+// CheckSite implements [backend.Backend].
+func (*Backend) CheckSite() backend.CheckSite { return backend.CheckSite{Host: true} }
 
 // Mark implements [backend.Backend].
 func (*Backend) Mark() error { return nil }
@@ -108,7 +112,7 @@ func (*Backend) Wait() error { return nil }
 
 // Capture implements [backend.Backend].
 func (*Backend) Capture(func() error) (backend.Graph, error) {
-	return backend.Graph{}, errors.New("the host backend has no graphs")
+	return nil, errors.New("the host backend has no graphs")
 }
 
 type stopwatch struct{ stamps []time.Time }

@@ -7,8 +7,9 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
+
+	"muster/runner/internal/node/dl"
 )
 
 const (
@@ -61,16 +62,14 @@ type Plugin struct {
 // Load opens a plugin with a version of the interface, or for 0 the newest that it has.
 func Load(path string, version int) (*Plugin, error) {
 	// With the flags that the libraries use, so that a missing symbol shows here too.
-	file, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	file, err := dl.Open(path, dl.Now)
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the plugin: %w; plugin.path is a file on the nodes, and the env script must put what it needs in LD_LIBRARY_PATH", err)
 	}
-	var dlsym func(file uintptr, name string) unsafe.Pointer
-	purego.RegisterLibFunc(&dlsym, purego.RTLD_DEFAULT, "dlsym")
 
 	var exported []int
 	for v := newestVersion; v > 0; v-- {
-		table := dlsym(file, fmt.Sprint("ncclNetPlugin_v", v))
+		table := file.Variable(fmt.Sprint("ncclNetPlugin_v", v))
 		if table == nil {
 			continue
 		}
@@ -127,12 +126,11 @@ type arguments struct {
 }
 
 func offHeap[T any]() (*T, error) {
-	var value T
-	memory, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(value)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	values, err := dl.OffHeap[T](1)
 	if err != nil {
-		return nil, fmt.Errorf("mmap: %w", err)
+		return nil, err
 	}
-	return (*T)(unsafe.Pointer(&memory[0])), nil
+	return &values[0], nil
 }
 
 func address[T any](offHeap *T) uintptr { return uintptr(unsafe.Pointer(offHeap)) }
@@ -178,10 +176,10 @@ func (c *Caller) call(f function, args ...uintptr) error {
 	c.args.out = 0
 	begun := c.position.Load() + 0x100
 	c.position.Store(begun | int64(f))
-	result, _, _ := purego.SyscallN(c.table[f], args...)
+	result := dl.Symbol{Address: c.table[f]}.With(args...).Run()
 	c.position.Store(begun)
-	if int32(result) != 0 {
-		return ResultError{f, int32(result)}
+	if result != 0 {
+		return ResultError{f, result}
 	}
 	return nil
 }

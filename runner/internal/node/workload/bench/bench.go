@@ -4,6 +4,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,17 +18,28 @@ import (
 
 // Job is one cycle of one case.
 type Job struct {
-	Collective schemas.Collective
-	DataType   schemas.DataType
-	Op         schemas.Op
-	Root       int
-	// Sizes are as requested, ascending.
-	Sizes               []schemas.Size
-	Warmups, Iterations int
-	GraphLaunches       int
-	PerIteration        bool
-	SkipCheck           bool `json:",omitempty"`
-	ExtraChecks         int  `json:",omitempty"`
+	Case schemas.Resolved
+	// WarmUp asks for the case's warm-up calls, which a cycle that directly follows another does without.
+	WarmUp bool `json:",omitempty"`
+}
+
+// NewJob leaves out the case's variables, which the ranks were started with.
+func NewJob(c schemas.Resolved, warmUp bool) Job {
+	c.Env = nil
+	return Job{Case: c, WarmUp: warmUp}
+}
+
+// Outcome is how a rank ran a job.
+type Outcome struct {
+	DataCheck backend.CheckSite
+	// FP8Encoding is set if the job depends on it.
+	FP8Encoding schemas.FP8Encoding `json:",omitempty"`
+}
+
+// Merge adds another rank's outcome.
+func (o *Outcome) Merge(other Outcome) {
+	o.DataCheck.Merge(other.DataCheck)
+	o.FP8Encoding = cmp.Or(o.FP8Encoding, other.FP8Encoding)
 }
 
 // Sample is one rank's measurement of one size and placement.
@@ -90,33 +102,35 @@ func (b *Bench) Split(groups [][]int) error {
 func (b *Bench) sendBuffer() int64 { return alignment }
 func (b *Bench) recvBuffer() int64 { return alignment + roundUp(b.buffer, alignment) }
 
-// Run measures each size out of place and then in place. It returns the
-// encoding of 8-bit floats if the job depends on it.
-func (b *Bench) Run(job Job, report func(Sample)) (schemas.FP8Encoding, error) {
+// Run measures each size out of place and then in place.
+func (b *Bench) Run(job Job, report func(Sample)) (Outcome, error) {
+	sizes := job.Case.RequestedSizes()
 	b.tracker.Enter(schemas.PhaseInit, 0)
-	if err := b.reserve(slices.Max(job.Sizes)); err != nil {
-		return "", err
+	if err := b.reserve(slices.Max(sizes)); err != nil {
+		return Outcome{}, err
 	}
-	encoding, err := b.loadTiles(job)
+	encoding, err := b.loadTiles(job.Case)
 	if err != nil {
-		return "", err
+		return Outcome{}, err
 	}
-	for _, size := range job.Sizes {
-		if err := b.measurement(job, size).warmUp(); err != nil {
-			return "", err
+	if job.WarmUp {
+		for _, size := range sizes {
+			if err := b.measurement(job.Case, size).warmUp(); err != nil {
+				return Outcome{}, err
+			}
 		}
 	}
-	for _, size := range job.Sizes {
-		m := b.measurement(job, size)
+	for _, size := range sizes {
+		m := b.measurement(job.Case, size)
 		for _, measure := range []func() (Sample, error){m.outOfPlace, m.inPlace} {
 			sample, err := measure()
 			if err != nil {
-				return "", err
+				return Outcome{}, err
 			}
 			report(sample)
 		}
 	}
-	return encoding, nil
+	return Outcome{DataCheck: b.backend.CheckSite(), FP8Encoding: encoding}, nil
 }
 
 func (b *Bench) reserve(largest schemas.Size) error {
@@ -131,16 +145,16 @@ func (b *Bench) reserve(largest schemas.Size) error {
 	return err
 }
 
-func (b *Bench) loadTiles(job Job) (encoding schemas.FP8Encoding, err error) {
-	if !job.Collective.Reduces() {
-		return "", b.backend.SetTiles(pattern.ForCopy(job.DataType, b.ranks))
+func (b *Bench) loadTiles(c schemas.Resolved) (encoding schemas.FP8Encoding, err error) {
+	if !c.Collective.Collective().Reduces() {
+		return "", b.backend.SetTiles(pattern.ForCopy(c.DataType, b.ranks))
 	}
-	if (job.DataType == schemas.FP8E4M3 || job.DataType == schemas.FP8E5M2) && b.ranks > 1 {
+	if (c.DataType == schemas.FP8E4M3 || c.DataType == schemas.FP8E5M2) && b.ranks > 1 {
 		if encoding, err = b.fp8Encoding(); err != nil {
 			return "", err
 		}
 	}
-	return encoding, b.backend.SetTiles(pattern.ForReduction(dtype.FormatOf(job.DataType, encoding), job.Op, b.rank, b.ranks))
+	return encoding, b.backend.SetTiles(pattern.ForReduction(dtype.FormatOf(c.DataType, encoding), c.Op, b.rank, b.ranks))
 }
 
 // fp8Encoding asks the library, since RCCL's choice varies with GPU and release.

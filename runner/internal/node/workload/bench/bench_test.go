@@ -13,7 +13,7 @@ import (
 )
 
 func TestAllToAllVIsUnevenButMovesAsMuchAsAllToAll(t *testing.T) {
-	job := Job{Collective: schemas.AllToAllV, DataType: schemas.Float}
+	job := schemas.Resolved{Collective: schemas.CollectiveName(schemas.AllToAllV), DataType: schemas.Float}
 	var sent []int64
 	for _, transfer := range newLayout(job, 36<<10, 2, 4).call.Sends {
 		sent = append(sent, int64(transfer.Peer), transfer.Bytes>>10)
@@ -65,12 +65,12 @@ func pair(t *testing.T, wrap func(backend.Backend) backend.Backend) (benches [2]
 	return benches
 }
 
-func runBoth(t *testing.T, benches [2]*Bench, job Job) (wrong int64) {
+func runBoth(t *testing.T, benches [2]*Bench, job schemas.Resolved) (wrong int64) {
 	var ranks sync.WaitGroup
 	var found [2]int64
 	for rank, b := range benches {
 		ranks.Go(func() {
-			if _, err := b.Run(job, func(s Sample) { found[rank] += s.Wrong }); err != nil {
+			if _, err := b.Run(NewJob(job, true), func(s Sample) { found[rank] += s.Wrong }); err != nil {
 				t.Error(err)
 			}
 		})
@@ -84,7 +84,7 @@ func TestTheTimedLoopAllocatesNothing(t *testing.T) {
 	for _, collective := range schemas.Collectives() {
 		allocations := func(iterations int) float64 {
 			// One slot, so that the tables of regions are the same at any count of iterations.
-			job := Job{Collective: collective, DataType: schemas.Half, Op: schemas.Avg, Sizes: []schemas.Size{256}, Iterations: iterations}
+			job := schemas.Resolved{Collective: schemas.CollectiveName(collective), DataType: schemas.Half, Op: schemas.Avg, Sizes: []schemas.Size{256}, Iterations: iterations}
 			return testing.AllocsPerRun(1, func() { runBoth(t, benches, job) })
 		}
 		// Go's scheduler allocates now and then, but not once a call.
@@ -132,7 +132,7 @@ func TestPlausibleBugsOfALibraryAreCaught(t *testing.T) {
 	} {
 		benches := pair(t, func(b backend.Backend) backend.Backend { return faulty{b, change} })
 		for _, collective := range schemas.Collectives() {
-			job := Job{Collective: collective, DataType: schemas.Float, Op: schemas.Sum, Sizes: []schemas.Size{256, 1024}, Iterations: 3}
+			job := schemas.Resolved{Collective: schemas.CollectiveName(collective), DataType: schemas.Float, Op: schemas.Sum, Sizes: []schemas.Size{256, 1024}, Iterations: 3}
 			if runBoth(t, benches, job) == 0 {
 				t.Errorf("a %s that %s passes", collective, name)
 			}
@@ -154,11 +154,11 @@ func TestEachExtraCheckSeesACallOfItsOwn(t *testing.T) {
 				}
 			}}
 		})
-		job := Job{Collective: schemas.AllGather, DataType: schemas.Float, Sizes: []schemas.Size{256}, Iterations: 1, ExtraChecks: 2}
+		job := schemas.Resolved{Collective: schemas.CollectiveName(schemas.AllGather), DataType: schemas.Float, Sizes: []schemas.Size{256}, Iterations: 1, ExtraChecks: 2}
 		if wrong := runBoth(t, benches, job); (wrong > 0) != caught {
 			t.Errorf("without call %d, %d elements are wrong", skipped, wrong)
 		}
-		if job.SkipCheck, job.ExtraChecks = true, 0; runBoth(t, benches, job) != 0 {
+		if job.SkipDataCheck, job.ExtraChecks = true, 0; runBoth(t, benches, job) != 0 {
 			t.Errorf("without call %d, something is compared although the check is off", skipped)
 		}
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"math/bits"
 
 	"muster/runner/internal/node/backend"
@@ -14,28 +15,30 @@ type layout struct {
 	// size is the larger of the send and the receive buffer.
 	size int64
 	// inputs lie in the send buffer and outputs in the receive buffer. An output
-	// has the phase of the input that it must come from.
+	// has the tile offset of the input that it must come from.
 	inputs, outputs []backend.Region
 	// Where the two buffers start inside the one buffer of a call in place.
 	sendInPlace, recvInPlace int64
 }
 
-// phaseOf sets apart the data that each sender has for each receiver. The
-// strides are less than any period, so two senders never share a phase.
-func phaseOf(sender, receiver int) int64 { return int64(sender)*1361 + int64(receiver)*2713 }
+// tileOffsetOf sets apart the data that each sender has for each receiver. The
+// strides are less than any period, so two senders never share a tile offset.
+func tileOffsetOf(sender, receiver int) int64 { return int64(sender)*1361 + int64(receiver)*2713 }
 
-func newLayout(job Job, requested schemas.Size, rank, ranks int) layout {
-	size, count := job.Collective.Extent(requested, job.DataType, ranks)
+func newLayout(c schemas.Resolved, requested schemas.Size, rank, ranks int) layout {
+	collective := c.Collective.Collective()
+	root := *cmp.Or(c.Root, new(0))
+	size, count := collective.Extent(requested, c.DataType, ranks)
 	l := layout{
-		call: backend.Call{Collective: job.Collective, DataType: job.DataType, Op: job.Op, Root: job.Root, Count: count},
+		call: backend.Call{Collective: collective, DataType: c.DataType, Op: c.Op, Root: root, Count: count},
 		size: int64(size),
 	}
-	block := count * int64(job.DataType.Bytes())
+	block := count * int64(c.DataType.Bytes())
 	own := block * int64(rank)
 	whole := []backend.Region{{Bytes: l.size}}
-	isRoot := rank == job.Root
+	isRoot := rank == root
 
-	switch job.Collective {
+	switch collective {
 	case schemas.AllReduce:
 		l.inputs, l.outputs = whole, whole
 	case schemas.Reduce:
@@ -49,12 +52,12 @@ func newLayout(job Job, requested schemas.Size, rank, ranks int) layout {
 			l.inputs = whole
 		}
 	case schemas.ReduceScatter:
-		l.inputs, l.outputs = whole, []backend.Region{{Bytes: block, Phase: own / pattern.Word}}
+		l.inputs, l.outputs = whole, []backend.Region{{Bytes: block, TileOffset: own / pattern.Word}}
 		l.recvInPlace = own
 	case schemas.AllGather:
-		l.inputs = []backend.Region{{Bytes: block, Phase: phaseOf(rank, 0)}}
+		l.inputs = []backend.Region{{Bytes: block, TileOffset: tileOffsetOf(rank, 0)}}
 		for sender := range ranks {
-			l.outputs = append(l.outputs, backend.Region{Offset: block * int64(sender), Bytes: block, Phase: phaseOf(sender, 0)})
+			l.outputs = append(l.outputs, backend.Region{Offset: block * int64(sender), Bytes: block, TileOffset: tileOffsetOf(sender, 0)})
 		}
 		l.sendInPlace = own
 	case schemas.Gather:
@@ -82,11 +85,11 @@ func (l *layout) addTransfers(block int64, rank, ranks int) {
 	for distance := range ranks {
 		if t := sends[(rank+distance)%ranks]; t.Bytes > 0 {
 			l.call.Sends = append(l.call.Sends, t)
-			l.inputs = append(l.inputs, backend.Region{Offset: t.Offset, Bytes: t.Bytes, Phase: phaseOf(rank, t.Peer)})
+			l.inputs = append(l.inputs, backend.Region{Offset: t.Offset, Bytes: t.Bytes, TileOffset: tileOffsetOf(rank, t.Peer)})
 		}
 		if t := recvs[(rank+ranks-distance)%ranks]; t.Bytes > 0 {
 			l.call.Recvs = append(l.call.Recvs, t)
-			l.outputs = append(l.outputs, backend.Region{Offset: t.Offset, Bytes: t.Bytes, Phase: phaseOf(t.Peer, rank)})
+			l.outputs = append(l.outputs, backend.Region{Offset: t.Offset, Bytes: t.Bytes, TileOffset: tileOffsetOf(t.Peer, rank)})
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 type measurement struct {
 	*Bench
 	layout
-	job       Job
+	resolved  schemas.Resolved
 	requested schemas.Size
 	launch    backend.Launch
 	// stride is the distance between slots.
@@ -23,11 +23,11 @@ type measurement struct {
 // maxSlots bounds the tables of regions when there are very many iterations.
 const maxSlots = 1024
 
-func (b *Bench) measurement(job Job, requested schemas.Size) *measurement {
-	m := &measurement{Bench: b, layout: newLayout(job, requested, b.rank, b.ranks), job: job, requested: requested}
+func (b *Bench) measurement(c schemas.Resolved, requested schemas.Size) *measurement {
+	m := &measurement{Bench: b, layout: newLayout(c, requested, b.rank, b.ranks), resolved: c, requested: requested}
 	m.launch = b.backend.Prepare(m.call)
 	m.stride = roundUp(max(m.size, 1), pattern.Word)
-	m.slots = max(1, min(b.buffer/m.stride, int64(job.Iterations), maxSlots))
+	m.slots = max(1, min(b.buffer/m.stride, int64(c.Iterations), maxSlots))
 	return m
 }
 
@@ -41,12 +41,12 @@ func (m *measurement) buffers(inPlace bool) (send, recv int64) {
 
 // placed repeats regions over the first slots of a buffer, each slot with its own data.
 func (m *measurement) placed(regions []backend.Region, buffer, slots int64) []backend.Region {
-	const phasePerRound = 997
+	const wordsPerRound = 997
 	all := make([]backend.Region, 0, int(slots)*len(regions))
 	for slot := range slots {
 		for _, r := range regions {
 			r.Offset += buffer + slot*m.stride
-			r.Phase += (m.round + slot) * phasePerRound
+			r.TileOffset += (m.round + slot) * wordsPerRound
 			all = append(all, r)
 		}
 	}
@@ -155,7 +155,7 @@ func microseconds(total time.Duration, calls int) float64 {
 
 func (m *measurement) warmUp() error {
 	m.tracker.Enter(schemas.PhaseWarmup, m.requested)
-	return m.run(loop{calls: m.job.Warmups, markEvery: 1})
+	return m.run(loop{calls: m.resolved.Warmups, markEvery: 1})
 }
 
 // rehearse makes the untimed call before a timed loop. From its time it picks
@@ -174,12 +174,12 @@ func (m *measurement) rehearse(inPlace bool, slots int64) (markEvery int, err er
 func (m *measurement) timed(inPlace bool, markEvery int) (sample Sample, err error) {
 	m.tracker.Enter(schemas.PhaseTimed, m.requested)
 	sample = Sample{Rank: m.worldRank, Size: m.requested, InPlace: inPlace}
-	l := loop{inPlace: inPlace, calls: m.job.Iterations, markEvery: markEvery}
-	if m.job.GraphLaunches > 0 {
-		sample.Microseconds, err = m.timeGraph(l, m.job.GraphLaunches)
+	l := loop{inPlace: inPlace, calls: m.resolved.Iterations, markEvery: markEvery}
+	if m.resolved.GraphLaunches > 0 {
+		sample.Microseconds, err = m.timeGraph(l, m.resolved.GraphLaunches)
 		return sample, err
 	}
-	if m.job.PerIteration {
+	if m.resolved.PerIteration {
 		if l.stopwatch, err = m.backend.Stopwatch(l.calls); err != nil {
 			return sample, err
 		}
@@ -219,7 +219,7 @@ func (m *measurement) checkCalls(sample *Sample, calls int) error {
 			return err
 		}
 		// A checked call takes the same way as the timed ones.
-		if one := (loop{inPlace: sample.InPlace, calls: 1}); m.job.GraphLaunches > 0 {
+		if one := (loop{inPlace: sample.InPlace, calls: 1}); m.resolved.GraphLaunches > 0 {
 			_, err = m.timeGraph(one, 1)
 		} else {
 			err = m.run(one)
@@ -245,13 +245,13 @@ func (m *measurement) outOfPlace() (Sample, error) {
 		return Sample{}, err
 	}
 	sample, err := m.timed(false, markEvery)
-	if err != nil || m.job.SkipCheck {
+	if err != nil || m.resolved.SkipDataCheck {
 		return sample, err
 	}
 	if err := m.check(&sample, m.slots); err != nil {
 		return Sample{}, err
 	}
-	err = m.checkCalls(&sample, m.job.ExtraChecks)
+	err = m.checkCalls(&sample, m.resolved.ExtraChecks)
 	return sample, err
 }
 
@@ -262,9 +262,9 @@ func (m *measurement) inPlace() (Sample, error) {
 		return Sample{}, err
 	}
 	sample, err := m.timed(true, markEvery)
-	if err != nil || m.job.SkipCheck || !m.job.Collective.CheckableInPlace() {
+	if err != nil || m.resolved.SkipDataCheck || !m.call.Collective.CheckableInPlace() {
 		return sample, err
 	}
-	err = m.checkCalls(&sample, 1+m.job.ExtraChecks)
+	err = m.checkCalls(&sample, 1+m.resolved.ExtraChecks)
 	return sample, err
 }

@@ -20,13 +20,13 @@ type end struct {
 	*netplugin.Caller
 	thread  int
 	tracker *rankstate.Tracker
-	// lane is nil on the host backend.
-	lane backend.Lane
-	errand
+	// gpuComm allocates GPU memory. It is nil on the host backend.
+	gpuComm backend.ThreadComm
+	caseState
 }
 
-// An errand is what an end holds during one case.
-type errand struct {
+// A caseState is what an end holds during one case.
+type caseState struct {
 	job        suite.Job
 	device     schemas.PluginDevice
 	rank, peer int
@@ -41,7 +41,7 @@ type errand struct {
 	noFlush error
 }
 
-// await calls try until it is done. Whenever it has got further, the patience starts anew.
+// await calls try until it is done. Whenever it has got further, the timeout starts anew.
 func (e *end) await(what func() string, try func() (done, further bool, err error)) error {
 	const pollsBetweenRests, rest = 16, 20 * time.Microsecond
 	for since, polls := time.Now(), 1; ; polls++ {
@@ -60,7 +60,7 @@ func (e *end) await(what func() string, try func() (done, further bool, err erro
 	}
 }
 
-// repeat takes a connection a step further until there is a comm.
+// repeat calls connect or accept until it gives a comm.
 func (e *end) repeat(name string, comm *netplugin.Comm, step func() (netplugin.Comm, error)) error {
 	return e.await(func() string { return "the plugin's " + name + " gave no connection" }, func() (done, further bool, err error) {
 		if *comm == 0 {
@@ -70,7 +70,8 @@ func (e *end) repeat(name string, comm *netplugin.Comm, step func() (netplugin.C
 	})
 }
 
-// tryEarly does so for a moment, while the peer is known to do nothing. A call that waits for it is then stuck.
+// tryEarly repeats a step for a moment while the peer is known to do nothing. A call that
+// waits for the peer therefore blocks, which shows the plugin's fault.
 func tryEarly(step func() (netplugin.Comm, error)) (comm netplugin.Comm, err error) {
 	const tries, pause = 50, 2 * time.Millisecond
 	for range tries {
@@ -104,7 +105,7 @@ func (e *end) dial(contact []byte) (_ netplugin.Comm, err error) {
 	return e.Connect(e.device.Index, e.handle)
 }
 
-func (e *end) knock(contact []byte) (err error) {
+func (e *end) connectBeforeAccept(contact []byte) (err error) {
 	e.sender, err = tryEarly(func() (netplugin.Comm, error) { return e.dial(contact) })
 	return err
 }
@@ -131,7 +132,7 @@ func (e *end) close() error {
 		}
 	}
 	err := e.Close(e.sender, e.receiver, e.listener)
-	e.errand = errand{}
+	e.caseState = caseState{}
 	return err
 }
 
@@ -144,7 +145,7 @@ type registered struct {
 func (e *end) register(bytes int) (r *registered, err error) {
 	one := func(comm netplugin.Comm) (b *backend.Buffer, memory netplugin.Registration, err error) {
 		if e.job.Memory == schemas.GPUMemory {
-			b, err = e.lane.Allocate(bytes, false)
+			b, err = e.gpuComm.Allocate(bytes, false)
 		} else {
 			b, err = backend.HostBuffer(bytes)
 		}

@@ -14,10 +14,10 @@ import (
 // on a GPU only if every rank calls them in the same order, so the threads take
 // turns to launch. What they have launched then runs at the same time.
 type librarySuite struct {
-	Seat
-	team
-	lanes []backend.Lane
-	// joined counts the lanes that have their communicator.
+	RankContext
+	threadPool
+	comms []backend.ThreadComm
+	// joined counts the comms that have joined.
 	joined int
 }
 
@@ -29,7 +29,7 @@ func (s *librarySuite) Do(job suite.Job) (result suite.Result, err error) {
 	case suite.Open:
 		return s.open(job)
 	case suite.Connect:
-		if err := s.Highway.CannotRegister(); err != nil && job.Test == schemas.TestRegistration {
+		if err := s.MultiComm.CannotRegister(); err != nil && job.Test == schemas.TestRegistration {
 			result.Skip = err.Error()
 		}
 		result.Peer, _ = s.peers()
@@ -43,16 +43,16 @@ func (s *librarySuite) Do(job suite.Job) (result suite.Result, err error) {
 
 func (s *librarySuite) open(job suite.Job) (result suite.Result, err error) {
 	s.Tracker.Enter(schemas.PhaseInit, 0)
-	if job.Threads <= len(s.lanes) {
+	if job.Threads <= len(s.comms) {
 		return result, nil
 	}
 	s.grow(job.Threads)
 	result.Contacts = make([][]byte, job.Threads)
-	err = s.inTurn(len(s.lanes), job.Threads, func(thread int) error {
-		lane, err := s.Highway.NewLane()
+	err = s.inTurn(len(s.comms), job.Threads, func(thread int) error {
+		comm, err := s.MultiComm.NewThreadComm()
 		if err == nil {
-			s.lanes = append(s.lanes, lane)
-			result.Contacts[thread], err = lane.Contact()
+			s.comms = append(s.comms, comm)
+			result.Contacts[thread], err = comm.Contact()
 		}
 		return err
 	})
@@ -70,48 +70,48 @@ func (s *librarySuite) peers() (to, from int) {
 func (s *librarySuite) connect(job suite.Job) error {
 	to, from := s.peers()
 	first := s.joined
-	s.joined = len(s.lanes)
+	s.joined = len(s.comms)
 	return s.inTurn(first, s.joined, func(thread int) error {
 		s.Tracker.Enter(schemas.PhaseInit, 0)
 		s.Tracker.SetWaiting(true)
-		lane, rendezvous := s.lanes[thread], backend.Rendezvous{Token: job.Token}
+		comm, rendezvous := s.comms[thread], backend.Rendezvous{Token: job.Token}
 		for _, contacts := range job.Contacts {
 			if thread < len(contacts) && contacts[thread] != nil {
 				rendezvous.Contacts = append(rendezvous.Contacts, contacts[thread])
 			}
 		}
-		if err := lane.Join(rendezvous); err != nil {
+		if err := comm.Join(rendezvous); err != nil {
 			return err
 		}
-		b, err := allocatePair(lane, 1, false)
+		b, err := allocatePair(comm, 1, false)
 		if err != nil {
 			return err
 		}
-		if err := lane.Exchange(b.out, to, b.in, from, 1); err != nil {
+		if err := comm.Exchange(b.out, to, b.in, from, 1); err != nil {
 			return err
 		}
-		if err := lane.Wait(); err != nil {
+		if err := comm.Wait(); err != nil {
 			return err
 		}
 		return b.free()
 	})
 }
 
-func allocatePair(lane backend.Lane, bytes int, registered bool) (b buffers, err error) {
-	if b.out, err = lane.Allocate(bytes+guardBytes, registered); err == nil {
-		b.in, err = lane.Allocate(bytes+guardBytes, registered)
+func allocatePair(comm backend.ThreadComm, bytes int, registered bool) (b buffers, err error) {
+	if b.out, err = comm.Allocate(bytes+guardBytes, registered); err == nil {
+		b.in, err = comm.Allocate(bytes+guardBytes, registered)
 	}
 	return b, err
 }
 
 func (b buffers) free() error { return errors.Join(b.out.Free(), b.in.Free()) }
 
-// withBuffers lends every thread a pair.
+// withBuffers allocates a pair of buffers for each thread, calls use, and frees them.
 func (s *librarySuite) withBuffers(job suite.Job, size schemas.Size, use func([]buffers) error) error {
 	all := make([]buffers, job.Threads)
 	s.Tracker.Enter(schemas.PhaseWarmup, size)
 	err := s.inTurn(0, job.Threads, func(thread int) (err error) {
-		all[thread], err = allocatePair(s.lanes[thread], int(size), job.Plan.Cycling)
+		all[thread], err = allocatePair(s.comms[thread], int(size), job.Plan.Cycling)
 		return err
 	})
 	if err == nil {
@@ -124,7 +124,7 @@ func (s *librarySuite) withBuffers(job suite.Job, size schemas.Size, use func([]
 }
 
 func (s *librarySuite) move(job suite.Job) (result suite.Result, err error) {
-	result.Serial = !s.Highway.Concurrent()
+	result.Serial = !s.MultiComm.Concurrent()
 	serial := 0
 	round := func(size schemas.Size, all []buffers) error {
 		serial++
@@ -164,12 +164,13 @@ func (s *librarySuite) round(salt string, serial, bytes int, all []buffers, oneB
 	wait := func(thread int) error {
 		s.Tracker.SetWaiting(true)
 		defer s.Tracker.Tick()
-		return s.lanes[thread].Wait()
+		return s.comms[thread].Wait()
 	}
 	err = s.inTurn(0, threads, func(thread int) error {
 		s.Tracker.SetWaiting(false)
-		err := s.lanes[thread].Exchange(all[thread].out, to, all[thread].in, from, bytes)
-		if s.Tracker.Called(); err == nil && oneByOne {
+		err := s.comms[thread].Exchange(all[thread].out, to, all[thread].in, from, bytes)
+		s.Tracker.Called()
+		if err == nil && oneByOne {
 			err = wait(thread)
 		}
 		return err
@@ -195,8 +196,8 @@ func (s *librarySuite) round(salt string, serial, bytes int, all []buffers, oneB
 }
 
 func (s *librarySuite) Close() error {
-	return s.inTurn(0, len(s.lanes), func(thread int) error {
+	return s.inTurn(0, len(s.comms), func(thread int) error {
 		defer s.Tracker.Tick()
-		return s.lanes[thread].Close()
+		return s.comms[thread].Close()
 	})
 }

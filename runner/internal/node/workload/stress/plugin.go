@@ -15,8 +15,8 @@ import (
 // A pluginSuite drives a net plugin between two ranks. In each case, each thread
 // has a new connection to the same thread of the other rank, and one from it.
 type pluginSuite struct {
-	Seat
-	team
+	RankContext
+	threadPool
 	plugin *netplugin.Plugin
 	ends   []*end
 	// physical counts the devices before any was fused.
@@ -47,7 +47,7 @@ func (s *pluginSuite) Do(job suite.Job) (result suite.Result, err error) {
 	return result, s.atOnce(0, min(job.Threads, len(s.ends)), func(thread int) error {
 		switch e := s.ends[thread]; job.Step {
 		case suite.Knock:
-			return e.knock(job.Contacts[peer][thread])
+			return e.connectBeforeAccept(job.Contacts[peer][thread])
 		case suite.Connect:
 			return e.connect(job.Contacts[peer][thread], side == 0)
 		default:
@@ -63,16 +63,16 @@ func (s *pluginSuite) watchCalls(job suite.Job) func() error {
 	if job.Test == schemas.TestConnect {
 		limit = min(limit, 10*time.Second)
 	}
-	type sighting struct {
+	type observation struct {
 		call  int64
 		since time.Time
 	}
-	seen := map[int]sighting{}
+	seen := map[int]observation{}
 	return func() error {
 		for thread, e := range s.ends {
 			switch name, call := e.Inside(); {
 			case name == "" || call != seen[thread].call:
-				seen[thread] = sighting{call, time.Now()}
+				seen[thread] = observation{call, time.Now()}
 			case time.Since(seen[thread].since) > limit:
 				return onThread(thread, &Finding{Kind: schemas.FailureStall, text: fmt.Sprintf("the plugin's %s blocks: it has not returned for %v", name, limit)})
 			}
@@ -81,7 +81,7 @@ func (s *pluginSuite) watchCalls(job suite.Job) func() error {
 	}
 }
 
-// start has so many threads ready to call the plugin.
+// start makes sure that so many threads are ready to call the plugin.
 func (s *pluginSuite) start(threads int) error {
 	first := len(s.ends)
 	for thread := first; thread < threads; thread++ {
@@ -97,7 +97,8 @@ func (s *pluginSuite) start(threads int) error {
 		e := s.ends[thread]
 		// The library's own threads have the GPU current, whichever memory they use.
 		if s.Backend != schemas.Host {
-			if e.lane, err = s.Highway.NewLane(); err != nil {
+			e.gpuComm, err = s.MultiComm.NewThreadComm()
+			if err != nil {
 				return err
 			}
 		}
@@ -113,9 +114,10 @@ func (s *pluginSuite) open(job suite.Job, peer int) (result suite.Result, err er
 	if s.plugin == nil {
 		path := strings.ReplaceAll(string(job.Plugin.Path), "{home}", os.Getenv("HOME"))
 		plugin, problem := netplugin.Load(path, job.Plugin.Version)
-		if s.plugin = plugin; plugin == nil {
+		if problem != nil {
 			return suite.Result{Unloadable: problem.Error()}, nil
 		}
+		s.plugin = plugin
 	}
 	if err := s.start(1); err != nil {
 		return result, err
@@ -137,7 +139,7 @@ func (s *pluginSuite) open(job suite.Job, peer int) (result suite.Result, err er
 	result.Contacts = make([][]byte, job.Threads)
 	err = s.atOnce(0, job.Threads, func(thread int) (err error) {
 		e := s.ends[thread]
-		e.errand = errand{job: job, device: result.Plugin.Devices[0], rank: s.Rank, peer: peer}
+		e.caseState = caseState{job: job, device: result.Plugin.Devices[0], rank: s.Rank, peer: peer}
 		result.Contacts[thread], err = e.listen()
 		return err
 	})
@@ -145,7 +147,8 @@ func (s *pluginSuite) open(job suite.Job, peer int) (result suite.Result, err er
 }
 
 func (s *pluginSuite) survey(result *suite.Result) error {
-	if result.Flaws = s.plugin.Flaws(); s.physical < 1 {
+	result.Flaws = s.plugin.Flaws()
+	if s.physical < 1 {
 		result.Flaws = append(result.Flaws, fmt.Sprintf("init succeeds, but there are %d devices", s.physical))
 	}
 	for index := range s.physical {
@@ -176,7 +179,7 @@ func (s *pluginSuite) chooseDevice(job suite.Job, result *suite.Result) (err err
 	return err
 }
 
-// fuse lets a plugin refuse only devices that the config has not asked for.
+// fuse makes one device of several. A refusal is an error if the config named the devices, and otherwise a skip.
 func (s *pluginSuite) fuse(asked []int) (skip string, err error) {
 	members := asked
 	if asked == nil {
@@ -215,17 +218,17 @@ func (s *pluginSuite) fuse(asked []int) (skip string, err error) {
 
 // move goes through a test's script, with all threads starting each move together.
 func (s *pluginSuite) move(job suite.Job) (result suite.Result, err error) {
-	everyone := func(size int, move func(*end) error) error {
+	onAllThreads := func(size int, move func(*end) error) error {
 		s.Tracker.Enter(schemas.PhaseTimed, schemas.Size(size))
 		s.Tracker.SetWaiting(true)
 		return s.atOnce(0, job.Threads, func(thread int) error { return move(s.ends[thread]) })
 	}
 	script := newScript(job)
-	if err := everyone(0, func(e *end) (err error) { e.lasting, err = e.register(script.span); return err }); err != nil {
+	if err := onAllThreads(0, func(e *end) (err error) { e.lasting, err = e.register(script.span); return err }); err != nil {
 		return result, err
 	}
 	for b := range script.batches {
-		if err := everyone(b.groups[0][0].bytes, func(e *end) error { return e.play(b) }); err != nil {
+		if err := onAllThreads(b.groups[0][0].bytes, func(e *end) error { return e.play(b) }); err != nil {
 			return result, err
 		}
 	}

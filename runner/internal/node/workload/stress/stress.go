@@ -19,23 +19,23 @@ type Suite interface {
 	Close() error
 }
 
-// A Seat is a rank's place in the run.
-type Seat struct {
+// A RankContext is a rank's place in the run.
+type RankContext struct {
 	backend.Options
 	RanksPerNode int
-	Highway      backend.Highway
+	MultiComm    backend.MultiComm
 	Tracker      *rankstate.Tracker
 }
 
 // New returns the suite for a part.
-func New(part schemas.TransportPart, seat Seat) Suite {
+func New(part schemas.TransportPart, rank RankContext) Suite {
 	if part == schemas.PartLibrary {
-		return &librarySuite{Seat: seat}
+		return &librarySuite{RankContext: rank}
 	}
-	return &pluginSuite{Seat: seat}
+	return &pluginSuite{RankContext: rank}
 }
 
-// A Finding is an error that the suite has seen for itself, rather than been told of.
+// A Finding is a fault that the suite detected itself, as opposed to an error that a library returned.
 type Finding struct {
 	Kind schemas.FailureKind
 	// Secondary says that the other rank may be the cause.

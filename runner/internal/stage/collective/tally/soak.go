@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	mostPoints   = 256
-	mostFailures = 50
+	maxPoints   = 256
+	maxFailures = 50
 	// Each bucket of a histogram is this much wider than the one before.
 	bucketRatio = 1.005
 )
@@ -41,7 +41,7 @@ func (s *Soak) Add(rows []schemas.Row, elapsed time.Duration, problem string) {
 	cycle := s.cycles
 	s.cycles++
 	if problem != "" {
-		if s.failures++; len(s.failed) < mostFailures {
+		if s.failures++; len(s.failed) < maxFailures {
 			s.failed = append(s.failed, schemas.SoakFailure{Cycle: cycle, ElapsedSeconds: elapsed.Seconds(), Error: problem})
 		}
 	}
@@ -94,7 +94,7 @@ func (s *soakSize) medianTime() float64 {
 func (s *Soak) plot(point schemas.SoakPoint) {
 	s.span = max(s.span, 1)
 	s.series = merge(s.series, point, s.span)
-	for len(s.series) > mostPoints {
+	for len(s.series) > maxPoints {
 		s.span *= 2
 		var thinned []schemas.SoakPoint
 		for _, p := range s.series {

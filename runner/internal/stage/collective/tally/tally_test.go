@@ -71,10 +71,10 @@ func TestASoakStaysSmallAndKeepsItsWorstCycle(t *testing.T) {
 	if size.WorstCycle != dip || size.TimeUS.Min != times[0] || size.BusBW.Min != 0.2 || math.Abs(size.TimeUS.Median/times[cycles/2]-1) > 0.0025 {
 		t.Errorf("got %+v", size)
 	}
-	if len(series) > mostPoints || len(series) < mostPoints/2 || !slices.ContainsFunc(series, func(p schemas.SoakPoint) bool { return p.Cycle == dip }) {
+	if len(series) > maxPoints || len(series) < maxPoints/2 || !slices.ContainsFunc(series, func(p schemas.SoakPoint) bool { return p.Cycle == dip }) {
 		t.Errorf("the series has %d points, or lacks the dip", len(series))
 	}
-	if metrics.Soak.FailedCycles != 2001 || len(metrics.Soak.Failures) != mostFailures || len(soak.sizes[key{}].times) > 1000 {
+	if metrics.Soak.FailedCycles != 2001 || len(metrics.Soak.Failures) != maxFailures || len(soak.sizes[key{}].times) > 1000 {
 		t.Errorf("%d failed cycles, %d kept, %d buckets", metrics.Soak.FailedCycles, len(metrics.Soak.Failures), len(soak.sizes[key{}].times))
 	}
 }

@@ -7,21 +7,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Highway is a backend that several threads can use, each in a lane of its own.
-type Highway interface {
-	// NewLane must be called on the thread that is to use the lane, which is locked to it for good.
-	// A lane leaves it to its caller to show progress.
-	NewLane() (Lane, error)
-	// Concurrent reports whether one lane may start an exchange before the last lane's has completed.
+// A MultiComm is a backend that several threads can use, each with a communicator of its own.
+type MultiComm interface {
+	// NewThreadComm must be called on the thread that is to use the result, and the goroutine
+	// must stay locked to that thread. The result reports no progress; its caller must.
+	NewThreadComm() (ThreadComm, error)
+	// Concurrent reports whether one thread may start an exchange before another's has completed.
 	Concurrent() bool
 	// CannotRegister says why buffers cannot be registered; it is nil if they can.
 	CannotRegister() error
 }
 
-// A Lane is one thread's stream and communicator. All ranks must call their lanes
+// A ThreadComm is one thread's stream and communicator. All ranks must call theirs
 // in the same order and one at a time; only Wait and a buffer's copies are exempt.
-// Nothing may be allocated or freed while any lane has an exchange under way.
-type Lane interface {
+// Nothing may be allocated or freed while any of them has an exchange under way.
+type ThreadComm interface {
 	// Contact is as in [Info].
 	Contact() ([]byte, error)
 	Join(Rendezvous) error

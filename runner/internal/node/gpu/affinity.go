@@ -1,6 +1,7 @@
-package ccl
+package gpu
 
 import (
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -8,20 +9,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bindNear keeps this thread, and those that the library starts from it, on the
-// CPUs next to a GPU. It returns their list, or "" if the rank stays unbound.
+// bindNear keeps this thread, and those that a library starts from it, on the
+// CPUs next to a GPU. It returns their list, or "" if the thread stays unbound.
 func bindNear(busID string) string {
-	text, err := os.ReadFile("/sys/bus/pci/devices/" + busID + "/local_cpulist")
+	list := localCPUs(os.DirFS("/sys/bus/pci/devices"), busID)
 	var allowed unix.CPUSet
-	if err != nil || unix.SchedGetaffinity(0, &allowed) != nil {
+	if list == "" || unix.SchedGetaffinity(0, &allowed) != nil {
 		return ""
 	}
-	list := strings.TrimSpace(string(text))
 	near := intersect(list, allowed)
 	if near.Count() == 0 || unix.SchedSetaffinity(0, &near) != nil {
 		return ""
 	}
 	return list
+}
+
+// localCPUs reads the list of CPUs next to a PCI device. The partitions of an AMD
+// GPU have function numbers that sysfs lacks, so those are looked up as function 0.
+func localCPUs(devices fs.FS, busID string) string {
+	slot, _, _ := strings.Cut(busID, ".")
+	for _, name := range []string{busID, slot + ".0"} {
+		if text, err := fs.ReadFile(devices, name+"/local_cpulist"); err == nil {
+			return strings.TrimSpace(string(text))
+		}
+	}
+	return ""
 }
 
 // intersect returns the CPUs of a list such as "0-47,96-143" that are allowed.

@@ -6,15 +6,15 @@ import (
 	"time"
 )
 
-// A team is OS threads that last as long as the process, since the current GPU
+// A threadPool is OS threads that last as long as the process, since the current GPU
 // and a library's state belong to the thread.
-type team struct {
+type threadPool struct {
 	inboxes []chan func()
 	// watch, if set, is asked now and then whether to give up on the threads.
 	watch func() error
 }
 
-func (t *team) grow(threads int) {
+func (t *threadPool) grow(threads int) {
 	// The threads poll. The kernel shares CPUs among them more finely than Go would.
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), threads+2))
 	for len(t.inboxes) < threads {
@@ -29,20 +29,20 @@ func (t *team) grow(threads int) {
 	}
 }
 
-// atOnce has the threads from first up to end work at the same time. It returns
+// atOnce runs work on the threads from first up to end at the same time. It returns
 // at the first error, since the others may then never finish.
-func (t *team) atOnce(first, end int, work func(thread int) error) error {
+func (t *threadPool) atOnce(first, end int, work func(thread int) error) error {
 	results := make(chan error, len(t.inboxes))
 	for thread := first; thread < end; thread++ {
 		t.inboxes[thread] <- func() { results <- onThread(thread, work(thread)) }
 	}
-	glances := time.Tick(100 * time.Millisecond)
+	checks := time.Tick(100 * time.Millisecond)
 	for left := end - first; left > 0; {
 		var err error
 		select {
 		case err = <-results:
 			left--
-		case <-glances:
+		case <-checks:
 			if t.watch != nil {
 				err = t.watch()
 			}
@@ -54,8 +54,8 @@ func (t *team) atOnce(first, end int, work func(thread int) error) error {
 	return nil
 }
 
-// inTurn has them work one after the other.
-func (t *team) inTurn(first, end int, work func(thread int) error) error {
+// inTurn runs work on the threads from first up to end, one after the other.
+func (t *threadPool) inTurn(first, end int, work func(thread int) error) error {
 	for thread := first; thread < end; thread++ {
 		if err := t.atOnce(thread, thread+1, work); err != nil {
 			return err
