@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,34 +12,48 @@ import (
 	"muster/schemas/words"
 )
 
-func (v *view) caseBlocks() []doc.Block {
-	if len(v.cases) == 0 {
+// caseTally says in a sentence what became of the stage's cases.
+func (s *stage) caseTally() string {
+	all := words.Count(len(s.cases), "case")
+	passed, failed := s.count(schemas.CasePassed), s.count(schemas.CaseFailed)
+	skipped := len(s.cases) - passed - failed
+	var tally string
+	switch {
+	case len(s.cases) == 0:
+		return "There are no cases."
+	case failed > 0:
+		tally = fmt.Sprintf("%d of %s failed", failed, all) + when(skipped > 0, fmt.Sprintf(" and %d did not finish", skipped))
+	case s.run.verdict.Status == schemas.RunPassed:
+		tally = fmt.Sprintf("%d of %s passed", passed, all) + when(skipped > 0, fmt.Sprintf(" and %d skipped", skipped))
+	default:
+		tally = fmt.Sprintf("%d of %s ran to the end", passed, all)
+	}
+	return tally + withTopology(s.Topology) + "."
+}
+
+func (set caseSet) shortCaseTally() string {
+	return fmt.Sprintf("%d of %s passed, %d failed, %d skipped", set.count(schemas.CasePassed),
+		words.Count(len(set.cases), "case"), set.count(schemas.CaseFailed), set.count(schemas.CaseSkipped))
+}
+
+func (set caseSet) wrongFigures() []doc.Fact {
+	var wrong *int64
+	for _, c := range set.cases {
+		wrong = addWrong(wrong, c.wrong)
+	}
+	if wrong == nil {
 		return nil
 	}
-	if v.cases[0].Transport != nil {
-		return v.transportBlocks()
+	return []doc.Fact{{Label: "Wrong elements", Text: fmt.Sprint(*wrong), Note: "in the outputs compared", Tone: badIf(*wrong != 0)}}
+}
+
+// statusBlocks list the cases without any figure.
+func (set caseSet) statusBlocks() []doc.Block {
+	table := doc.Table{Columns: []doc.Column{{Title: "Result"}, {Title: "Case", Kind: doc.Name}}}
+	for _, c := range set.worstCasesFirst() {
+		table.Add(c.statusCells())
 	}
-	bandwidth := algBandwidth
-	if slices.ContainsFunc(v.cases, func(c *caseView) bool { return c.measured() && c.bandwidth.gate != "" }) {
-		bandwidth = busBandwidth
-	}
-	over := bandwidth.name + " (GB/s)"
-	table := doc.Table{Columns: []doc.Column{
-		{Title: "Result"}, {Title: "Case", Kind: doc.Name},
-		{Title: "size", Over: over, Kind: doc.Number}, {Title: "out of place", Over: over, Kind: doc.Number}, {Title: "in place", Over: over, Kind: doc.Number},
-		{Title: "size", Over: "Latency", Kind: doc.Number}, {Title: "µs", Over: "Latency", Kind: doc.Number},
-		{Title: "Wrong", Kind: doc.Number},
-	}}
-	for _, c := range v.worstCasesFirst() {
-		figures := make([]string, 5)
-		if c.measured() {
-			smallest, largest := c.sizes[0], c.sizes[len(c.sizes)-1]
-			quickest, _ := c.slowestAt(smallest)
-			figures = []string{largest.String(), c.figure(bandwidth, rowKey{largest, 0}), c.figure(bandwidth, rowKey{largest, 1}), smallest.String(), figure(quickest.Time)}
-		}
-		table.Add(c.statusCells(), doc.Cells(figures...), []doc.Cell{wrongCell(c.wrong, c.measured())})
-	}
-	return []doc.Block{table}
+	return unlessEmpty(table)
 }
 
 // statusCells start a case's line in a table.
@@ -62,29 +77,59 @@ func wrongCell(wrong *int64, measured bool) doc.Cell {
 	return doc.Cell{Text: fmt.Sprint(*wrong), Tone: badIf(*wrong != 0)}
 }
 
-// mostFailures is how many crashes and hangs get a section. The others are on their sheets.
-const mostFailures = 3
+// maxFailures is how many crashes and hangs get a heading of their own. The others are on their sheets.
+const maxFailures = 3
 
-func (v *view) leadingFailures() []*caseView {
-	return first(v.casesThat(func(c *caseView) bool { return c.Failure != nil }), mostFailures)
+func (set caseSet) leadingFailures() []*caseView {
+	return first(set.casesThat(func(c *caseView) bool { return c.Failure != nil }), maxFailures)
 }
 
-func (v *view) failureBlocks() (blocks []doc.Block) {
-	if v.Failure != nil {
-		blocks = titled(true, "The run", failureDetails(v.Failure)...)
+func (s *stage) failureChapter() doc.Section {
+	var blocks []doc.Block
+	if s.Failure != nil {
+		blocks = titled(true, cmp.Or(s.qualified(""), "The run"), failureDetails(s.Failure)...)
 	}
-	for _, c := range v.leadingFailures() {
+	for _, unit := range first(filter(s.Units, func(u schemas.Unit) bool { return u.Failure != nil }), maxFailures) {
+		blocks = append(blocks, titled(true, hosts(unit.Nodes), failureDetails(unit.Failure)...)...)
+	}
+	for _, c := range s.leadingFailures() {
 		blocks = append(blocks, titled(true, c.title(), failureDetails(c.Failure)...)...)
 	}
-	return blocks
+	return s.chapter("failures", "What broke", blocks)
 }
 
+func (set caseSet) terminalFailures() []doc.Block {
+	return each(set.casesThat((*caseView).failed), func(c *caseView) doc.Block {
+		lines := []string{c.Error}
+		for _, line := range failureEvidence(c.Failure) {
+			lines = append(lines, doc.Indented(line)...)
+		}
+		return doc.Code{Caption: c.CaseID + " failed", Text: strings.Join(lines, "\n")}
+	})
+}
+
+// failureEvidence is the end of the failed node's log, or the ranks' last steps where no rank is known to have failed.
+func failureEvidence(f *schemas.Failure) []string {
+	const maxSteps, maxLines = 8, 5
+	switch {
+	case f == nil:
+		return nil
+	case f.Node == nil || f.Rank == nil && f.Kind == schemas.FailureStall:
+		return each(first(f.LastSteps, maxSteps), lastStepLine)
+	default:
+		return last(f.LogTails[*f.Node], maxLines)
+	}
+}
+
+func lastStepLine(step schemas.LastStep) string { return "ranks " + step.Ranks + ": " + step.Step }
+
 func failureDetails(f *schemas.Failure) []doc.Block {
-	const mostLogs, mostLines = 3, 20
+	const maxLogs, maxLines = 3, 20
 	node := "cannot be told from its victims"
 	logs := slices.Sorted(maps.Keys(f.LogTails))
 	if f.Node != nil {
-		if node = *f.Node; len(f.LogTails[node]) > 0 {
+		node = *f.Node
+		if len(f.LogTails[node]) > 0 {
 			logs = []string{node}
 		}
 	}
@@ -99,9 +144,9 @@ func failureDetails(f *schemas.Failure) []doc.Block {
 		{Label: "First wrong byte", Text: optional(f.Offset)},
 		{Label: "Message", Text: f.Message},
 	}, steps}
-	for _, name := range first(logs, mostLogs) {
-		tail := f.LogTails[name]
-		blocks = append(blocks, doc.Code{Caption: "The last lines from " + name, Text: strings.Join(tail[max(0, len(tail)-mostLines):], "\n")})
+	for _, name := range first(logs, maxLogs) {
+		tail := last(f.LogTails[name], maxLines)
+		blocks = append(blocks, doc.Code{Caption: "The last lines from " + name, Text: strings.Join(tail, "\n")})
 	}
 	return blocks
 }

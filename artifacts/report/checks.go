@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,92 +11,147 @@ import (
 	"muster/schemas/words"
 )
 
-// A finding is a check other than a gate, and what it was made on.
-type finding struct {
+// A scopedCheck is a check other than a gate, and what it was made on.
+type scopedCheck struct {
 	schemas.Check
 	scope string
 }
 
-// findings lists the checks, the worst first. Cases that found the same share an entry.
-func (v *view) findings() []finding {
-	scoped := func(scope string, checks ...schemas.Check) []finding {
-		return each(checks, func(check schemas.Check) finding { return finding{check, scope} })
+func scoped(scope string, checks ...schemas.Check) []scopedCheck {
+	return each(checks, func(check schemas.Check) scopedCheck { return scopedCheck{check, scope} })
+}
+
+func (c scopedCheck) made() bool    { return c.Status == schemas.Passed || c.Status == schemas.Failed }
+func (c scopedCheck) notMade() bool { return !c.made() }
+
+// wouldHaveFailed relies on an ignored check still naming the nodes at fault.
+func (c scopedCheck) wouldHaveFailed() bool { return c.Ignored && len(c.Nodes) > 0 }
+
+// checks lists those of the whole run, the worst first.
+func (v *view) checks() (checks []scopedCheck) {
+	for _, s := range v.parts {
+		checks = slices.Concat(checks,
+			scoped(s.qualified("preflight"), s.Preflight...),
+			s.unitChecks(),
+			s.caseChecks(),
+			scoped(s.qualified("diagnosis"), valueOf(s.Diagnosis).Checks...))
 	}
-	var ofCases []finding
-	for _, c := range v.cases {
-		ofCases = append(ofCases, scoped(c.title(), slices.DeleteFunc(slices.Clone(c.Checks), isGate)...)...)
-	}
-	findings := scoped("preflight", v.Preflight...)
-	for _, same := range groupBy(ofCases, func(f finding) [3]string { return [3]string{string(f.Name), string(f.Status), evidence(f.Check)} }) {
-		f := same.items[0]
-		if len(same.items) > 1 || len(v.cases) == 1 {
-			f.scope = words.Count(len(same.items), "case")
-		}
-		findings = append(findings, f)
-	}
-	findings = append(findings, scoped("diagnosis", valueOf(v.Diagnosis).Checks...)...)
 	if v.Cleanup != nil {
-		findings = append(findings, scoped("the end", *v.Cleanup)...)
+		checks = append(checks, scoped("the end", *v.Cleanup)...)
 	}
-	slices.SortStableFunc(findings, func(a, b finding) int { return worstFirst(a.Status, b.Status) })
-	return findings
+	slices.SortStableFunc(checks, func(a, b scopedCheck) int { return worstFirst(a.Status, b.Status) })
+	return checks
+}
+
+// unitChecks has one entry for all the units that found the same.
+func (s *stage) unitChecks() []scopedCheck {
+	type checkOfNodes struct {
+		schemas.Check
+		nodes []string
+	}
+	var all []checkOfNodes
+	for _, unit := range s.Units {
+		for _, check := range unit.Checks {
+			all = append(all, checkOfNodes{check, unit.Nodes})
+		}
+	}
+	var checks []scopedCheck
+	for _, same := range groupBy(all, func(c checkOfNodes) [3]string { return resultOf(c.Check) }) {
+		nodes := slices.Concat(each(same.items, func(c checkOfNodes) []string { return c.nodes })...)
+		checks = append(checks, scopedCheck{same.items[0].Check, s.qualified(hosts(distinct(nodes)))})
+	}
+	return checks
+}
+
+// resultOf is equal for checks that read the same.
+func resultOf(check schemas.Check) [3]string {
+	return [3]string{string(check.Name), string(check.Status), evidence(check)}
+}
+
+// caseChecks has one entry for all the cases that found the same.
+func (s *stage) caseChecks() []scopedCheck {
+	var all []scopedCheck
+	for _, c := range s.cases {
+		all = append(all, scoped(c.title(), c.checksButGates()...)...)
+	}
+	result := func(c scopedCheck) [3]string { return resultOf(c.Check) }
+	return each(groupBy(all, result), func(same bucket[[3]string, scopedCheck]) scopedCheck {
+		check := same.items[0]
+		if len(same.items) > 1 || len(s.cases) == 1 {
+			check.scope = words.Count(len(same.items), "case")
+		}
+		check.scope = s.qualified(check.scope)
+		return check
+	})
 }
 
 func evidence(check schemas.Check) string {
 	return joined("\n", append([]string{check.Reason}, each(check.Notes, func(note string) string { return "Note: " + note })...)...)
 }
 
-func isUnchecked(f finding) bool { return f.Status != schemas.Passed && f.Status != schemas.Failed }
-
-func checkNames(findings []finding) []string {
-	return distinct(each(findings, func(f finding) string { return string(f.Name) }))
+func checkNames(checks []scopedCheck) []string {
+	return distinct(each(checks, func(c scopedCheck) string { return string(c.Name) }))
 }
 
 func (v *view) checkBlocks() []doc.Block {
-	table := doc.Table{Columns: []doc.Column{{Title: "Result"}, {Title: "Check"}, {Title: "Of", Kind: doc.Name}, {Title: "Evidence", Kind: doc.Prose}}}
-	for _, f := range slices.DeleteFunc(v.findings(), isUnchecked) {
-		table.Add([]doc.Cell{statusCell(f.Status)}, doc.Cells(string(f.Name), f.scope, evidence(f.Check)))
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Result"}, {Title: "Check"}, {Title: "Of", Kind: doc.Name}, {Title: "Evidence", Kind: doc.Prose},
+	}}
+	for _, c := range filter(v.checks(), scopedCheck.made) {
+		table.Add([]doc.Cell{statusCell(c.Status)}, doc.Cells(string(c.Name), c.scope, evidence(c.Check)))
 	}
-	if len(table.Rows) == 0 {
-		return nil
-	}
-	return []doc.Block{table}
+	return unlessEmpty(table)
 }
 
-// uncheckedBlocks list all that the run does not show, as far as it knows.
+// uncheckedBlocks list all that the run does not show, as far as it knows. What concerns the whole comes first.
 func (v *view) uncheckedBlocks() []doc.Block {
-	table := doc.Table{Columns: []doc.Column{{Title: "What", Kind: doc.Name}, {Title: "Of", Kind: doc.Name}, {Title: "Why", Kind: doc.Prose}}}
-	add := func(applies bool, what, scope, why string) {
-		if applies {
-			table.Add(doc.Cells(what, scope, why))
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "What", Kind: doc.Name}, {Title: "Of", Kind: doc.Name}, {Title: "Why", Kind: doc.Prose},
+	}}
+	add := func(what, scope, why string) { table.Add(doc.Cells(what, scope, why)) }
+	if v.Backend == schemas.Host {
+		add(v.beyondHost(), "the run", "the host backend moves host memory over TCP")
+	}
+	for _, s := range v.parts {
+		for _, g := range filter(s.gaps(), func(g gap) bool { return g.cases == nil }) {
+			add(g.what, cmp.Or(s.qualified(""), "the run"), g.why)
 		}
 	}
-	addCases := func(what string, cases []*caseView, why string) {
-		add(len(cases) > 0, what, words.Some(each(cases, (*caseView).title), 3), why)
+	if excluded := valueOf(v.Exclusion).Nodes; len(excluded) > 0 {
+		add("excluded nodes", hosts(excluded), "they were left out of the run")
 	}
-	add(v.Backend == schemas.Host, v.beyondHost(), "the run", "the host backend moves host memory over TCP")
-	add(v.Command == commandTransport, "speed", "the run", "the transport suite tests delivery only")
-	add(len(v.Preflight) == 0, "the nodes' health", "the run", "no preflight is recorded")
-	add(len(valueOf(v.Exclusion).Nodes) > 0, "excluded nodes", hosts(valueOf(v.Exclusion).Nodes), "they were left out of the run")
-	for _, same := range v.skips() {
-		addCases("the whole case", same.items, same.key)
+	for _, s := range v.parts {
+		for _, g := range filter(s.gaps(), func(g gap) bool { return g.cases != nil }) {
+			add(g.what, s.qualified(words.Some(each(g.cases, (*caseView).title), 3)), g.why)
+		}
 	}
-	addCases("speed", v.casesThat(func(c *caseView) bool { return c.measured() && c.Side == "" && !slices.ContainsFunc(c.Checks, isGate) }), "no threshold applies")
-	addCases("data in place", v.casesThat(func(c *caseView) bool { return c.measured() && !c.Resolved.Collective.Collective().CheckableInPlace() }),
-		"in place, this collective has no defined result")
-	for _, f := range v.findings() {
-		add(isUnchecked(f), string(f.Name), f.scope, evidence(f.Check))
+	for _, c := range filter(v.checks(), scopedCheck.notMade) {
+		add(string(c.Name), c.scope, evidence(c.Check))
 	}
-	for _, gap := range valueOf(v.Diagnosis).NotCovered {
-		add(true, "not covered", "diagnosis", gap)
+	for _, s := range v.parts {
+		for _, fault := range valueOf(s.Diagnosis).NotCovered {
+			add("not covered", s.qualified("diagnosis"), fault)
+		}
 	}
 	for _, note := range valueOf(v.Imported).Notes {
-		add(true, "note", "import", note)
+		add("note", "import", note)
 	}
 	if len(table.Rows) == 0 {
 		return []doc.Block{doc.Paragraph("The run records no check that could not be made.")}
 	}
 	return []doc.Block{doc.Paragraph("The verdict does not cover these."), table}
+}
+
+// gaps adds to those of the stage's kind the ones that any stage can have.
+func (s *stage) gaps() []gap {
+	skipped := each(s.skips(), func(same bucket[string, *caseView]) gap {
+		return gap{what: "the whole case", why: same.key, cases: same.items}
+	})
+	gaps := append(skipped, s.section.gaps...)
+	if len(s.Preflight) == 0 && slices.Contains(s.run.stages, s) {
+		gaps = append(gaps, gap{what: "the nodes' health", why: "no preflight is recorded"})
+	}
+	return gaps
 }
 
 // checkLine words a check for a format without tables.
@@ -104,6 +160,7 @@ func checkLine(check schemas.Check) string {
 		return fmt.Sprintf("%s: %s: %s", check.Name, spaced(check.Status), strings.ReplaceAll(evidence(check), "\n", "\n  "))
 	}
 	g := gate{Check: check}
-	return joined(", ", fmt.Sprintf("%s at %v %s: %s: %s, limit %s", check.Name, check.RequestedSize, words.Placement(*check.InPlace),
-		spaced(check.Status), g.measurement(), typeset(words.Limit(check))), when(g.Margin != nil, "margin "+g.margin()))
+	name := joined(" at ", string(g.Name), joined(" ", g.size(), g.placement()))
+	result := fmt.Sprintf("%s: %s: %s, limit %s", name, spaced(g.Status), g.measurement(), typeset(words.Limit(check)))
+	return result + when(g.Margin != nil, ", margin "+g.margin())
 }

@@ -17,13 +17,12 @@ func comparisonDocument(c *schemas.Comparison) doc.Document {
 	o := outcomeOf(c.Status)
 	return doc.Document{
 		Title: comparisonTitle, Subject: fmt.Sprintf("%s against %s", cmp.Or(words.Some(c.Candidate.Runs, 1), "candidate"), cmp.Or(words.Some(c.Baseline.Runs, 1), "baseline")),
-		Verdict: o.verdict(joined(" ", explanations[o], words.Keys(c.Total())+"."), comparisonReasons(c)), Figures: comparisonFigures(c),
+		Verdict: o.headline(joined(" ", explanations[o], words.Keys(c.Total())+"."), comparisonReasons(c)), Figures: comparisonFigures(c),
 		Sections: []doc.Section{{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(c)}},
 		Footer:   "Made by muster compare from the runs that are named above.",
 	}
 }
 
-// totals sums the groups up as if they were one.
 func comparisonFigures(c *schemas.Comparison) []doc.Fact {
 	if c == nil {
 		return nil
@@ -97,9 +96,8 @@ func comparisonBlocks(c *schemas.Comparison) []doc.Block {
 	}}
 	var charts doc.Charts
 	for _, group := range worstGroupsFirst(c) {
-		groups.Add([]doc.Cell{groupStatus(group)},
-			doc.Cells(group.Name, fmt.Sprint(len(group.Keys)), fmt.Sprint(group.Regressions), fmt.Sprint(group.Improvements), fmt.Sprint(group.Inconclusive)))
-		if len(charts) < mostShown && slices.ContainsFunc(group.Keys, func(k schemas.ComparedKey) bool { return k.Change != nil }) {
+		groups.Add([]doc.Cell{groupStatus(group)}, groupCounts(group))
+		if len(charts) < maxShown && slices.ContainsFunc(group.Keys, func(k schemas.ComparedKey) bool { return k.Change != nil }) {
 			charts = append(charts, changeChart(group))
 		}
 	}
@@ -109,10 +107,15 @@ func comparisonBlocks(c *schemas.Comparison) []doc.Block {
 			plainPercent(s.Large.Flag), plainPercent(s.Large.RuleOut), s.SmallUpTo, plainPercent(s.Small.Flag), plainPercent(s.Small.RuleOut))),
 		groups,
 		doc.Aside(when(len(charts) > 0, "Above zero, the candidate takes longer. The bands are 90% confidence intervals.") +
-			when(len(charts) == mostShown && len(c.Groups) > mostShown, fmt.Sprintf(" The first %d groups are drawn.", mostShown))),
+			when(len(charts) == maxShown && len(c.Groups) > maxShown, fmt.Sprintf(" The first %d groups are drawn.", maxShown))),
 		charts,
 	}, titled(len(keys.Rows) > 0, "Keys that differ or are inconclusive",
 		doc.Paragraph("The change in time is estimated from all samples, so it need not be the ratio of the two medians."), keys), titled(true, "The two sides", sideTable(c)))
+}
+
+func groupCounts(group schemas.ComparedGroup) []doc.Cell {
+	return doc.Cells(group.Name, fmt.Sprint(len(group.Keys)),
+		fmt.Sprint(group.Regressions), fmt.Sprint(group.Improvements), fmt.Sprint(group.Inconclusive))
 }
 
 func changeChart(group schemas.ComparedGroup) doc.Chart {

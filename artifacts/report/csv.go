@@ -36,29 +36,37 @@ func csvNumber(value float64) string { return strconv.FormatFloat(value, 'g', -1
 func (v *view) writeCSV(w io.Writer) error {
 	out := csv.NewWriter(w)
 	line := func(parts ...[]string) { _ = out.Write(slices.Concat(parts...)) } // Error reports it
-	line(runColumns, caseColumns, rowColumns, []string{"error"})
+	// Case ids are unique only within a stage, so a run of several has one more column.
+	lastFields := func(why, stage string) []string {
+		if v.staged() {
+			return []string{csvText(why), csvText(stage)}
+		}
+		return []string{csvText(why)}
+	}
+	line(runColumns, caseColumns, rowColumns, lastFields("error", "stage"))
 	notices := strings.Join(each(v.notices(), func(f doc.Fact) string { return strings.ToLower(f.Label) }), ", ")
-	run, noRow := []string{csvText(v.RunID), string(v.outcome()), notices}, make([]string, len(rowColumns))
+	run := []string{csvText(v.RunID), string(v.outcome()), csvText(notices)}
+	noRow := make([]string, len(rowColumns))
 	if len(v.cases) == 0 {
-		reasons := each(v.problems(), func(f doc.Fact) string { return joined(": ", f.Label, f.Text) })
-		line(run, make([]string, len(caseColumns)), noRow, []string{csvText(strings.Join(reasons, "\n"))})
+		reasons := each(v.problems(), factLine)
+		line(run, make([]string, len(caseColumns)), noRow, lastFields(strings.Join(reasons, "\n"), ""))
 	}
 	for _, c := range v.cases {
 		r := c.Resolved
 		own := each([]string{c.CaseID, string(c.Side), string(c.Status), string(r.Collective.Collective()), string(r.DataType), string(r.Op), optional(r.Root), r.Env.String()}, csvText)
-		why := []string{csvText(brief(c.Error, 1))}
+		why := lastFields(brief(c.Error, 1), c.Stage)
 		if !c.measured() {
 			line(run, own, noRow, why)
 		}
 		for _, row := range c.Metrics.Rows {
-			line(run, own, v.rowFields(c, row), why)
+			line(run, own, c.rowFields(row), why)
 		}
 	}
 	out.Flush()
 	return out.Error()
 }
 
-func (v *view) rowFields(c *caseView, row schemas.Row) []string {
+func (c *caseView) rowFields(row schemas.Row) []string {
 	known := func(value float64) string { return when(value != 0, csvNumber(value)) }
 	limit := func(name schemas.CheckName) string {
 		for _, g := range c.Checks {
@@ -71,7 +79,7 @@ func (v *view) rowFields(c *caseView, row schemas.Row) []string {
 	return []string{
 		fmt.Sprint(row.NumCycle), optional(row.Group), fmt.Sprint(row.Ranks), fmt.Sprint(int64(row.RequestedSize)), fmt.Sprint(int64(row.Size)), fmt.Sprint(row.InPlace),
 		csvNumber(row.Time), csvNumber(row.AlgBW), csvNumber(row.BusBW), optional(row.Wrong), known(row.TimeMin), known(row.TimeMax),
-		when(row.TimeMax > 0, fmt.Sprint(row.SlowestRank)), when(row.TimeMax > 0, csvText(v.nodeOf(row.SlowestRank))),
+		when(row.TimeMax > 0, fmt.Sprint(row.SlowestRank)), when(row.TimeMax > 0, csvText(c.nodeOf(row.SlowestRank))),
 		known(row.IterP50), known(row.IterP99), known(row.IterMax), limit(schemas.CheckBusBW), limit(schemas.CheckLatency),
 	}
 }

@@ -31,8 +31,11 @@ func diagnosisReasons(d *schemas.Diagnosis) (reasons []doc.Fact) {
 	return reasons
 }
 
-func (v *view) diagnosisBlocks() []doc.Block {
-	d := v.Diagnosis
+func (s *stage) diagnosisChapter() doc.Section {
+	return s.chapter(diagnosisID, "Diagnosis", s.run.diagnosisBlocks(s.Diagnosis))
+}
+
+func (v *view) diagnosisBlocks(d *schemas.Diagnosis) []doc.Block {
 	if d == nil {
 		return nil
 	}
@@ -45,14 +48,14 @@ func (v *view) diagnosisBlocks() []doc.Block {
 	if len(d.Exclude) > 0 {
 		blocks = append(blocks, doc.Code{Caption: "To run without the suspects", Text: words.ExcludeFlags(d.Exclude)})
 	}
-	for _, s := range first(slices.DeleteFunc(slices.Clone(d.Suspects), func(s schemas.Suspect) bool { return s.Failure == nil }), mostFailures) {
+	for _, s := range first(slices.DeleteFunc(slices.Clone(d.Suspects), func(s schemas.Suspect) bool { return s.Failure == nil }), maxFailures) {
 		blocks = append(blocks, titled(true, "How "+words.Suspect(s)+" broke", failureDetails(s.Failure)...)...)
 	}
 	racks := doc.Table{Columns: []doc.Column{{Title: "Rack", Kind: doc.Name}, {Title: "Within, GB/s", Kind: doc.Number}, {Title: "Across, GB/s", Kind: doc.Number}}}
 	for _, rack := range d.Racks {
 		racks.Add(doc.Cells(rack.Name, figure(rack.Within), figure(rack.Across)))
 	}
-	return slices.Concat(blocks, v.pairMap(), railMap(d), titled(len(d.Fleet) > 0, "The fleet", fleetTable(d.Fleet)), titled(len(d.Racks) > 0, "Racks", racks))
+	return slices.Concat(blocks, v.pairMap(d), railMap(d), titled(len(d.Fleet) > 0, "The fleet", fleetTable(d.Fleet)), titled(len(d.Racks) > 0, "Racks", racks))
 }
 
 func suspectTable(suspects []schemas.Suspect) doc.Table {
@@ -103,13 +106,12 @@ func (r reading) tile(what string) *doc.Tile {
 }
 
 // pairMap has the nodes on both axes. Of many nodes a tile stands for several, and shows the slowest pair among them.
-func (v *view) pairMap() []doc.Block {
-	const mostTiles = 64
-	d := v.Diagnosis
+func (v *view) pairMap(d *schemas.Diagnosis) []doc.Block {
+	const maxTiles = 64
 	if !slices.ContainsFunc(d.Nodes, func(n schemas.NodeFigures) bool { return len(n.Peers) > 0 }) {
 		return nil
 	}
-	perTile := (len(d.Nodes) + mostTiles - 1) / mostTiles
+	perTile := (len(d.Nodes) + maxTiles - 1) / maxTiles
 	heat := doc.HeatMap{Square: true, Against: "the fleet's figure", Title: "Pairs of nodes, in GB/s" +
 		when(perTile > 1, fmt.Sprintf(": a row or column stands for %d nodes from the one named, and a tile for its slowest pair", perTile))}
 	for block := range slices.Chunk(d.Nodes, perTile) {
@@ -118,11 +120,9 @@ func (v *view) pairMap() []doc.Block {
 	heat.Rows = each(heat.Columns, func(name string) doc.HeatRow {
 		return doc.HeatRow{Label: doc.Cell{Text: name}, Tiles: make([]*doc.Tile, len(heat.Columns))}
 	})
-	rack := func(i int) string {
-		if i >= len(v.Cluster.Nodes) {
-			return ""
-		}
-		return v.Cluster.Nodes[i].Rack
+	racks := map[string]string{}
+	for _, n := range v.Cluster.Nodes {
+		racks[n.Name] = n.Rack
 	}
 	for i, n := range d.Nodes {
 		for p, peer := range first(n.Peers, len(n.PeerBusBW)) {
@@ -130,7 +130,8 @@ func (v *view) pairMap() []doc.Block {
 				continue
 			}
 			row, column := i/perTile, peer/perTile
-			pair := reading{n.PeerBusBW[p], fleetFigure(d, schemas.FleetFigure{Test: schemas.TestPair, AcrossRacks: rack(i) != rack(peer)})}
+			like := schemas.FleetFigure{Test: schemas.TestPair, AcrossRacks: racks[n.Name] != racks[d.Nodes[peer].Name]}
+			pair := reading{n.PeerBusBW[p], fleetFigure(d, like)}
 			if old := heat.Rows[row].Tiles[column]; old == nil || pair.share() < old.Share {
 				tile := pair.tile(n.Name + " and " + d.Nodes[peer].Name)
 				heat.Rows[row].Tiles[column], heat.Rows[column].Tiles[row] = tile, tile

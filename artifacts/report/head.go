@@ -38,45 +38,23 @@ func (v *view) notices() (notices []doc.Fact) {
 	} else if e != nil && len(e.Nodes) > 0 {
 		add(true, "Nodes left out", fmt.Sprintf("This run did not test %s.%s", hosts(e.Nodes), when(len(e.Spares) > 0, " It used the spares "+hosts(e.Spares)+".")))
 	}
-	// An ignored check still names the nodes that would have failed it.
-	waived := slices.DeleteFunc(v.findings(), func(f finding) bool { return !f.Ignored || len(f.Nodes) == 0 })
-	add(len(waived) > 0, "Findings were ignored", "The config ignores "+strings.Join(checkNames(waived), ", ")+", which would have failed.")
-	rows, compared := v.rowCounts()
-	add(rows > 0 && len(v.gates) == 0 && v.Comparison == nil, "Speed was not judged", "No measurement was held to a threshold.")
-	add(rows > 0 && compared == 0, "Data was not checked", "No output was compared with the right result.")
+	ignored := checkNames(filter(v.checks(), scopedCheck.wouldHaveFailed))
+	add(len(ignored) > 0, "Findings were ignored", "The config ignores "+strings.Join(ignored, ", ")+", which would have failed.")
+	for _, s := range v.parts {
+		notices = append(notices, s.own(s.section.notices)...)
+	}
 	return notices
 }
 
-// beyondHost is what the host backend does not use. A net plugin that is driven directly may use RDMA itself.
-func (v *view) beyondHost() string { return "GPUs" + when(v.Command != commandTransport, " or RDMA") }
+// beyondHost is what a run on the host backend has not used.
+func (v *view) beyondHost() string {
+	if slices.ContainsFunc(v.stages, func(s *stage) bool { return s.section.mayUseRDMA }) {
+		return "GPUs"
+	}
+	return "GPUs or RDMA"
+}
 
 func moment(t time.Time) string { return when(!t.IsZero(), t.UTC().Format("2006-01-02 15:04:05 UTC")) }
-
-func (v *view) figures() []doc.Fact {
-	figures := slices.Concat(comparisonFigures(v.Comparison), v.gateFigures())
-	var peak, quickest doc.Fact
-	var most, least float64
-	var wrong *int64
-	for _, c := range v.cases {
-		wrong = addWrong(wrong, c.wrong)
-		for _, row := range c.slowestRows() {
-			where := fmt.Sprintf("%s at %v", c.Resolved.Collective.Collective(), row.RequestedSize)
-			if value := c.bandwidth.of(row); value > most {
-				most, peak = value, doc.Fact{Label: "Peak " + strings.ToLower(c.bandwidth.name), Text: words.Figure(value) + " GB/s", Note: where}
-			}
-			if row.Size > 0 && (least == 0 || row.Time < least) {
-				least, quickest = row.Time, doc.Fact{Label: "Lowest latency", Text: words.Figure(row.Time) + " µs", Note: where}
-			}
-		}
-	}
-	if most > 0 && v.Comparison == nil {
-		figures = append(figures, peak, quickest)
-	}
-	if wrong != nil {
-		figures = append(figures, doc.Fact{Label: "Wrong elements", Text: fmt.Sprint(*wrong), Note: "in the outputs compared", Tone: badIf(*wrong != 0)})
-	}
-	return slices.DeleteFunc(figures, func(f doc.Fact) bool { return f.Text == "" })
-}
 
 func badIf(bad bool) doc.Tone { return doc.Tone(when(bad, string(doc.Bad))) }
 
@@ -103,6 +81,6 @@ func (v *view) facts() doc.Facts {
 	return append(facts, doc.Facts{
 		{Label: "Profile", Text: string(v.Config.Validation.Profile)},
 		{Label: "Tool", Text: toolName(v.Tool)},
-		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Edited, ", which the content does not fit")},
+		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Altered(), ", which the content does not fit")},
 	}...)
 }

@@ -11,44 +11,14 @@ import (
 	"muster/schemas"
 )
 
-// A trait is something that the nodes of one cluster should have in common.
-type trait struct {
-	name string
-	of   func(schemas.Inventory) string
-}
-
-var traits = []trait{
-	{"GPUs", gpuModels},
-	{"GPU memory", func(n schemas.Inventory) string {
-		return counted(each(n.GPUs, func(gpu schemas.GPU) string { return when(gpu.MemoryBytes > 0, roughSize(gpu.MemoryBytes)) }))
-	}},
-	{"Driver", func(n schemas.Inventory) string { return n.Driver }},
-	{"Library", func(n schemas.Inventory) string { return libraryFile(valueOf(n.Library)) }},
-	{"Library settings", func(n schemas.Inventory) string { return n.LibraryConf.String() }},
-	{"Net plugin", func(n schemas.Inventory) string { return libraryFile(valueOf(n.NetPlugin)) }},
-	{"RDMA ports", func(n schemas.Inventory) string {
-		return counted(each(n.NICs, func(nic schemas.NIC) string {
-			return joined(" ", fmt.Sprintf("%g Gbit/s", nic.RateGbps), nic.LinkLayer, nic.State)
-		}))
-	}},
-	{"NIC firmware", func(n schemas.Inventory) string {
-		return counted(each(n.NICs, func(nic schemas.NIC) string { return nic.Firmware }))
-	}},
-	{"CPUs", func(n schemas.Inventory) string { return joined(" × ", when(n.CPUs > 0, fmt.Sprint(n.CPUs)), n.Arch) }},
-	{"Memory", func(n schemas.Inventory) string { return when(n.MemoryBytes > 0, roughSize(n.MemoryBytes)) }},
-	{"Kernel", func(n schemas.Inventory) string { return n.Kernel }},
+// shownFacts are those that the inventory lists.
+func shownFacts() []schemas.NodeFact {
+	return filter(schemas.NodeFacts(), func(fact schemas.NodeFact) bool { return fact.Label != "" })
 }
 
 func gpuModels(n schemas.Inventory) string {
-	return counted(each(n.GPUs, func(gpu schemas.GPU) string { return gpu.Model }))
-}
-
-// counted gives "7 × a, 1 × b", whatever the order.
-func counted(texts []string) string {
-	slices.Sort(texts)
-	return joined(", ", each(groupBy(texts, func(text string) string { return text }), func(b bucket[string, string]) string {
-		return when(b.key != "", fmt.Sprintf("%d × %s", len(b.items), b.key))
-	})...)
+	facts := schemas.NodeFacts()
+	return facts[slices.IndexFunc(facts, func(fact schemas.NodeFact) bool { return fact.Name == "gpus" })].Read(n)
 }
 
 // A difference is how one node departs from most.
@@ -56,9 +26,10 @@ type difference struct{ node, what, own, common string }
 
 // compareNodes gives what most nodes have, and where the others differ.
 func (v *view) compareNodes() (common doc.Facts, differences []difference) {
+	facts := shownFacts()
 	var known []schemas.Inventory
 	for _, n := range v.Cluster.Nodes {
-		if slices.ContainsFunc(traits, func(t trait) bool { return t.of(n) != "" }) {
+		if slices.ContainsFunc(facts, func(fact schemas.NodeFact) bool { return fact.Read(n) != "" }) {
 			known = append(known, n)
 		} else {
 			differences = append(differences, difference{n.Name, "Inventory", "not reported", "reported"})
@@ -67,13 +38,13 @@ func (v *view) compareNodes() (common doc.Facts, differences []difference) {
 	if len(known) == 0 {
 		return nil, nil
 	}
-	for _, t := range traits {
-		groups := groupBy(known, t.of)
+	for _, fact := range facts {
+		groups := groupBy(known, fact.Read)
 		slices.SortStableFunc(groups, func(a, b bucket[string, schemas.Inventory]) int { return len(b.items) - len(a.items) })
-		common = append(common, doc.Fact{Label: t.name, Text: groups[0].key, Note: when(len(groups) > 1, fmt.Sprintf("on %d of %d nodes", len(groups[0].items), len(v.Cluster.Nodes)))})
+		common = append(common, doc.Fact{Label: fact.Label, Text: groups[0].key, Note: when(len(groups) > 1, fmt.Sprintf("on %d of %d nodes", len(groups[0].items), len(v.Cluster.Nodes)))})
 		for _, odd := range groups[1:] {
 			for _, n := range odd.items {
-				differences = append(differences, difference{n.Name, t.name, cmp.Or(odd.key, "none"), cmp.Or(groups[0].key, "none")})
+				differences = append(differences, difference{n.Name, fact.Label, cmp.Or(odd.key, "none"), cmp.Or(groups[0].key, "none")})
 			}
 		}
 	}

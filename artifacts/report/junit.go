@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	doc "muster/artifacts/report/internal/document"
 	"muster/schemas"
@@ -85,74 +86,102 @@ func checkTest(check schemas.Check) junitCase {
 	return junitTest(string(check.Name), statusCell(check.Status).Tone, check.Reason, evidence(check))
 }
 
+func unitCheckTest(c scopedCheck) junitCase {
+	return junitTest(fmt.Sprintf("%s (%s)", c.Name, c.scope), statusCell(c.Status).Tone, c.Reason, evidence(c.Check))
+}
+
 func caseTest(c *caseView) junitCase {
 	output := append([]string{c.title()}, each(c.Checks, checkLine)...)
 	if c.Failure != nil {
-		output = slices.Concat(output,
-			each(c.Failure.LastSteps, func(s schemas.LastStep) string { return "ranks " + s.Ranks + ": " + s.Step }), c.Failure.LogTails[valueOf(c.Failure.Node)])
+		output = slices.Concat(output, each(c.Failure.LastSteps, lastStepLine), c.Failure.LogTails[valueOf(c.Failure.Node)])
 	}
 	test := junitTest(c.CaseID, statusCell(c.Status).Tone, c.Error, strings.Join(output, "\n"))
 	test.Time = junitTime(valueOf(c.Transport).Seconds)
 	return test
 }
 
-func groupTest(group schemas.ComparedGroup) junitCase {
-	lines := []string{words.Keys(group)}
-	for _, k := range group.Keys {
-		if k.Verdict != schemas.Unchanged {
-			lines = append(lines, joined(": ", fmt.Sprint(k.RequestedSize, " ", words.Placement(k.InPlace)), string(k.Verdict), when(k.Change != nil, percent(valueOf(k.Change))), k.Reason))
-		}
+// A testGroup becomes a suite, unless it is empty.
+type testGroup struct {
+	name  string
+	tests []junitCase
+}
+
+// caseTests has a group for each side, since `muster ab` gives the cases of both sides the same ids.
+func (set caseSet) caseTests() (groups []testGroup) {
+	for _, side := range groupBy(set.cases, func(c *caseView) schemas.Side { return c.Side }) {
+		groups = append(groups, testGroup{joined(".", "cases", string(side.key)), each(side.items, caseTest)})
 	}
-	return junitTest(group.Name, groupStatus(group).Tone, strings.Join(lines, "\n"), "")
+	return groups
+}
+
+func stageTest(s *stage) junitCase {
+	return junitTest(s.Name, statusCell(s.Status).Tone, string(s.Status)+": "+s.detail(), "")
 }
 
 // verdictTest is never skipped, since CI servers count a skip as green.
 func (v *view) verdictTest() junitCase {
-	verdict := v.verdict()
-	text := strings.Join(append([]string{verdict.Word + ". " + verdict.Summary},
-		each(slices.Concat(verdict.Reasons, v.notices()), func(f doc.Fact) string { return joined(": ", f.Label, f.Text) })...), "\n")
-	test := junitTest("verdict", verdict.Tone, text, text)
-	test.Error, test.Skipped, test.Time = test.Skipped, nil, junitTime(v.seconds())
+	headline := v.headline()
+	lines := each(slices.Concat(headline.Reasons, v.notices()), factLine)
+	text := strings.Join(append([]string{headline.Word + ". " + headline.Summary}, lines...), "\n")
+	test := junitTest("verdict", headline.Tone, text, text)
+	test.Error = test.Skipped
+	test.Skipped = nil
+	test.Time = junitTime(v.seconds())
 	return test
+}
+
+func (v *view) testGroups() []testGroup {
+	groups := []testGroup{{"run", []junitCase{v.verdictTest()}}, {"stages", each(v.listedStages(), stageTest)}}
+	for _, s := range v.parts {
+		preflight := testGroup{"preflight", each(s.Preflight, checkTest)}
+		units := testGroup{"units", each(s.unitChecks(), unitCheckTest)}
+		for _, group := range append([]testGroup{preflight, units}, s.section.tests()...) {
+			group.name = when(v.staged(), s.Name+".") + group.name
+			groups = append(groups, group)
+		}
+	}
+	if v.Cleanup != nil {
+		groups = append(groups, testGroup{"cleanup", []junitCase{checkTest(*v.Cleanup)}})
+	}
+	return filter(groups, func(group testGroup) bool { return len(group.tests) > 0 })
+}
+
+func newSuite(group testGroup, started time.Time) junitSuite {
+	suite := junitSuite{
+		Name: "muster." + words.OneLine(group.name), Timestamp: started.UTC().Format("2006-01-02T15:04:05"), Cases: group.tests,
+	}
+	suite.Tests = len(suite.Cases)
+	suite.Time = junitTime(0)
+	for i, test := range suite.Cases {
+		suite.Cases[i].Class = suite.Name
+		switch {
+		case test.Failure != nil:
+			suite.Failures++
+		case test.Error != nil:
+			suite.Errors++
+		case test.Skipped != nil:
+			suite.Skipped++
+		}
+	}
+	return suite
 }
 
 func (v *view) writeJUnit(w io.Writer) error {
 	file := junitFile{Name: xmlText("muster " + v.RunID)}
-	add := func(name string, tests ...junitCase) {
-		if len(tests) == 0 {
-			return
-		}
-		suite := junitSuite{Name: "muster." + name, Timestamp: v.StartedAt.UTC().Format("2006-01-02T15:04:05"), Cases: tests}
-		suite.Tests, suite.Time = len(tests), junitTime(0)
-		for i, test := range tests {
-			tests[i].Class = suite.Name
-			switch {
-			case test.Failure != nil:
-				suite.Failures++
-			case test.Error != nil:
-				suite.Errors++
-			case test.Skipped != nil:
-				suite.Skipped++
-			}
-		}
-		file.Tests, file.Failures, file.Errors, file.Suites = file.Tests+suite.Tests, file.Failures+suite.Failures, file.Errors+suite.Errors, append(file.Suites, suite)
+	file.Time = junitTime(v.seconds())
+	for _, group := range v.testGroups() {
+		suite := newSuite(group, v.StartedAt)
+		file.Tests += suite.Tests
+		file.Failures += suite.Failures
+		file.Errors += suite.Errors
+		file.Suites = append(file.Suites, suite)
 	}
-	add("run", v.verdictTest())
-	add("preflight", each(v.Preflight, checkTest)...)
-	for _, side := range groupBy(v.cases, func(c *caseView) schemas.Side { return c.Side }) {
-		add(joined(".", "cases", words.OneLine(string(side.key))), each(side.items, caseTest)...)
+	run := &file.Suites[0]
+	run.Time = file.Time
+	run.Properties = &junitProperties{}
+	for _, fact := range slices.Concat(doc.Facts{{Label: "Run", Text: v.RunID}}, v.notices(), v.facts()).Filled() {
+		run.Properties.List = append(run.Properties.List, junitProperty{xmlText(fact.Label), xmlText(fact.Text)})
 	}
-	add("comparison", each(valueOf(v.Comparison).Groups, groupTest)...)
-	add("diagnosis", each(valueOf(v.Diagnosis).Suspects, func(s schemas.Suspect) junitCase {
-		return junitTest(words.Suspect(s), doc.Bad, strings.Join(s.Evidence, "\n"), "")
-	})...)
-	if v.Cleanup != nil {
-		add("cleanup", checkTest(*v.Cleanup))
-	}
-
-	file.Time, file.Suites[0].Time = junitTime(v.seconds()), junitTime(v.seconds())
-	properties := slices.DeleteFunc(slices.Concat([]doc.Fact{{Label: "Run", Text: v.RunID}}, v.notices(), v.facts()), func(f doc.Fact) bool { return f.Text == "" })
-	file.Suites[0].Properties = &junitProperties{each(properties, func(f doc.Fact) junitProperty { return junitProperty{xmlText(f.Label), xmlText(f.Text)} })}
 	text, err := xml.MarshalIndent(file, "", "  ")
 	if err == nil {
 		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)

@@ -12,18 +12,20 @@ import (
 )
 
 // matrixBlocks has a heat map for each collective that ran with several settings.
-func (v *view) matrixBlocks() (blocks []doc.Block) {
-	if v.Config.Matrix.Kind == "" {
+func (s *stage) matrixBlocks() (blocks []doc.Block) {
+	if s.Config.Matrix.Kind == "" {
 		return nil
 	}
-	for _, same := range groupBy(v.cases, func(c *caseView) schemas.Collective { return c.Resolved.Collective.Collective() }) {
+	variants := s.variantNames()
+	for _, same := range groupBy(s.cases, (*caseView).collective) {
 		if len(same.items) < 2 || !slices.ContainsFunc(same.items, (*caseView).measured) {
 			continue
 		}
 		slices.SortStableFunc(same.items, func(a, b *caseView) int { return worstFirst(a.Status, b.Status) })
 		blocks = append(blocks, sizeMap(string(same.key), each(same.items, func(c *caseView) heatLine {
 			label := c.nameCell()
-			label.Text, label.Note = c.setting(), when(c.Status != schemas.CasePassed, string(c.Status))
+			label.Text = c.setting(variants[c])
+			label.Note = when(c.Status != schemas.CasePassed, string(c.Status))
 			return heatLine{label, c}
 		})))
 	}
@@ -33,14 +35,35 @@ func (v *view) matrixBlocks() (blocks []doc.Block) {
 	return slices.Insert(blocks, 0, doc.Block(doc.Aside("Each setting is held against the best at the same size, by its slower placement. Darker is slower.")))
 }
 
-// setting is the case's name without its collective.
-func (c *caseView) setting() string {
-	before, after, found := strings.Cut(c.title(), string(c.Resolved.Collective)+" (")
-	if !found {
-		return c.title()
+// variantNames gives each case's entry in a matrix of variants. A case records only that entry's
+// variables. Entries with the same variables are told apart by their order, which the cases keep.
+func (s *stage) variantNames() map[*caseView]string {
+	byVariables := map[string][]string{}
+	for _, variant := range s.Config.Matrix.Cases {
+		variables := variant.Env.String()
+		byVariables[variables] = append(byVariables[variables], variant.Name)
 	}
-	details, variables, _ := strings.Cut(after, ")")
-	return before + joined(", ", details, strings.TrimPrefix(variables, " | "))
+	names := map[*caseView]string{}
+	for _, alike := range groupBy(s.cases, func(c *caseView) [3]string {
+		return [3]string{c.Resolved.Env.String(), string(c.Resolved.Collective), string(c.Side)}
+	}) {
+		variants := byVariables[alike.key[0]]
+		for i, c := range first(alike.items, len(variants)) {
+			names[c] = variants[i]
+		}
+	}
+	return names
+}
+
+// setting is what sets the case apart from the others of its collective.
+func (c *caseView) setting(variant string) string {
+	r, varied := c.Resolved, c.stage.Config.Matrix.Dimensions
+	parameters := joined(", ",
+		string(r.DataType),
+		when(varied["op"] != nil, string(r.Op)),
+		when(varied["root"] != nil && r.Root != nil, "root "+optional(r.Root)),
+		r.Env.String())
+	return cmp.Or(joined(": ", string(c.Side), variant, parameters), c.title())
 }
 
 type heatLine struct {
@@ -78,14 +101,14 @@ func sizeMap(title string, lines []heatLine) doc.HeatMap {
 
 // mapSizes has the largest size, those at which something failed, and others evenly between.
 func mapSizes(lines []heatLine) []schemas.Size {
-	const mostEven, mostFailed = 13, 3
+	const maxEven, maxFailed = 13, 3
 	var all, failedAt, sizes []schemas.Size
 	for _, line := range lines {
 		all = append(all, line.sizes...)
 	}
 	slices.Sort(all)
 	all = slices.Compact(all)
-	stride := (len(all) + mostEven - 1) / mostEven
+	stride := (len(all) + maxEven - 1) / maxEven
 	for i, size := range slices.Backward(all) {
 		if (len(all)-1-i)%stride == 0 {
 			sizes = append(sizes, size)
@@ -93,7 +116,7 @@ func mapSizes(lines []heatLine) []schemas.Size {
 			failedAt = append(failedAt, size)
 		}
 	}
-	return slices.Sorted(slices.Values(append(sizes, first(failedAt, mostFailed)...)))
+	return slices.Sorted(slices.Values(append(sizes, first(failedAt, maxFailed)...)))
 }
 
 func (c *caseView) failedAt(size schemas.Size) bool {

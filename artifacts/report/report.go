@@ -1,5 +1,5 @@
 // Package report renders a run, or a comparison of runs, for people and for
-// other programs. It works from run.json alone, and judges nothing anew.
+// other programs. It works from run.json alone, and takes every status from [verdict.Conclude].
 package report
 
 import (
@@ -7,9 +7,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 
 	doc "muster/artifacts/report/internal/document"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // Write renders a run.
@@ -25,9 +27,16 @@ func Write(w io.Writer, run *schemas.Run, format schemas.ReportFormat) error {
 	}
 }
 
-// WriteComparison renders a comparison by itself, as HTML or Markdown.
+// Text is the format of a comparison for a terminal.
+const Text schemas.ReportFormat = "text"
+
+// WriteComparison renders a comparison by itself, as HTML, Markdown or [Text].
 func WriteComparison(w io.Writer, c *schemas.Comparison, format schemas.ReportFormat) error {
-	return writeDocument(w, comparisonDocument(c), format)
+	if format != Text {
+		return writeDocument(w, comparisonDocument(c), format)
+	}
+	verdictLine := strings.ToUpper(string(c.Status)) + ": " + words.Keys(c.Total())
+	return doc.WriteText(w, append(terminalComparison(c), doc.Lines{verdictLine})...)
 }
 
 func writeDocument(w io.Writer, d doc.Document, format schemas.ReportFormat) error {
@@ -43,41 +52,56 @@ func writeDocument(w io.Writer, d doc.Document, format schemas.ReportFormat) err
 }
 
 func (v *view) document() doc.Document {
-	title := "Cluster acceptance report"
-	switch {
-	case v.Command == commandPreflight:
-		title = "Preflight report"
-	case v.Command == commandDiagnose:
-		title = "Diagnosis report"
-	case v.Command == commandTransport:
-		title = "Transport test report"
-	case v.Command == commandAB:
-		title = comparisonTitle
-	case v.Imported != nil:
-		title = "Report on imported results"
+	overall := v.overall()
+	chapters := []doc.Section{{ID: "stages", Title: "Stages", Blocks: v.stageBlocks()}}
+	for _, s := range v.parts {
+		chapters = append(chapters, s.section.chapters()...)
+	}
+	chapters = append(chapters,
+		doc.Section{ID: "inventory", Title: "Inventory", Blocks: v.inventoryBlocks()},
+		doc.Section{ID: checksID, Title: "Checks", Blocks: v.checkBlocks()},
+		doc.Section{ID: "not-checked", Title: "Not checked", Blocks: v.uncheckedBlocks()},
+		doc.Section{ID: "reproduce", Title: "How to reproduce", Blocks: v.reproduceBlocks()},
+	)
+	if v.Imported != nil {
+		overall.title = "Report on imported results"
 	}
 	return doc.Document{
-		Title: title, Subject: "Run " + v.RunID,
-		Verdict: v.verdict(), Notices: v.notices(), Figures: v.figures(), Facts: v.facts(),
-		Sections: []doc.Section{
-			{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(v.Comparison)},
-			{ID: "gates", Title: "Gates", Blocks: v.gateBlocks()},
-			{ID: "failures", Title: "What broke", Blocks: v.failureBlocks()},
-			{ID: diagnosisID, Title: "Diagnosis", Blocks: v.diagnosisBlocks()},
-			{ID: casesID, Title: "Cases", Blocks: v.caseBlocks()},
-			{ID: "matrix", Title: "Matrix", Blocks: v.matrixBlocks()},
-			{ID: "soak", Title: "Soak", Blocks: v.soakBlocks()},
-			{ID: "measurements", Title: "Measurements", Blocks: v.sheetBlocks()},
-			{ID: "inventory", Title: "Inventory", Blocks: v.inventoryBlocks()},
-			{ID: checksID, Title: "Checks", Blocks: v.checkBlocks()},
-			{ID: "not-checked", Title: "Not checked", Blocks: v.uncheckedBlocks()},
-			{ID: "reproduce", Title: "How to reproduce", Blocks: v.reproduceBlocks()},
-		},
-		Footer: "Made by muster from run.json, which is the record. muster verify holds that file to its checksum, which shows up damage and edits but is no signature.",
+		Title: overall.title, Subject: "Run " + v.RunID,
+		Verdict: v.headline(), Notices: v.notices(), Figures: doc.Facts(overall.figures).Filled(), Facts: v.facts(),
+		Sections: chapters,
+		Footer: "Made by muster from run.json, which is the record. " +
+			"muster verify holds that file to its checksum, which shows up damage and edits but is no signature.",
 	}
 }
 
-// The sections that the verdict links to.
+// overall has the title, command, tallies and figures of the whole run. Those of a single stage are the stage's own.
+func (v *view) overall() section {
+	if !v.staged() {
+		return v.stages[0].section
+	}
+	passed := filter(v.stages, func(s *stage) bool { return s.Status == schemas.StagePassed })
+	tally := fmt.Sprintf("%d of %s passed", len(passed), words.Count(len(v.stages), "stage"))
+	return section{
+		title: acceptanceTitle, command: "run",
+		tally: tally + withTopology(v.Topology) + ".", shortTally: tally,
+		figures: append(v.gateFigures(), v.wrongFigures()...),
+	}
+}
+
+func (v *view) stageBlocks() []doc.Block {
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Result"}, {Title: "Stage", Kind: doc.Name}, {Title: "Kind"}, {Title: "Detail", Kind: doc.Prose},
+	}}
+	for _, s := range v.listedStages() {
+		table.Add([]doc.Cell{statusCell(s.Status)}, doc.Cells(s.Name, string(s.Kind), s.detail()))
+	}
+	return unlessEmpty(table)
+}
+
+const acceptanceTitle = "Cluster acceptance report"
+
+// The ids of the chapters that the verdict links to.
 const (
 	comparisonID = "comparison"
 	diagnosisID  = "diagnosis"

@@ -15,10 +15,7 @@ func (v *view) reproduceBlocks() []doc.Block {
 	if v.Imported != nil {
 		return v.importBlocks()
 	}
-	command := "run"
-	if slices.Contains([]string{commandPreflight, commandDiagnose, commandTransport, commandAB}, v.Command) {
-		command = v.Command
-	}
+	command := v.overall().command
 	how := launcher.Recorded(v.Cluster).Reproduce
 	blocks := []doc.Block{
 		doc.Paragraph("With " + toolName(v.Tool) + ", save what follows under the names given" + when(how.Where != "", ", and run it "+how.Where) +
@@ -65,8 +62,11 @@ func (v *view) writableConfig() schemas.Config {
 	if len(config.Run.Sizes) > 0 {
 		config.Run.StartSize, config.Run.EndSize = 0, 0
 	}
-	if v.Comparison != nil && config.AB.Git.Repository != "" {
-		config.AB.BaselineSHA, config.AB.Git.Head = v.Comparison.Baseline.Commit, v.Comparison.Candidate.Commit
+	for _, s := range v.stages {
+		if s.Comparison != nil && config.AB.Git.Repository != "" {
+			config.AB.BaselineSHA = s.Comparison.Baseline.Commit
+			config.AB.Git.Head = s.Comparison.Candidate.Commit
+		}
 	}
 	return config
 }

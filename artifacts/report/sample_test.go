@@ -149,13 +149,13 @@ func diagnosisOf(run *schemas.Run) *schemas.Diagnosis {
 
 func diagnosedRun() *schemas.Run {
 	run := sampleRun(8)
-	run.Command, run.Summary.OverallStatus, run.Diagnosis = commandDiagnose, schemas.RunFailed, diagnosisOf(run)
+	run.Command, run.Summary.OverallStatus, run.Diagnosis = "diagnose", schemas.RunFailed, diagnosisOf(run)
 	return run
 }
 
 func comparedRun() *schemas.Run {
 	run := sampleRun(2)
-	run.Command, run.Summary.OverallStatus, run.Config.Validation = commandAB, schemas.RunFailed, schemas.ValidationConfig{Profile: schemas.ProfileSmoke}
+	run.Command, run.Summary.OverallStatus, run.Config.Validation = "ab", schemas.RunFailed, schemas.ValidationConfig{Profile: schemas.ProfileSmoke}
 	addCase(run, schemas.AllReduce, 370, nil).Side = schemas.Baseline
 	addCase(run, schemas.AllReduce, 340, nil).Side = schemas.Candidate
 	run.Cases[1].CaseID = run.Cases[0].CaseID
@@ -184,7 +184,7 @@ func comparedRun() *schemas.Run {
 
 func transportRun() *schemas.Run {
 	run := sampleRun(2)
-	run.Command = commandTransport
+	run.Command = "transport"
 	run.Cases = []schemas.Case{{
 		CaseID: "plugin.host.large.t4", Name: "plugin: large, 4 threads", Status: schemas.CasePassed,
 		Checks: []schemas.Check{{Name: schemas.CheckDelivery, Status: schemas.Passed, Reason: "every message was right"}},

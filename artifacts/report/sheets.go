@@ -8,28 +8,33 @@ import (
 	"strings"
 
 	doc "muster/artifacts/report/internal/document"
+	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"
 )
 
 const (
-	// mostShown is how many sheets, or charts of soaks or groups, a report shows unasked.
-	mostShown = 20
-	// mostTabled is how many sheets have tables, whose cells are most of what a browser has to load.
-	mostTabled = 100
+	// maxShown is how many sheets, or charts of soaks or groups, a report shows unasked.
+	maxShown = 20
+	// maxTabled is how many sheets have tables, whose cells are most of what a browser has to load.
+	maxTabled = 100
 )
 
-func (v *view) sheetBlocks() []doc.Block {
+func (s *stage) sheetChapter() doc.Section {
+	return s.chapter("measurements", "Measurements", s.sheetBlocks())
+}
+
+func (set caseSet) sheetBlocks() []doc.Block {
 	var sheets doc.Sheets
-	leading, left := v.leadingFailures(), 0
-	for _, c := range v.worstCasesFirst() {
+	leading, left := set.leadingFailures(), 0
+	for _, c := range set.worstCasesFirst() {
 		if c.anchor == "" {
 			if c.measured() {
 				left++
 			}
 			continue
 		}
-		sheet := doc.Sheet{ID: c.anchor, Title: c.title(), Note: c.method(), Status: statusCell(c.Status), Tucked: len(sheets) >= mostShown}
+		sheet := doc.Sheet{ID: c.anchor, Title: c.title(), Note: c.method(), Status: statusCell(c.Status), Tucked: len(sheets) >= maxShown}
 		if c.Error != "" {
 			sheet.Blocks = append(sheet.Blocks, doc.Paragraph(c.Error))
 		}
@@ -39,8 +44,8 @@ func (v *view) sheetBlocks() []doc.Block {
 		if c.measured() {
 			sheet.Blocks = append(sheet.Blocks, doc.Charts{c.chart(c.bandwidth, doc.Linear), c.chart(latency, doc.Logarithmic)})
 		}
-		if c.measured() && len(sheets) < mostTabled {
-			sheet.Blocks = append(append(sheet.Blocks, v.groupMap(c)...), doc.Fold{Title: "Figures for " + words.Count(len(c.sizes), "size"), Blocks: []doc.Block{v.rowTable(c)}})
+		if c.measured() && len(sheets) < maxTabled {
+			sheet.Blocks = append(append(sheet.Blocks, c.groupMap()...), doc.Fold{Title: "Figures for " + words.Count(len(c.sizes), "size"), Blocks: []doc.Block{c.rowTable()}})
 		}
 		sheets = append(sheets, sheet)
 	}
@@ -49,10 +54,10 @@ func (v *view) sheetBlocks() []doc.Block {
 	}
 	repeated := func(c *caseView) bool { return len(c.Metrics.Rows) > len(c.spans) || c.Metrics.Soak != nil }
 	return []doc.Block{doc.Aside(joined(" ",
-		when(slices.ContainsFunc(v.cases, (*caseView).measured), "Latency is the time of one call, and 1 GB is 10⁹ bytes."),
-		when(slices.ContainsFunc(v.cases, repeated), "Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest."),
-		when(len(sheets) > mostShown, "A case's name in any table leads to its details."),
-		when(len(sheets) > mostTabled, fmt.Sprintf("After the first %d, the cases have their figures on hover only.", mostTabled)),
+		when(slices.ContainsFunc(set.cases, (*caseView).measured), "Latency is the time of one call, and 1 GB is 10⁹ bytes."),
+		when(slices.ContainsFunc(set.cases, repeated), "Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest."),
+		when(len(sheets) > maxShown, "A case's name in any table leads to its details."),
+		when(len(sheets) > maxTabled, fmt.Sprintf("After the first %d, the cases have their figures on hover only.", maxTabled)),
 		when(left > 0, fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.", words.Count(left, "case"))),
 	)), sheets}
 }
@@ -60,7 +65,7 @@ func (v *view) sheetBlocks() []doc.Block {
 // method says how the case was measured, as far as its name does not.
 func (c *caseView) method() string {
 	r := c.Resolved
-	if c.Transport != nil {
+	if !verdict.TimesCollectives(c.stage.Kind) {
 		return c.CaseID
 	}
 	return joined(" · ",
@@ -87,7 +92,9 @@ func (c *caseView) chart(m metric, scale doc.Scale) doc.Chart {
 		chart.Series = append(chart.Series, series)
 	}
 	for _, check := range c.Checks {
-		switch x, missed := float64(check.RequestedSize), check.Status == schemas.Failed; {
+		x := float64(check.RequestedSize)
+		missed := check.Status == schemas.Failed
+		switch {
 		case check.Name == m.dip && missed:
 			chart.Alarms = append(chart.Alarms, x)
 		case check.Name == m.gate && check.Limit != nil:
@@ -105,7 +112,7 @@ func (c *caseView) chart(m metric, scale doc.Scale) doc.Chart {
 func sizeStop(size schemas.Size) doc.Stop { return doc.Stop{X: float64(size), Label: size.String()} }
 
 // rowTable is laid out as rccl-tests prints it.
-func (v *view) rowTable(c *caseView) doc.Table {
+func (c *caseView) rowTable() doc.Table {
 	table := doc.Table{Columns: []doc.Column{{Title: "Size", Kind: doc.Number}}}
 	for inPlace := range 2 {
 		for _, title := range []string{"µs", "p50 µs", "p99 µs", "alg GB/s", "bus GB/s", "wrong"} {
@@ -122,14 +129,14 @@ func (v *view) rowTable(c *caseView) doc.Table {
 			cells = append(cells, wrongCell(s.wrong, c.spans[key] != nil))
 		}
 		row, _ := c.slowestAt(size)
-		table.Add(cells, doc.Cells(when(row.TimeMax > 0, joined(" on ", fmt.Sprint(row.SlowestRank), v.nodeOf(row.SlowestRank)))))
+		table.Add(cells, doc.Cells(when(row.TimeMax > 0, joined(" on ", fmt.Sprint(row.SlowestRank), c.nodeOf(row.SlowestRank)))))
 	}
 	return table
 }
 
 // groupMap sets the groups of a split side by side, so that one slow rail or node stands out.
-func (v *view) groupMap(c *caseView) []doc.Block {
-	const mostGroups = 16
+func (c *caseView) groupMap() []doc.Block {
+	const maxGroups = 16
 	if c.Resolved.Split == "" {
 		return nil
 	}
@@ -140,21 +147,21 @@ func (v *view) groupMap(c *caseView) []doc.Block {
 		case schemas.SplitRail:
 			label = fmt.Sprint("rail ", group.key)
 		case schemas.SplitNode:
-			label = cmp.Or(v.nodeOf(group.key*v.Topology.RanksPerNode), label)
+			label = cmp.Or(c.nodeOf(group.key*c.stage.Topology.RanksPerNode), label)
 		}
 		own := slices.DeleteFunc(slices.Clone(c.Checks), func(check schemas.Check) bool { return check.Group == nil || *check.Group != group.key })
 		lines = append(lines, heatLine{doc.Cell{Text: label}, newCaseView(&schemas.Case{Checks: own, Metrics: schemas.Metrics{Rows: group.items}})})
 	}
 	title := "By group"
-	if len(lines) > mostGroups {
+	if len(lines) > maxGroups {
 		timeOf := func(line heatLine) float64 {
 			row, _ := line.slowestAt(c.sizes[len(c.sizes)-1])
 			return row.Time
 		}
 		slices.SortStableFunc(lines, func(a, b heatLine) int { return cmp.Compare(timeOf(b), timeOf(a)) })
-		title = fmt.Sprintf("The %d slowest of %d groups", mostGroups, len(lines))
+		title = fmt.Sprintf("The %d slowest of %d groups", maxGroups, len(lines))
 	}
 	heat := sizeMap(title, lines)
-	heat.Rows = first(heat.Rows, mostGroups)
+	heat.Rows = first(heat.Rows, maxGroups)
 	return []doc.Block{heat}
 }

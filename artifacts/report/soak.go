@@ -9,7 +9,7 @@ import (
 	"muster/schemas/words"
 )
 
-func (v *view) soakBlocks() []doc.Block {
+func (set caseSet) soakBlocks() []doc.Block {
 	const over = "Time at the largest size, µs"
 	table := doc.Table{Columns: []doc.Column{
 		{Title: "Result"}, {Title: "Case", Kind: doc.Name}, {Title: "Cycles", Kind: doc.Number}, {Title: "Failed", Kind: doc.Number},
@@ -19,7 +19,7 @@ func (v *view) soakBlocks() []doc.Block {
 		{Title: "Case", Kind: doc.Name}, {Title: "Cycle", Kind: doc.Number}, {Title: "After", Kind: doc.Number}, {Title: "What failed", Kind: doc.Prose},
 	}}
 	var charts doc.Charts
-	for _, c := range v.worstCasesFirst() {
+	for _, c := range set.worstCasesFirst() {
 		soak := c.Metrics.Soak
 		if soak == nil {
 			continue
@@ -45,8 +45,8 @@ func (v *view) soakBlocks() []doc.Block {
 	return slices.Concat([]doc.Block{
 		table,
 		doc.Aside("The curves are of the largest size out of place. Each point is the slowest of its span of cycles, so no dip is smoothed away." +
-			when(len(charts) > mostShown, fmt.Sprintf(" They are of the first %d cases; run.json has all %d.", mostShown, len(charts)))),
-		first(charts, mostShown),
+			when(len(charts) > maxShown, fmt.Sprintf(" They are of the first %d cases; run.json has all %d.", maxShown, len(charts)))),
+		first(charts, maxShown),
 	}, titled(len(failures.Rows) > 0, "The first failed cycles", failures))
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	doc "muster/artifacts/report/internal/document"
+	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -21,33 +22,20 @@ const (
 	noVerdict    outcome = "no verdict"
 	unfinished   outcome = "not finished"
 	altered      outcome = "altered"
-	// These two have the status passed in run.json, but did not show all that the config asks for.
+	// This one has the status passed in run.json, but no collective was run.
 	preflightOnly outcome = "preflight only"
-	incomplete    outcome = "incomplete"
 )
 
-// outcome is passed only if the summary says so and nothing in the run says otherwise.
+// outcome words the verdict's status.
 func (v *view) outcome() outcome {
-	hasFailed := func(check schemas.Check) bool { return check.Status == schemas.Failed }
-	switch status := v.Summary.OverallStatus; {
-	case v.Edited:
+	testsMore := slices.ContainsFunc(v.stages, func(s *stage) bool { return !s.section.onlyChecksNodes })
+	switch {
+	case v.verdict.Has(verdict.ReasonAltered):
 		return altered
-	case status != schemas.RunPassed:
-		return outcomeOf(status)
-	case v.counts.CasesFailed > 0 || hasFailed(valueOf(v.Cleanup)) || slices.ContainsFunc(v.Preflight, hasFailed):
-		return failed
-	case v.Error != "":
-		return noVerdict
-	case v.Command == commandPreflight:
+	case v.verdict.Status == schemas.RunPassed && !testsMore:
 		return preflightOnly
-	case v.Comparison != nil && v.Comparison.Status != schemas.RunPassed:
-		return outcomeOf(v.Comparison.Status)
-	case v.Command == commandTransport && v.counts.CasesPassed > 0:
-		return passed // it skips what the hardware lacks, and the verdict lists that
-	case v.counts.CasesPassed < len(v.cases) || len(v.cases) == 0 && valueOf(v.Diagnosis).Outcome != schemas.DiagnosisHealthy:
-		return incomplete
 	default:
-		return passed
+		return outcomeOf(v.verdict.Status)
 	}
 }
 
@@ -68,24 +56,42 @@ func outcomeOf(status schemas.RunStatus) outcome {
 	}
 }
 
-func (o outcome) verdict(summary string, reasons []doc.Fact) doc.Verdict {
-	tone := doc.Open
+func (o outcome) tone() doc.Tone {
 	switch o {
 	case passed:
-		tone = doc.Good
+		return doc.Good
 	case failed, altered:
-		tone = doc.Bad
+		return doc.Bad
+	default:
+		return doc.Open
 	}
-	return doc.Verdict{Tone: tone, Word: strings.ToUpper(string(o[:1])) + string(o[1:]), Summary: summary, Reasons: reasons}
 }
 
-func (v *view) verdict() doc.Verdict {
+func (o outcome) headline(summary string, reasons []doc.Fact) doc.Verdict {
+	word := strings.ToUpper(string(o[:1])) + string(o[1:])
+	return doc.Verdict{Tone: o.tone(), Word: word, Summary: summary, Reasons: reasons}
+}
+
+func (v *view) headline() doc.Verdict {
 	o := v.outcome()
-	reasons := slices.Concat(v.problems(), comparisonReasons(v.Comparison))
+	reasons := v.problems()
+	for _, s := range v.parts {
+		// A comparison has warnings even if it has passed.
+		reasons = append(reasons, s.own(comparisonReasons(s.Comparison))...)
+	}
 	if o == passed {
 		reasons = append(reasons, v.grounds()...)
 	}
-	return o.verdict(joined(" ", explanations[o], v.tally()), reasons)
+	return o.headline(joined(" ", explanations[o], v.overall().tally), reasons)
+}
+
+// own marks facts as the stage's. Their links must be the ids of its chapters.
+func (s *stage) own(facts []doc.Fact) []doc.Fact {
+	return each(facts, func(fact doc.Fact) doc.Fact {
+		fact.Label = s.qualified(fact.Label)
+		fact.Link = when(fact.Link != "", s.idPrefix+fact.Link)
+		return fact
+	})
 }
 
 var explanations = map[outcome]string{
@@ -95,107 +101,100 @@ var explanations = map[outcome]string{
 	noVerdict:     "The run could not start, or could not go on.",
 	inconclusive:  "The measurements do not decide it.",
 	preflightOnly: "The nodes were checked, but no collective was run.",
-	incomplete:    "Nothing failed, but not everything was tested.",
 }
 
-// tally says in a sentence what became of the run's work.
-func (v *view) tally() string {
-	where := when(v.Topology.NumRanks > 0, ", with "+words.Topology(v.Topology)) + "."
-	all, skipped := words.Count(len(v.cases), "case"), len(v.casesThat((*caseView).skipped))
-	switch {
-	case v.Command == commandPreflight:
-		return ""
-	case v.Comparison != nil && v.counts.CasesPassed == len(v.cases):
-		return words.Keys(v.Comparison.Total()) + "."
-	case len(v.cases) == 0 && v.Diagnosis != nil:
-		return "The search found " + words.Diagnosis(v.Diagnosis) + where
-	case len(v.cases) == 0:
-		return "There are no cases."
-	case v.counts.CasesFailed > 0:
-		return fmt.Sprintf("%d of %s failed%s%s", v.counts.CasesFailed, all, when(skipped > 0, fmt.Sprintf(" and %d did not finish", skipped)), where)
-	case v.outcome() == passed:
-		return fmt.Sprintf("%d of %s passed%s%s", v.counts.CasesPassed, all, when(skipped > 0, fmt.Sprintf(" and %d skipped", skipped)), where)
+const maxReasons, maxReasonLines = 5, 3
+
+// problems words the verdict's reasons, the gravest first, and adds the cases that were skipped.
+func (v *view) problems() []doc.Fact {
+	var errors, failures, cleanup, diagnoses, others []doc.Fact
+	for _, reason := range v.verdict.Reasons {
+		fact := doc.Fact{Tone: doc.Bad, Label: when(v.staged(), reason.Stage), Text: brief(reason.Text, maxReasonLines)}
+		switch {
+		case v.shownOtherwise(reason):
+		case reason.Kind == verdict.ReasonError:
+			fact.Text = brief(reason.Text, 4*maxReasonLines)
+			errors = append(errors, fact)
+		case reason.Kind == verdict.ReasonCaseFailed:
+			c := v.cases[*reason.Case]
+			fact.Label, fact.Link = c.stage.qualified(c.title()), c.anchor
+			failures = append(failures, fact)
+		case reason.Kind == verdict.ReasonCleanup:
+			fact.Label, fact.Link = "Processes may be left", when(v.Cleanup.Status == schemas.Failed, checksID)
+			cleanup = append(cleanup, fact)
+		default:
+			fact.Label = joined(": ", fact.Label, string(valueOf(reason.Check).Name))
+			fact.Tone = outcomeOf(reason.Status).tone()
+			others = append(others, fact)
+		}
+	}
+	var skips []doc.Fact
+	for _, s := range v.parts {
+		diagnoses = append(diagnoses, s.own(diagnosisReasons(s.Diagnosis))...)
+		skips = append(skips, s.own(s.skipReasons())...)
+	}
+	return slices.Concat(
+		abridged(errors, doc.Fact{Label: "more error", Text: "see the stages."}),
+		abridged(failures, doc.Fact{Label: "more case", Link: when(!v.staged(), casesID), Text: "failed too."}),
+		cleanup, diagnoses,
+		abridged(others, doc.Fact{Label: "more reason", Text: "see the stages and the checks."}),
+		first(skips, maxReasons))
+}
+
+// shownOtherwise reports whether another part of the headline already says what the reason does.
+func (v *view) shownOtherwise(reason verdict.Reason) bool {
+	var s stage
+	if i := slices.IndexFunc(v.stages, func(s *stage) bool { return s.Name == reason.Stage }); i >= 0 {
+		s = *v.stages[i]
+	}
+	switch reason.Kind {
+	case verdict.ReasonAltered, verdict.ReasonRunning, verdict.ReasonInterrupted:
+		return true // The verdict's word has an explanation.
+	case verdict.ReasonUnfinished:
+		return reason.Case != nil
+	case verdict.ReasonPreflight:
+		return s.Error != "" // The stage's error lists the checks that failed.
+	case verdict.ReasonDiagnosis:
+		return len(diagnosisReasons(s.Diagnosis)) > 0
+	case verdict.ReasonComparison:
+		return len(comparisonReasons(s.Comparison)) > 0
 	default:
-		return fmt.Sprintf("%d of %s ran to the end%s", v.counts.CasesPassed, all, where)
+		return false
 	}
 }
 
-// problems are the reasons against a pass, the gravest first.
-func (v *view) problems() (reasons []doc.Fact) {
-	const mostCases, mostLines = 5, 3
-	if v.Error != "" {
-		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Text: brief(v.Error, 4*mostLines)})
+// abridged keeps the first facts. One more, whose label is a noun, counts the others.
+func abridged(facts []doc.Fact, more doc.Fact) []doc.Fact {
+	if len(facts) <= maxReasons {
+		return facts
 	}
-	failures := v.casesThat((*caseView).failed)
-	for _, c := range first(failures, mostCases) {
-		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: c.title(), Link: c.anchor, Text: brief(c.Error, mostLines)})
-	}
-	if more := len(failures) - mostCases; more > 0 {
-		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: words.Count(more, "more case"), Link: casesID, Text: "failed too."})
-	}
-	if v.Cleanup != nil && v.Cleanup.Status != schemas.Passed {
-		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Processes may be left", Link: when(v.Cleanup.Status == schemas.Failed, checksID), Text: brief(v.Cleanup.Reason, mostLines)})
-	}
-	reasons = append(reasons, diagnosisReasons(v.Diagnosis)...)
-	for _, same := range first(v.skips(), mostCases) {
-		reasons = append(reasons, doc.Fact{Tone: doc.Open, Label: words.Count(len(same.items), "case") + " skipped", Link: casesID, Text: brief(same.key, 1)})
-	}
-	return reasons
+	more.Tone = facts[maxReasons].Tone
+	more.Label = words.Count(len(facts)-maxReasons, more.Label)
+	return append(facts[:maxReasons:maxReasons], more)
 }
 
-// skips groups the skipped cases by their reason.
-func (v *view) skips() []bucket[string, *caseView] {
-	return groupBy(v.casesThat((*caseView).skipped), func(c *caseView) string { return c.Error })
+func (s *stage) skipReasons() []doc.Fact {
+	return each(s.skips(), func(same bucket[string, *caseView]) doc.Fact {
+		return doc.Fact{Tone: doc.Open, Label: words.Count(len(same.items), "case") + " skipped", Link: casesID, Text: brief(same.key, 1)}
+	})
 }
 
 // grounds are what a pass rests on.
-func (v *view) grounds() (reasons []doc.Fact) {
-	add := func(applies bool, tone doc.Tone, label, format string, args ...any) {
-		if applies {
-			reasons = append(reasons, doc.Fact{Tone: tone, Label: label, Text: fmt.Sprintf(format, args...)})
+func (v *view) grounds() (grounds []doc.Fact) {
+	for _, s := range v.parts {
+		grounds = append(grounds, s.own(s.section.grounds)...)
+	}
+	checks := v.checks()
+	if made := checkNames(filter(checks, scopedCheck.made)); len(made) > 0 {
+		grounds = append(grounds, doc.Fact{Tone: doc.Good, Label: "Checks", Text: fmt.Sprintf("%d passed and none failed.", len(made))})
+	}
+	if open := checkNames(filter(checks, scopedCheck.notMade)); len(open) > 0 {
+		grounds = append(grounds, doc.Fact{Tone: doc.Open, Label: "Not checked", Text: strings.Join(open, ", ") + "."})
+	}
+	for _, s := range v.parts {
+		if gaps := valueOf(s.Diagnosis).NotCovered; len(gaps) > 0 {
+			grounds = append(grounds, doc.Fact{Tone: doc.Open, Label: s.qualified("Not covered"), Text: strings.Join(gaps, "\n")})
 		}
 	}
-	tolerated := 0
-	for _, g := range v.gates {
-		if g.tolerated() && isThreshold(g.Check) {
-			tolerated++
-		}
-	}
-	add(len(v.gates) > 0, doc.Good, "Speed", "%d of %s met%s.", v.gatesMet(), words.Count(len(v.gates), "gate"),
-		when(tolerated > 0, fmt.Sprintf(", %d of them short of the limit but within the tolerance", tolerated)))
-
-	rows, compared := v.rowCounts()
-	add(compared > 0, doc.Good, "Data", "no wrong element%s.", when(compared < rows, fmt.Sprintf("; the output was compared in %d of %d measurements", compared, rows)))
-	messages := v.messages()
-	add(messages > 0, doc.Good, "Delivery", "%s came whole, each to its own buffer.", words.Count(messages, "message"))
-	add(v.Diagnosis != nil, doc.Good, "Diagnosis", "no node, rail or link that was tested lags the fleet.")
-
-	made := checkNames(slices.DeleteFunc(v.findings(), isUnchecked))
-	open := checkNames(slices.DeleteFunc(v.findings(), func(f finding) bool { return !isUnchecked(f) }))
-	gaps := valueOf(v.Diagnosis).NotCovered
-	add(len(made) > 0, doc.Good, "Checks", "%d passed and none failed.", len(made))
-	add(len(open) > 0, doc.Open, "Not checked", "%s.", strings.Join(open, ", "))
-	add(len(gaps) > 0, doc.Open, "Not covered", "%s", strings.Join(gaps, "\n"))
-	return reasons
-}
-
-func (v *view) gatesMet() (met int) {
-	for _, g := range v.gates {
-		if g.Status == schemas.Passed {
-			met++
-		}
-	}
-	return met
-}
-
-// rowCounts counts the measurements, and those whose output was compared.
-func (v *view) rowCounts() (rows, compared int) {
-	for _, c := range v.cases {
-		for _, row := range c.Metrics.Rows {
-			if rows++; row.Wrong != nil {
-				compared++
-			}
-		}
-	}
-	return rows, compared
+	return grounds
 }

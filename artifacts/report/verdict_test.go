@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"encoding/xml"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,6 +66,14 @@ func TestOnlyAWholePassReadsAsPassed(t *testing.T) {
 			run.Command, run.Cases, run.Diagnosis, run.Summary.OverallStatus = "diagnose", nil, &schemas.Diagnosis{Outcome: outcome}, s
 		}
 	}
+	transportSkipping := func(cases int) func(*schemas.Run) {
+		return func(run *schemas.Run) {
+			*run = *transportRun()
+			run.Cases = slices.Repeat(run.Cases, cases)
+			run.Cases[0].CaseID += ".first"
+			skipLast(run, "the plugin cannot fuse")
+		}
+	}
 	headline := regexp.MustCompile(`<div id="verdict" class="(\w+)"><div class="headline"><strong>([^<]*)</strong><p>([^<]*)`)
 	for name, test := range map[string]struct {
 		change func(*schemas.Run)
@@ -79,10 +88,10 @@ func TestOnlyAWholePassReadsAsPassed(t *testing.T) {
 		"inconclusive":         {status(schemas.RunInconclusive), "inconclusive"},
 		"unknown status":       {status("great"), "no verdict"},
 		"preflight":            {func(run *schemas.Run) { run.Command = "preflight" }, "preflight only"},
-		"a skipped case":       {func(run *schemas.Run) { skipLast(run, "not run yet") }, "incomplete"},
-		"a missing capability": {func(run *schemas.Run) { run.Command = "transport"; skipLast(run, "the plugin cannot fuse") }, "passed"},
-		"only skips":           {func(run *schemas.Run) { run.Command, run.Cases = "transport", run.Cases[:1]; skipLast(run, "no") }, "incomplete"},
-		"no case":              {func(run *schemas.Run) { run.Cases = nil }, "incomplete"},
+		"a skipped case":       {func(run *schemas.Run) { skipLast(run, "not run yet") }, "no verdict"},
+		"a missing capability": {transportSkipping(2), "passed"},
+		"only skips":           {transportSkipping(1), "inconclusive"},
+		"no case":              {func(run *schemas.Run) { run.Cases = nil }, "inconclusive"},
 		"edited":               {func(run *schemas.Run) { run.Edited = true }, "altered"},
 		"a missed limit":       {diagnosed(schemas.DiagnosisBelowLimit, schemas.RunFailed), "failed"},
 
@@ -92,7 +101,7 @@ func TestOnlyAWholePassReadsAsPassed(t *testing.T) {
 		"a failed clean-up":   {func(run *schemas.Run) { run.Cleanup.Status = schemas.Failed }, "failed"},
 		"an error":            {func(run *schemas.Run) { run.Error = "the disk is full" }, "no verdict"},
 		"an open comparison":  {func(run *schemas.Run) { run.Comparison = &schemas.Comparison{Status: schemas.RunInconclusive} }, "inconclusive"},
-		"an undecided search": {diagnosed(schemas.DiagnosisInconclusive, schemas.RunPassed), "incomplete"},
+		"an undecided search": {diagnosed(schemas.DiagnosisInconclusive, schemas.RunPassed), "inconclusive"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run, green := passedRun(), test.want == "passed"

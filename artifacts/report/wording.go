@@ -98,3 +98,20 @@ func titled(applies bool, heading string, blocks ...doc.Block) []doc.Block {
 	}
 	return append([]doc.Block{doc.Heading(heading)}, blocks...)
 }
+
+func optionalPercent(share *float64) string { return when(share != nil, percent(valueOf(share))) }
+
+// withTopology continues a sentence, if the topology is known.
+func withTopology(t schemas.Topology) string {
+	return when(t.NumRanks > 0, ", with "+words.Topology(t))
+}
+
+// unlessEmpty gives no block for a table without rows, so that its chapter is left out.
+func unlessEmpty(table doc.Table) []doc.Block {
+	if len(table.Rows) == 0 {
+		return nil
+	}
+	return []doc.Block{table}
+}
+
+func factLine(fact doc.Fact) string { return joined(": ", fact.Label, fact.Text) }

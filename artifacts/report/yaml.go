@@ -54,9 +54,9 @@ func yamlNode(value reflect.Value) *yaml.Node {
 	default:
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: strings.ReplaceAll(fmt.Sprint(reflect.Indirect(value)), " ", "")}
 	}
-	const mostOnLine = 8
+	const maxOnLine = 8
 	nested := slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return child.Kind != yaml.ScalarNode })
-	if !nested && (node.Kind == yaml.SequenceNode || len(node.Content) <= mostOnLine) {
+	if !nested && (node.Kind == yaml.SequenceNode || len(node.Content) <= maxOnLine) {
 		node.Style = yaml.FlowStyle
 	}
 	return node

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"muster/artifacts/report"
 	"muster/runner/regression"
 	"muster/schemas"
-	"muster/schemas/words"
 )
 
 // comparisonFormats gives the format that a file's name asks for.
@@ -65,10 +63,6 @@ Exit codes: 0 no key is slower; 1 a regression; 3 the runs cannot show either.`,
 
 func writeComparison(w io.Writer, comparison *schemas.Comparison, format string) error {
 	switch format {
-	case "text":
-		printComparison(w, comparison)
-		_, err := fmt.Fprintf(w, "%s: %s\n", strings.ToUpper(string(comparison.Status)), words.Keys(comparison.Total()))
-		return err
 	case "json":
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")

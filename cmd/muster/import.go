@@ -46,7 +46,7 @@ Exit codes: 0 every case is sound; 1 some test failed or is cut short; 2 a file 
 				cmd.PrintErrln("note: " + words.OneLine(note))
 			}
 			result := runner.Result{Run: run, Path: path}
-			printSummary(cmd.OutOrStdout(), result, nil, compact)
+			printSummary(cmd, result, nil, compact)
 			printRunError(cmd.ErrOrStderr(), result)
 			return exitCodeOf(run.Summary.OverallStatus)
 		},

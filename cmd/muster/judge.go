@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"muster/artifacts"
+	"muster/artifacts/report"
 	"muster/config"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -68,14 +69,9 @@ func overrule(own, given schemas.ValidationConfig, toleranceGiven bool) schemas.
 
 func judge(cmd *cobra.Command, run *schemas.Run, validation schemas.ValidationConfig, outputDir string) error {
 	w, judged := cmd.OutOrStdout(), verdict.Rejudge(run, validation)
-	printGates(w, judged.Cases)
-	printFailures(w, judged.Cases)
-	printCaveats(w, judged)
-	fmt.Fprintf(w, "Judged with a tolerance of %s. The run's own verdict was %s.\n", (*share)(&validation.Tolerance), words.OneLine(string(run.Summary.OverallStatus)))
-	if run.Error != "" {
-		fmt.Fprintf(w, "It had an error:\n%s\n", indented("  ", run.Error))
+	if err := report.WriteJudged(w, judged, run); err != nil {
+		return err
 	}
-	printVerdict(w, judged)
 
 	if outputDir != "" {
 		path, err := saveJudged(judged, run, outputDir)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"muster/artifacts/report"
 	"muster/config"
 	"muster/runner"
 	"muster/schemas"
@@ -113,11 +114,9 @@ func runPerf(cmd *cobra.Command, flags *perfFlags, setup *config.Setup, mode out
 	err = result.print(cmd, func() {
 		table.end(outcome)
 		unwritten = errors.Join(table.close(), unwritten)
-		printFailures(stderr, result.Run.Cases)
+		_ = report.WriteFailures(stderr, result.Run)
 		if mode != silent {
-			printCaveats(stderr, result.Run)
-			printPerfCaveats(stderr, flags, result.Run)
-			fmt.Fprintf(stderr, "%s: %s\n", strings.ToUpper(string(result.Run.Summary.OverallStatus)), words.OneLine(result.Path))
+			_ = report.WriteCaveats(stderr, result.Run, perfCaveats(flags, result.Run), result.Path)
 		}
 	})
 	if unwritten != nil {
@@ -130,9 +129,9 @@ func runPerf(cmd *cobra.Command, flags *perfFlags, setup *config.Setup, mode out
 }
 
 // printPerfCaveats says where the run was not what the same command gives with rccl-tests and mpirun.
-func printPerfCaveats(w io.Writer, flags *perfFlags, run *schemas.Run) {
+func perfCaveats(flags *perfFlags, run *schemas.Run) (caveats []string) {
 	if flags.op == perfAll && flags.collective.Reduces() {
-		fmt.Fprintln(w, "Not run: mulsum, which muster does not have.")
+		caveats = append(caveats, "Not run: mulsum, which muster does not have.")
 	}
 	var local []string
 	for _, setting := range os.Environ() {
@@ -142,8 +141,10 @@ func printPerfCaveats(w io.Writer, flags *perfFlags, run *schemas.Run) {
 		}
 	}
 	if len(local) > 0 {
-		fmt.Fprintf(w, "Set here, but not so on the nodes: %s. The env script sets the ranks' variables.\n", words.OneLine(strings.Join(local, ", ")))
+		const format = "Set here, but not so on the nodes: %s. The env script sets the ranks' variables."
+		caveats = append(caveats, fmt.Sprintf(format, strings.Join(local, ", ")))
 	}
+	return caveats
 }
 
 // A perfOutcome is a run's verdict in the terms of rccl-tests, whose footer can tell only of wrong data.

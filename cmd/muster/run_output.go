@@ -2,15 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"muster/artifacts/report"
 	"muster/runner"
+	"muster/schemas"
 	"muster/schemas/words"
 )
 
@@ -22,7 +25,7 @@ func runAndPrint(cmd *cobra.Command, options runner.Options, mode outputMode) er
 	}
 	return saved.print(cmd, func() {
 		if mode != silent {
-			printSummary(cmd.OutOrStdout(), saved.Result, options.Setup.Cluster, mode)
+			printSummary(cmd, saved.Result, options.Setup.Cluster, mode)
 		}
 	})
 }
@@ -72,6 +75,31 @@ func (s *savedRun) print(cmd *cobra.Command, summarize func()) error {
 		cmd.PrintErrln("muster: " + words.OneLine(err.Error()))
 	}
 	return exitCodeOf(s.Run.Summary.OverallStatus)
+}
+
+// printSummary takes the cluster that the run could use, or nil.
+func printSummary(cmd *cobra.Command, result runner.Result, cluster *schemas.Cluster, mode outputMode) {
+	options := report.SummaryOptions{Verbose: mode == verbose, Path: result.Path}
+	if cluster != nil {
+		options.ClusterNodes = len(cluster.Nodes)
+	}
+	err := report.WriteSummary(cmd.OutOrStdout(), result.Run, options)
+	if err != nil && !errors.Is(err, syscall.EPIPE) {
+		cmd.PrintErrln(words.OneLine("muster: cannot print the summary of " + result.Path + ": " + err.Error()))
+	}
+}
+
+// printRunError says why there is no verdict, which even a silent run must.
+func printRunError(w io.Writer, result runner.Result) {
+	if result.Run.Error == "" {
+		return
+	}
+	fmt.Fprintln(w, "muster: "+words.Printable(result.Run.Error))
+	if result.Path == "" {
+		fmt.Fprintln(w, "muster: run.json could be written nowhere")
+	} else {
+		fmt.Fprintln(w, "muster: see "+words.OneLine(result.Path))
+	}
 }
 
 func askPassphrase(ctx context.Context, prompt io.Writer, keyFile string) (string, error) {

@@ -139,7 +139,7 @@ func (p plot) grid() g.Node {
 }
 
 func (p plot) curve(series Series, classes string) g.Node {
-	const mostMarkers = 48
+	const maxMarkers = 48
 	var line strings.Builder
 	var upper, lower []string
 	pen := "M"
@@ -160,7 +160,7 @@ func (p plot) curve(series Series, classes string) g.Node {
 		slices.Reverse(lower)
 		band = shape("polygon", "band "+classes, "points", strings.Join(append(upper, lower...), " "))
 	}
-	if len(p.Stops) <= mostMarkers {
+	if len(p.Stops) <= maxMarkers {
 		classes += " marked"
 	}
 	return g.Group{band, shape("path", "line "+classes, "d", line.String())}

@@ -1,5 +1,5 @@
-// Package document lays out a report as HTML or Markdown. It knows nothing of
-// runs. Every string in it is plain text, whatever it holds: no caller escapes.
+// Package document lays out a report as HTML, as Markdown or as text for a terminal. It knows
+// nothing of runs. Every string in it is plain text, whatever it holds: no caller escapes.
 package document
 
 import (
@@ -58,6 +58,7 @@ func (d Document) filledSections() []Section {
 type Block interface {
 	html() g.Node
 	markdown(*markdown)
+	text(terminal)
 }
 
 // A Paragraph is running text, if it has any.
@@ -72,10 +73,17 @@ type Heading string
 // A List has a bullet for each text.
 type List []string
 
+// Lines are like a List, but on a terminal the next block follows right below them.
+type Lines []string
+
+func (l Lines) html() g.Node         { return List(l).html() }
+func (l Lines) markdown(m *markdown) { List(l).markdown(m) }
+
 // Facts leave out those without a text.
 type Facts []Fact
 
-func (f Facts) filled() Facts {
+// Filled returns the facts that have a text.
+func (f Facts) Filled() Facts {
 	return slices.DeleteFunc(slices.Clone(f), func(fact Fact) bool { return fact.Text == "" })
 }
 

@@ -54,13 +54,13 @@ func (t *Tile) html(withText bool) g.Node {
 }
 
 func (m HeatMap) html() g.Node {
-	const mostWithText, mostLabels = 16, 32
-	kind, dense, labelEvery := "heat", m.Square && len(m.Columns) > mostWithText, 1
+	const maxWithText, maxLabels = 16, 32
+	kind, dense, labelEvery := "heat", m.Square && len(m.Columns) > maxWithText, 1
 	if m.Square {
 		kind += " square"
 	}
 	if dense {
-		kind, labelEvery = kind+" dense", (len(m.Columns)+mostLabels-1)/mostLabels
+		kind, labelEvery = kind+" dense", (len(m.Columns)+maxLabels-1)/maxLabels
 	}
 	head := g.Group{h.Th()}
 	for i, column := range m.Columns {

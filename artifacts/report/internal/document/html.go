@@ -121,7 +121,7 @@ func (l List) html() g.Node {
 
 func (f Facts) html() g.Node {
 	const longText = 48
-	return h.Dl(g.Map(f.filled(), func(fact Fact) g.Node {
+	return h.Dl(g.Map(f.Filled(), func(fact Fact) g.Node {
 		return h.Div(g.If(max(len(fact.Text), len(fact.Note)) > longText, h.Class("wide")), h.Dt(text(fact.Label)), h.Dd(text(fact.Text), note(fact.Note)))
 	}))
 }

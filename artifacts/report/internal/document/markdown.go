@@ -13,16 +13,16 @@ import (
 // ticketBytes is the most that GitHub takes in an issue or a comment.
 const ticketBytes = 65536
 
-// A markdown is the text so far. Of each table and list it takes the first mostRows.
+// A markdown is the text so far. Of each table and list it takes the first maxRows.
 type markdown struct {
 	strings.Builder
-	mostRows int
+	maxRows int
 }
 
 // WriteMarkdown writes GitHub's flavour, with tables cut so short that the whole fits a ticket.
 func (d Document) WriteMarkdown(w io.Writer) error {
 	for rows := wholeUpTo; ; rows /= 2 {
-		m := &markdown{mostRows: rows}
+		m := &markdown{maxRows: rows}
 		if d.markdown(m); m.Len() <= ticketBytes || rows == 1 {
 			_, err := io.WriteString(w, m.String())
 			return err
@@ -38,9 +38,9 @@ func (d Document) markdown(m *markdown) {
 		m.block("> **%s.** %s", inline(notice.Label), inline(notice.Text))
 	}
 	m.block("## Summary")
-	m.facts(append(Facts(d.Figures).filled(), d.Facts.filled()...))
+	m.facts(append(Facts(d.Figures).Filled(), d.Facts.Filled()...))
 	for _, section := range d.filledSections() {
-		body := &markdown{mostRows: m.mostRows}
+		body := &markdown{maxRows: m.maxRows}
 		for _, block := range section.Blocks {
 			block.markdown(body)
 		}
@@ -67,8 +67,8 @@ func (m *markdown) lines(count int, line func(int) string) {
 }
 
 func (m *markdown) firstLines(count int, line func(int) string) {
-	if m.lines(min(count, m.mostRows), line); count > m.mostRows {
-		m.block("*And %d more, which the HTML report shows.*", count-m.mostRows)
+	if m.lines(min(count, m.maxRows), line); count > m.maxRows {
+		m.block("*And %d more, which the HTML report shows.*", count-m.maxRows)
 	}
 }
 
@@ -90,7 +90,7 @@ func (p Paragraph) markdown(m *markdown) {
 
 func (Aside) markdown(*markdown)       {}
 func (t Heading) markdown(m *markdown) { m.block("### %s", inline(string(t))) }
-func (f Facts) markdown(m *markdown)   { m.facts(f.filled()) }
+func (f Facts) markdown(m *markdown)   { m.facts(f.Filled()) }
 func (Fold) markdown(*markdown)        {}
 func (Sheets) markdown(*markdown)      {}
 func (Charts) markdown(*markdown)      {}
@@ -107,7 +107,7 @@ func (c Code) markdown(m *markdown) {
 		m.block("%s:", inline(c.Caption))
 	}
 	// Half a command or config would be worse than none.
-	if len(content) > m.mostRows*bytesForRow {
+	if len(content) > m.maxRows*bytesForRow {
 		m.block("*Too long for a ticket; the HTML report has it.*")
 		return
 	}

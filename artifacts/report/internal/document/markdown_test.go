@@ -29,7 +29,7 @@ func TestMarkdownKeepsText(t *testing.T) {
 		for element, block := range map[string]Block{
 			"p": Paragraph(text), "h3": Heading(text), "li": List{text}, "td": Table{Columns: []Column{{Title: "a"}}, Rows: [][]Cell{Cells(text)}},
 		} {
-			source := &markdown{mostRows: 1}
+			source := &markdown{maxRows: 1}
 			block.markdown(source)
 			var out bytes.Buffer
 			if err := reader.Convert([]byte(source.String()), &out); err != nil {

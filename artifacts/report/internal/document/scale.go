@@ -58,12 +58,12 @@ func newAxis(scale Scale, values []float64, from, to float64) axis {
 	return a
 }
 
-const mostTicks = 6
+const maxTicks = 6
 
 func (a *axis) divideBytes() {
 	first, last := math.Floor(math.Log2(a.low)), math.Ceil(math.Log2(a.high))
 	// Back from the largest size, which is the one that readers look for.
-	for power, stride := last, max(1, math.Ceil((last-first)/mostTicks)); power >= max(first, 0); power -= stride {
+	for power, stride := last, max(1, math.Ceil((last-first)/maxTicks)); power >= max(first, 0); power -= stride {
 		a.ticks = append(a.ticks, math.Exp2(power))
 	}
 	room := max(last-first, 1) / 25
@@ -72,7 +72,7 @@ func (a *axis) divideBytes() {
 
 func (a *axis) divideDecades() {
 	first, last := math.Floor(math.Log10(a.low/1.05)), math.Ceil(math.Log10(a.high*1.05))
-	for power := first; power <= last; power += math.Ceil((last - first) / mostTicks) {
+	for power := first; power <= last; power += math.Ceil((last - first) / maxTicks) {
 		a.ticks = append(a.ticks, math.Pow(10, power))
 		if last-first <= 2 && power < last {
 			a.ticks = append(a.ticks, 2*math.Pow(10, power), 5*math.Pow(10, power))
@@ -86,7 +86,7 @@ func (a *axis) divideEvenly() {
 	if a.high-a.low < 1e-12 {
 		a.high = 1
 	}
-	least := (a.high - a.low) / mostTicks
+	least := (a.high - a.low) / maxTicks
 	decade := math.Pow(10, math.Floor(math.Log10(least)))
 	steps := []float64{decade, 2 * decade, 5 * decade, 10 * decade}
 	if a.Scale == Seconds && least > 10 {

@@ -10,15 +10,33 @@ import (
 	"muster/schemas/words"
 )
 
-func (v *view) messages() (count int) {
-	for _, c := range v.cases {
-		count += int(valueOf(c.Transport).Messages)
+func init() { sections[schemas.KindTransport] = transportSection }
+
+func transportSection(s *stage) section {
+	transport := basicSection(s)
+	transport.title = "Transport test report"
+	transport.command = "transport"
+	transport.mayUseRDMA = true // A net plugin that is driven directly may use it.
+	transport.gaps = []gap{{what: "speed", why: "the transport suite tests delivery only"}}
+	messages := 0
+	for _, c := range s.cases {
+		messages += int(valueOf(c.Transport).Messages)
 	}
-	return count
+	if messages > 0 {
+		text := words.Count(messages, "message") + " came whole, each to its own buffer."
+		transport.grounds = []doc.Fact{{Tone: doc.Good, Label: "Delivery", Text: text}}
+	}
+	transport.chapters = func() []doc.Section {
+		return []doc.Section{s.failureChapter(), s.chapter(casesID, "Cases", s.transportBlocks()), s.sheetChapter()}
+	}
+	transport.terminal = func() []doc.Block { return append(s.terminalTransport(), s.terminalFailures()...) }
+	return transport
 }
 
-// transportBlocks stand in for the table of cases.
-func (v *view) transportBlocks() []doc.Block {
+func (s *stage) transportBlocks() []doc.Block {
+	if len(s.cases) == 0 {
+		return nil
+	}
 	const over = "Found right"
 	cases := doc.Table{Columns: []doc.Column{
 		{Title: "Result"}, {Title: "Case", Kind: doc.Name}, {Title: "messages", Over: over, Kind: doc.Number}, {Title: "bytes", Over: over, Kind: doc.Number},
@@ -29,7 +47,7 @@ func (v *view) transportBlocks() []doc.Block {
 		{Title: "Share", Kind: doc.Number}, {Title: "Range", Kind: doc.Number}, {Title: "Latency µs", Kind: doc.Number},
 	}}
 	var plugin schemas.Plugin
-	for _, c := range v.worstCasesFirst() {
+	for _, c := range s.worstCasesFirst() {
 		t := valueOf(c.Transport)
 		cases.Add(c.statusCells(), doc.Cells(
 			when(t.Messages > 0, fmt.Sprint(t.Messages)), when(t.Messages > 0, roughSize(t.Bytes)), when(t.FlushRequests > 0, fmt.Sprint(t.FlushRequests)),
@@ -43,9 +61,9 @@ func (v *view) transportBlocks() []doc.Block {
 		}
 	}
 	// One line for each rank and queue pair of each case would swamp a browser.
-	const mostShares = 5000
-	cut := doc.Paragraph(when(len(shares.Rows) > mostShares, fmt.Sprintf("These are the first %d of %d; run.json has all.", mostShares, len(shares.Rows))))
-	shares.Rows = first(shares.Rows, mostShares)
+	const maxShares = 5000
+	cut := doc.Paragraph(when(len(shares.Rows) > maxShares, fmt.Sprintf("These are the first %d of %d; run.json has all.", maxShares, len(shares.Rows))))
+	shares.Rows = first(shares.Rows, maxShares)
 	return slices.Concat([]doc.Block{cases},
 		titled(len(shares.Rows) > 0, "The scheduler's weights", cut, shares),
 		titled(len(plugin.Devices) > 0, fmt.Sprintf("The plugin %s, through version %d of the interface", plugin.Name, plugin.Version), deviceTable(plugin.Devices)))
@@ -70,4 +88,54 @@ func deviceTable(devices []schemas.PluginDevice) doc.Table {
 			joined(", ", when(len(d.Members) > 1, fmt.Sprint("fused of ", d.Members)), when(d.ForceFlush, "always flushes"), when(d.Offload, "offloads"))))
 	}
 	return table
+}
+
+// terminalTransport gives each reason and note once, as a footnote, since many cases share one.
+func (s *stage) terminalTransport() []doc.Block {
+	if !slices.ContainsFunc(s.cases, func(c *caseView) bool { return len(c.Checks) > 0 }) {
+		return nil
+	}
+	var remarks []string
+	table := terminalTable("CASE", "RESULT", "MESSAGES", "NETWORK", "DEVICES", "QUEUE PAIRS", "SECONDS")
+	for _, c := range s.cases {
+		result := string(c.Status)
+		for _, remark := range c.transportRemarks() {
+			if !slices.Contains(remarks, remark) {
+				remarks = append(remarks, remark)
+			}
+			result += fmt.Sprintf(" (%d)", slices.Index(remarks, remark)+1)
+		}
+		t := valueOf(c.Transport)
+		table.Add(doc.Cells(c.CaseID, result, countOrDash(t.Messages), orDash(strings.Join(c.Observed.Transports, ", ")),
+			orDash(deviceNames(t)), countOrDash(int64(t.Wiring.QueuePairs)), fmt.Sprintf("%.1f", t.Seconds)))
+	}
+	var footnotes doc.List
+	for i, remark := range remarks {
+		footnotes = append(footnotes, fmt.Sprintf("(%d) %s", i+1, remark))
+	}
+	return []doc.Block{table, footnotes}
+}
+
+// transportRemarks say why a case was skipped, or what the test itself has noted. Its check is the case's first.
+func (c *caseView) transportRemarks() []string {
+	switch {
+	case c.skipped():
+		return []string{c.Error}
+	case c.Status == schemas.CasePassed && len(c.Checks) > 0:
+		return c.Checks[0].Notes
+	default:
+		return nil
+	}
+}
+
+func countOrDash(count int64) string { return orDash(when(count != 0, fmt.Sprint(count))) }
+
+func deviceNames(t schemas.TransportCase) string {
+	const maxNamed = 2
+	pluginDevices := each(valueOf(t.Plugin).Devices, func(device schemas.PluginDevice) string { return device.Name })
+	names := slices.Concat(t.Devices, pluginDevices)
+	if len(names) > maxNamed {
+		return words.Some(names, 1)
+	}
+	return strings.Join(names, ", ")
 }
