@@ -64,7 +64,7 @@ func suspectTable(suspects []schemas.Suspect) doc.Table {
 	}}
 	for _, s := range suspects {
 		gpu := valueOf(s.GPU)
-		parts := append([]string{joined(" ", gpu.Model, gpu.BusID, gpu.UUID)}, each(s.NICs, func(nic schemas.NIC) string { return fmt.Sprintf("%s port %d", nic.Device, nic.Port) })...)
+		parts := append([]string{joined(" ", gpu.Model, gpu.BusID, gpu.UUID)}, each(s.NICs, portName)...)
 		table.Add([]doc.Cell{{Text: words.Suspect(s), Note: joined(", ", parts...)}}, doc.Cells(figure(s.BusBW), figure(s.FleetBusBW), strings.Join(s.Evidence, "\n")))
 	}
 	return table
@@ -75,7 +75,7 @@ func fleetTable(fleet []schemas.FleetFigure) doc.Table {
 		{Title: "Test"}, {Title: "Healthy, GB/s", Kind: doc.Number}, {Title: "Noise", Kind: doc.Number}, {Title: "Slow below", Kind: doc.Number}, {Title: "Limit", Kind: doc.Number},
 	}}
 	for _, f := range fleet {
-		table.Add(doc.Cells(joined(" ", string(f.Test), optional(f.Rail), when(f.AcrossRacks, "across racks")), figure(f.BusBW), plainPercent(f.Noise), figure(f.SlowBelow), figure(f.Limit)))
+		table.Add(doc.Cells(testName(f), figure(f.BusBW), plainPercent(f.Noise), figure(f.SlowBelow), figure(f.Limit)))
 	}
 	return table
 }

@@ -107,7 +107,7 @@ func (set caseSet) terminalGates() doc.Table {
 			measured := when(g.Measured != nil, words.Figure(valueOf(g.Measured))+" "+g.Unit)
 			table.Add(doc.Cells(
 				inGroup(c.CaseID, g.Group), string(g.Name), orDash(g.size()), orDash(g.placement()), words.Limit(check),
-				orDash(measured), orDash(when(g.Margin != nil, fmt.Sprintf("%+.1f%%", 100*valueOf(g.Margin)))), string(g.Status)+when(g.tolerated(), ", within tolerance")))
+				orDash(measured), orDash(g.margin()), string(g.Status)+when(g.tolerated(), ", within tolerance")))
 		}
 	}
 	return table

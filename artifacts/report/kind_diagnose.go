@@ -67,7 +67,7 @@ func terminalDiagnosis(d *schemas.Diagnosis) []doc.Block {
 		list("Suspect "+words.Suspect(suspect), slices.Concat(suspectHardware(suspect), suspect.Evidence))
 	}
 	list("Missed limits", d.MissedLimits)
-	list("Not decided", d.Doubts)
+	list("Undecided", d.Doubts)
 	list("Notes", d.Notes)
 	list("Not covered", d.NotCovered)
 	if len(d.Exclude) > 0 {

@@ -16,7 +16,7 @@ func transportSection(s *stage) section {
 	transport := basicSection(s)
 	transport.title = "Transport test report"
 	transport.command = "transport"
-	transport.mayUseRDMA = true // A net plugin that is driven directly may use it.
+	transport.mayUseRDMA = slices.ContainsFunc(s.cases, func(c *caseView) bool { return valueOf(c.Transport).Part == schemas.PartPlugin })
 	transport.gaps = []gap{{what: "speed", why: "the transport suite tests delivery only"}}
 	messages := 0
 	for _, c := range s.cases {

@@ -35,7 +35,7 @@ func WriteComparison(w io.Writer, c *schemas.Comparison, format schemas.ReportFo
 	if format != Text {
 		return writeDocument(w, comparisonDocument(c), format)
 	}
-	verdictLine := strings.ToUpper(string(c.Status)) + ": " + words.Keys(c.Total())
+	verdictLine := strings.ToUpper(string(outcomeOf(c.Status))) + ": " + words.Keys(c.Total())
 	return doc.WriteText(w, append(terminalComparison(c), doc.Lines{verdictLine})...)
 }
 

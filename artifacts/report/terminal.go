@@ -94,7 +94,7 @@ func (v *view) terminalStages(blocksOf func(*stage) []doc.Block) (blocks []doc.B
 	return append(blocks, table)
 }
 
-func (v *view) terminalWord() string { return strings.ToUpper(string(v.verdict.Status)) }
+func (v *view) terminalWord() string { return strings.ToUpper(string(v.outcome())) }
 
 func (v *view) verdictLine() string {
 	return fmt.Sprintf("%s: %s (%s)", v.terminalWord(), v.overall().shortTally, words.Topology(v.Topology))
@@ -160,7 +160,7 @@ func (v *view) caveatLines() (lines doc.Lines) {
 		}
 	}
 	if v.Backend == schemas.Host {
-		lines = append(lines, "Host backend: this says nothing about GPUs or RDMA.")
+		lines = append(lines, "Host backend: this says nothing about "+v.beyondHost()+".")
 	}
 	if len(unchecked) > 0 {
 		lines = append(lines, "Not checked: "+strings.Join(distinct(unchecked), ", "))
