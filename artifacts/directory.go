@@ -18,7 +18,18 @@ import (
 	"muster/schemas"
 )
 
-const runFile = "run.json"
+// These name what a run's directory holds.
+const (
+	runFile    = "run.json"
+	logsFolder = "logs"
+	rawFolder  = "raw"
+)
+
+// A run's id is its start time in runIDLayout, with a suffix if that is taken. runIDPattern matches any such id.
+const (
+	runIDLayout  = "2006-01-02T15-04-05Z"
+	runIDPattern = `^\d{4}-\d\d-\d\dT\d\d-\d\d-\d\dZ(-\d+)?$`
+)
 
 // A Directory holds the artifacts of one run.
 type Directory struct {
@@ -34,7 +45,7 @@ func Create(outputDir string, now time.Time) (*Directory, error) {
 	if err := os.MkdirAll(outputDir, 0o777); err != nil {
 		return nil, err
 	}
-	base := filepath.Join(outputDir, now.UTC().Format("2006-01-02T15-04-05Z"))
+	base := filepath.Join(outputDir, now.UTC().Format(runIDLayout))
 	for attempt, path := 1, base; ; attempt++ {
 		err := os.Mkdir(path, 0o777)
 		if !errors.Is(err, fs.ErrExist) {
@@ -43,6 +54,14 @@ func Create(outputDir string, now time.Time) (*Directory, error) {
 		path = fmt.Sprintf("%s-%d", base, attempt+1)
 	}
 }
+
+// Reopen returns the directory of a run.json, so that another process than its creator can save to it.
+func Reopen(runFile string) *Directory {
+	return &Directory{path: filepath.Dir(runFile), logged: map[string]int{}}
+}
+
+// removeIfEmpty takes back a directory into which nothing could be saved. Left there, it would read as a lost run.
+func (d *Directory) removeIfEmpty() { _ = os.Remove(d.path) }
 
 // RunID is the directory's name.
 func (d *Directory) RunID() string { return filepath.Base(d.path) }
@@ -60,10 +79,11 @@ func (d *Directory) AppendLog(node string, lines []string) error {
 		return nil
 	}
 	text := strings.Join(lines, "\n") + "\n"
-	if d.logged[node] += len(text); d.logged[node] > limit {
+	d.logged[node] += len(text)
+	if d.logged[node] > limit {
 		text += "[muster keeps no more of this node's output]\n"
 	}
-	return d.update("logs", fileName(node)+".log", func(int64) (string, int64) { return text, 0 })
+	return d.update(logsFolder, fileName(node)+".log", func(int64) (string, int64) { return text, 0 })
 }
 
 // AppendRaw adds to the JSON array in raw/<case_id>.json.
@@ -81,7 +101,7 @@ func (d *Directory) AppendRaw(caseID string, rows []schemas.RankRow) error {
 	}
 	const closing = "\n]\n"
 	text := strings.Join(lines, ",\n") + closing
-	return d.update("raw", fileName(caseID)+".json", func(size int64) (string, int64) {
+	return d.update(rawFolder, fileName(caseID)+".json", func(size int64) (string, int64) {
 		if size == 0 {
 			return "[\n" + text, 0
 		}
@@ -108,7 +128,7 @@ func (d *Directory) update(folder, name string, change func(size int64) (text st
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._=-]`)
 
-// fileName keeps a name as it is where it can, and different names apart where it cannot.
+// fileName makes a name safe for a file. If it has to change the name, it adds a hash, so that different names stay different.
 func fileName(name string) string {
 	const longest = 240
 	safe := unsafeInName.ReplaceAllString(name, "_")

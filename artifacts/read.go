@@ -43,24 +43,13 @@ func Read(path string) (*schemas.Run, error) {
 	return archive.Run, err
 }
 
-// List returns the runs in a directory of runs, the oldest first. Any other path stands for itself.
-func List(path string) []string {
-	var runs []string
-	if _, err := os.Stat(filepath.Join(path, runFile)); err != nil {
-		files, _ := fs.Glob(os.DirFS(path), "*/"+runFile)
-		for _, file := range files {
-			runs = append(runs, filepath.Join(path, filepath.Dir(file)))
-		}
-	}
-	if len(runs) == 0 {
-		return []string{path}
-	}
-	return runs
-}
-
 func open(path string) (Archive, []byte, error) {
 	file := runFileOf(path)
 	text, err := readRunFile(file)
+	if errors.Is(err, fs.ErrNotExist) && file != path {
+		const format = "%s has no run.json; if it is a run's directory, restore the file or move the directory away: %w"
+		return Archive{}, nil, fmt.Errorf(format, path, fs.ErrNotExist)
+	}
 	if err != nil {
 		return Archive{}, nil, err
 	}

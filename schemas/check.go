@@ -5,6 +5,8 @@ package schemas
 type Check struct {
 	Name   CheckName   `json:"name"`
 	Status CheckStatus `json:"status"`
+	// What was checked, where one case has this check for each of several GPUs, ports or pairs.
+	Subject string `json:"subject,omitempty"`
 	// Whether a check that is not_checked has nothing to look at in this run, as
 	// a check of GPUs on the host backend. It then leaves no gap in the verdict.
 	Inapplicable bool `json:"inapplicable,omitempty"`

@@ -38,8 +38,9 @@ func TestVerifyTellsAWholeRunFromADamagedOne(t *testing.T) {
 	b.muster("verify", o.runDir, "archive").exits(1).says("2025/run.json: the file is damaged", "2026 is intact")
 
 	limits := b.write("limits.yaml", "all_reduce: {latency_us: {1K: 1e9}}")
-	b.muster("judge", "archive", "--thresholds", limits).exits(0).says("the newest of 2 runs, archive/2026")
-	b.muster("judge", edited, "--thresholds", limits, "--output-dir", "laundered").exits(3).says("does not fit its checksum", "would vouch for an edited run")
+	b.muster("judge", "archive", "--thresholds", limits).exits(2).says("2025/run.json: the file is damaged")
+	b.muster("judge", edited, "--thresholds", limits).exits(1).says("is altered")
+	b.muster("judge", edited, "--thresholds", limits, "--output-dir", "laundered").exits(3).says("does not fit the checksum", "would vouch for an edited run")
 }
 
 func TestJudgeHoldsAnOldRunToOtherLimitsAndLeavesItAlone(t *testing.T) {

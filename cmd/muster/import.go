@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -38,9 +37,9 @@ Exit codes: 0 every case is sound; 1 some test failed or is cut short; 2 a file 
 			if err != nil {
 				return err
 			}
-			path, err := archiveImport(run, outputDir)
+			path, err := artifacts.SaveImported(run, outputDir, tool())
 			if err != nil {
-				return fmt.Errorf("cannot write run.json: %w; set --output-dir to a directory that can be written", err)
+				return noVerdictError{fmt.Errorf("cannot write run.json: %w; set --output-dir to a directory that can be written", err)}
 			}
 			for _, note := range run.Imported.Notes {
 				cmd.PrintErrln("note: " + words.OneLine(note))
@@ -76,8 +75,12 @@ func importFiles(stdin io.Reader, paths, collectiveFlags []string) (*schemas.Run
 	return importer.Import(files, collectives)
 }
 
+// maxImportedFile bounds each file that is imported.
+const maxImportedFile = 1 << 30
+
 func readResults(stdin io.Reader, path string) ([]byte, error) {
-	const largest = 1 << 30
+	tooLarge := fmt.Errorf("%s: is over %v; take out the library's messages first, as with grep -v 'NCCL INFO'",
+		path, schemas.Size(maxImportedFile))
 	source := stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -85,22 +88,14 @@ func readResults(stdin io.Reader, path string) ([]byte, error) {
 			return nil, err
 		}
 		defer file.Close()
+		if info, err := file.Stat(); err == nil && info.Size() > maxImportedFile {
+			return nil, tooLarge
+		}
 		source = file
 	}
-	content, err := io.ReadAll(io.LimitReader(source, largest+1))
-	if len(content) > largest {
-		return nil, fmt.Errorf("%s: is over %v; take out the library's messages first, as with grep -v 'NCCL INFO'", path, schemas.Size(largest))
+	content, err := io.ReadAll(io.LimitReader(source, maxImportedFile+1))
+	if len(content) > maxImportedFile {
+		return nil, tooLarge
 	}
 	return content, err
-}
-
-func archiveImport(run *schemas.Run, outputDir string) (path string, err error) {
-	now := time.Now().UTC()
-	dir, err := artifacts.Create(outputDir, now)
-	if err != nil {
-		return "", err
-	}
-	run.RunID, run.Tool, run.StartedAt, run.FinishedAt = dir.RunID(), tool(), now, now
-	run.Config.Artifacts.OutputDir = schemas.Path(outputDir)
-	return dir.RunFile(), dir.Save(run)
 }

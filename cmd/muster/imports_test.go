@@ -17,7 +17,7 @@ var forbidden = map[string][]string{
 	"ssh":                     {"artifacts", "runner", "config"},
 	"artifacts":               {"runner/internal", "ssh"},
 	"runner/verdict":          {"artifacts", "config", "runner/internal"},
-	"runner/regression":       {"artifacts", "config", "runner/internal"},
+	"runner/regression":       {"artifacts", "config", "runner/internal/stage", "runner/internal/node"},
 	"runner/internal/node":    {"artifacts", "config", "ssh", "runner/internal/launch", "runner/internal/fleet", "runner/internal/check"},
 	"runner/internal/launch":  {"runner/internal/fleet", "runner/internal/check"},
 	"runner/internal/fleet":   {"config", "artifacts", "runner/internal/check"},
@@ -33,7 +33,7 @@ var onlyFor = map[string][]string{
 
 // withoutIO lists the packages that judge and plan. They read and write nothing.
 var withoutIO = []string{
-	"schemas", "schemas/words", "runner/verdict", "runner/regression", "runner/internal/check",
+	"schemas", "schemas/words", "runner/verdict", "runner/regression", "runner/internal/check", "runner/internal/stats",
 	"runner/internal/stage/collective/tally", "runner/internal/node/pattern",
 	"runner/internal/stage/diagnose/search", "runner/internal/stage/transport/suite",
 }

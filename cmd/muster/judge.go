@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,15 +30,14 @@ reason than a threshold still fails.`,
 			if given.ThresholdsFile == "" {
 				return withUsage(cmd, errors.New("--thresholds is required"))
 			}
-			run, err := openRun(cmd, args[0])
-			if err == nil {
-				err = refuseWithoutMeasurements(args[0], run)
-			}
+			archive, err := openNewest(cmd, args[0], judgeable)
 			if err != nil {
 				return err
 			}
+			run := archive.Run
 			validation := overrule(run.Config.Validation, given, cmd.Flag("tolerance").Changed)
-			if validation.Thresholds, err = config.LoadThresholds(string(given.ThresholdsFile), run.Cases); err != nil {
+			validation.Thresholds, err = config.LoadThresholds(string(given.ThresholdsFile), timedCases(run))
+			if err != nil {
 				return err
 			}
 			return judge(cmd, run, validation, outputDir)
@@ -55,7 +53,17 @@ reason than a threshold still fails.`,
 	return cmd
 }
 
-// overrule keeps of a run's validation what the flags leave open.
+func timedCases(run *schemas.Run) []schemas.Case {
+	var cases []schemas.Case
+	for _, view := range run.StageViews() {
+		if verdict.TimesCollectives(view.Kind) {
+			cases = append(cases, view.Cases...)
+		}
+	}
+	return cases
+}
+
+// overrule fills in from the run's own validation what the flags do not give.
 func overrule(own, given schemas.ValidationConfig, toleranceGiven bool) schemas.ValidationConfig {
 	if !toleranceGiven {
 		given.Tolerance = own.Tolerance
@@ -63,7 +71,8 @@ func overrule(own, given schemas.ValidationConfig, toleranceGiven bool) schemas.
 	if !own.Profile.Gated() {
 		own.Profile = schemas.ProfileThresholds
 	}
-	given.Profile, given.Placement = cmp.Or(given.Profile, own.Profile), cmp.Or(given.Placement, own.Placement, schemas.PlacementAuto)
+	given.Profile = cmp.Or(given.Profile, own.Profile)
+	given.Placement = cmp.Or(given.Placement, own.Placement, schemas.PlacementAuto)
 	return given
 }
 
@@ -74,27 +83,11 @@ func judge(cmd *cobra.Command, run *schemas.Run, validation schemas.ValidationCo
 	}
 
 	if outputDir != "" {
-		path, err := saveJudged(judged, run, outputDir)
+		path, err := artifacts.SaveJudged(judged, outputDir, tool())
 		if err != nil {
-			cmd.PrintErrln(words.Printable("cannot write the copy: " + err.Error()))
-			return exitNoVerdict
+			return noVerdictError{fmt.Errorf("cannot write the copy: %w", err)}
 		}
 		fmt.Fprintln(w, words.OneLine(path))
 	}
-	return exitCodeOf(judged.Summary.OverallStatus)
-}
-
-func saveJudged(judged, original *schemas.Run, outputDir string) (string, error) {
-	if original.Edited {
-		return "", errors.New("its checksum would vouch for an edited run")
-	}
-	now := time.Now().UTC()
-	dir, err := artifacts.Create(outputDir, now)
-	if err != nil {
-		return "", err
-	}
-	judged.RunID, judged.Rejudged = dir.RunID(), &schemas.Rejudged{
-		RunID: original.RunID, Checksum: original.Checksum, Status: original.Summary.OverallStatus, At: now, By: tool(),
-	}
-	return dir.RunFile(), dir.Save(judged)
+	return exitCodeOf(verdict.Conclude(judged).Status)
 }

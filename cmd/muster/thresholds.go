@@ -72,8 +72,10 @@ func provenance(derivation verdict.Derivation, runs []*schemas.Run) string {
 	for _, run := range runs {
 		lines = append(lines, strings.TrimRight("  "+run.RunID+" "+run.Checksum, " "))
 	}
+	// Derive has made sure that all stages have this topology.
+	topology := verdict.PoolableStages(runs[0])[0].Topology
 	lines = append(lines,
-		fmt.Sprintf("For %s, backend %s, placement %s.", words.Topology(runs[0].Topology), cmp.Or(runs[0].Backend, "unknown"), derivation.Placement),
+		fmt.Sprintf("For %s, backend %s, placement %s.", words.Topology(topology), cmp.Or(runs[0].Backend, "unknown"), derivation.Placement),
 		"validation.tolerance comes on top of the margin; set it to 0 to have the margin alone.")
 	var comment strings.Builder
 	for _, line := range lines {

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// falseAlarms bounds the share of comparisons of equal sides in which any key
+	// falseAlarms bounds the fraction of comparisons of equal sides in which any key
 	// is flagged. It is divided among the keys, and between slower and faster.
 	falseAlarms = 0.01
 	// tail is the chance that the true change lies above a key's interval, and likewise below.
 	// It needs no division, since every key must rule a slowdown out for itself.
 	tail = 0.05
-	// mostSamples of a side are used, because the estimate takes every pair of them.
-	mostSamples = 200
+	// maxSamples bounds the samples of a side, because the estimate takes every pair of them.
+	maxSamples = 200
 )
 
 // significance is the p-value that one of so many keys must reach.
@@ -38,16 +38,11 @@ func SamplesNeeded(keys int) int {
 
 // thin keeps evenly spaced samples.
 func thin(samples []float64) []float64 {
-	kept := make([]float64, min(len(samples), mostSamples))
+	kept := make([]float64, min(len(samples), maxSamples))
 	for i := range kept {
 		kept[i] = samples[i*len(samples)/len(kept)]
 	}
 	return kept
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return sorted[(len(sorted)-1)/2]/2 + sorted[len(sorted)/2]/2
 }
 
 // changes lists, ascending, how each of the candidate's times differs from each

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"muster/runner/internal/stats"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -20,17 +21,29 @@ const (
 )
 
 // Compare pools the runs of each side, of which there must be at least one.
+// A measurement counts once, however many of the runs hold a copy of it.
 func Compare(baseline, candidate []*schemas.Run, sensitivity schemas.Sensitivity) *schemas.Comparison {
-	comparison := &schemas.Comparison{Baseline: describe(baseline), Candidate: describe(candidate), Sensitivity: sensitivity}
-	before, after := gather(baseline), gather(candidate)
-	j := judge{sensitivity: sensitivity, common: commonKeys(before, after), trimmer: trimmer{}}
-	comparison.Groups = j.groups(before, after)
+	allBefore, copiesBefore := withoutCopies(baseline)
+	allAfter, copiesAfter := withoutCopies(candidate)
+	before, _ := withoutShared(allBefore, allAfter)
+	after, shared := withoutShared(allAfter, allBefore)
+	comparison := &schemas.Comparison{
+		Baseline: describe(runsOf(before, baseline)), Candidate: describe(runsOf(after, candidate)), Sensitivity: sensitivity,
+	}
 
-	unlike := unlikeness(baseline, candidate)
-	comparison.Reasons = slices.Concat(unlike, flaws(schemas.Baseline, baseline), flaws(schemas.Candidate, candidate), j.doubts(comparison.Groups))
-	comparison.Warnings = warnings(baseline, candidate)
-	switch regressed := slices.ContainsFunc(comparison.Groups, func(g schemas.ComparedGroup) bool { return g.Regressions > 0 }); {
-	case regressed && len(unlike) == 0:
+	timesBefore, timesAfter := gather(before), gather(after)
+	j := judge{sensitivity: sensitivity, common: commonKeys(timesBefore, timesAfter), trimmer: trimmer{}}
+	comparison.Groups = j.groups(timesBefore, timesAfter)
+
+	incomparable := slices.Concat(altered(baseline, candidate), unlikeness(baseline, candidate))
+	comparison.Reasons = slices.Concat(
+		incomparable, flaws(schemas.Baseline, baseline), flaws(schemas.Candidate, candidate),
+		uncheckedImprovements(comparison.Groups, after), j.doubts(comparison.Groups))
+	comparison.Warnings = slices.Concat(
+		warnings(baseline, candidate), copiesBefore, copiesAfter, shared,
+		uncheckedData(schemas.Baseline, before), uncheckedData(schemas.Candidate, after))
+	switch {
+	case comparison.Total().Regressions > 0 && len(incomparable) == 0:
 		comparison.Status = schemas.RunFailed
 	case len(comparison.Reasons) > 0:
 		comparison.Status = schemas.RunInconclusive
@@ -41,8 +54,8 @@ func Compare(baseline, candidate []*schemas.Run, sensitivity schemas.Sensitivity
 }
 
 func commonKeys(before, after samples) (keys int) {
-	for group, points := range before.times {
-		for at := range points {
+	for group, rows := range before.times {
+		for at := range rows {
 			if after.times[group][at] != nil {
 				keys++
 			}
@@ -63,15 +76,17 @@ func (j judge) groups(before, after samples) []schemas.ComparedGroup {
 	onlyAfter := slices.DeleteFunc(slices.Clone(after.groups), func(name string) bool { return before.times[name] != nil })
 	for _, name := range slices.Concat(before.groups, onlyAfter) {
 		group := schemas.ComparedGroup{Name: name, Keys: []schemas.ComparedKey{}}
-		points := slices.AppendSeq(slices.Collect(maps.Keys(before.times[name])), maps.Keys(after.times[name]))
-		slices.SortFunc(points, point.compare)
+		rows := slices.AppendSeq(slices.Collect(maps.Keys(before.times[name])), maps.Keys(after.times[name]))
+		slices.SortFunc(rows, schemas.RowKey.Compare)
 		counts := map[schemas.KeyVerdict]int{}
-		for _, at := range slices.Compact(points) {
+		for _, at := range slices.Compact(rows) {
 			key := j.key(at, thin(before.times[name][at]), thin(after.times[name][at]))
 			group.Keys = append(group.Keys, key)
 			counts[key.Verdict]++
 		}
-		group.Regressions, group.Improvements, group.Inconclusive = counts[schemas.Regression], counts[schemas.Improvement], counts[schemas.Inconclusive]
+		group.Regressions = counts[schemas.Regression]
+		group.Improvements = counts[schemas.Improvement]
+		group.Inconclusive = counts[schemas.Inconclusive]
 		groups = append(groups, group)
 	}
 	return groups
@@ -81,12 +96,12 @@ func summarise(times []float64) schemas.Samples {
 	if len(times) == 0 {
 		return schemas.Samples{}
 	}
-	return schemas.Samples{Count: len(times), MedianUS: median(times)}
+	return schemas.Samples{Count: len(times), MedianUS: stats.Median(slices.Clone(times))}
 }
 
-func (j judge) key(at point, before, after []float64) schemas.ComparedKey {
+func (j judge) key(at schemas.RowKey, before, after []float64) schemas.ComparedKey {
 	key := schemas.ComparedKey{
-		RequestedSize: at.size, InPlace: at.inPlace, Verdict: schemas.Inconclusive, Baseline: summarise(before), Candidate: summarise(after),
+		RequestedSize: at.RequestedSize, InPlace: at.InPlace, Verdict: schemas.Inconclusive, Baseline: summarise(before), Candidate: summarise(after),
 	}
 	switch {
 	case len(after) == 0:
@@ -97,19 +112,23 @@ func (j judge) key(at point, before, after []float64) schemas.ComparedKey {
 		return key
 	}
 	pairs := changes(before, after)
-	change := median(pairs)
-	if key.Change = &change; !decidable(len(before), len(after), j.common) {
+	change := stats.MedianOfSorted(pairs)
+	key.Change = &change
+	if !decidable(len(before), len(after), j.common) {
 		key.Reason = tooFewSamples
 		return key
 	}
 
 	beyond := j.trimmer.beyond(len(before), len(after))
-	key.Low, key.High, key.P = new(pairs[beyond]), new(pairs[len(pairs)-1-beyond]), new(pValue(before, after, change > 0))
+	key.Low = new(pairs[beyond])
+	key.High = new(pairs[len(pairs)-1-beyond])
+	key.P = new(pValue(before, after, change > 0))
 	effect := j.sensitivity.Large
-	if at.size <= j.sensitivity.SmallUpTo {
+	if at.RequestedSize <= j.sensitivity.SmallUpTo {
 		effect = j.sensitivity.Small
 	}
-	switch significant := *key.P <= significance(j.common); {
+	significant := *key.P <= significance(j.common)
+	switch {
 	case significant && change >= effect.Flag:
 		key.Verdict = schemas.Regression
 	case significant && change <= -effect.Flag:
@@ -122,7 +141,7 @@ func (j judge) key(at point, before, after []float64) schemas.ComparedKey {
 	return key
 }
 
-// doubts words why keys are inconclusive, each cause with its remedy.
+// doubts says why keys are inconclusive, each cause with its remedy.
 func (j judge) doubts(groups []schemas.ComparedGroup) (reasons []string) {
 	if j.common == 0 {
 		reasons = append(reasons, "the sides have no key in common: they differ in collective, type, variables or sizes")

@@ -145,7 +145,11 @@ func TestTheSizeOfTheEffectCounts(t *testing.T) {
 func TestRunsAndRepeatedCasesArePooledButGroupsAreNot(t *testing.T) {
 	rows := []schemas.Row{{Size: 8, RequestedSize: 8, Time: 1, Group: new(0)}, {Size: 8, RequestedSize: 8, Time: 3, Group: new(1)}, {RequestedSize: 1, Time: 1}}
 	run := &schemas.Run{Cases: []schemas.Case{{Key: "k", Metrics: schemas.Metrics{Rows: rows}}, {Key: "k again", Metrics: schemas.Metrics{Rows: rows}}}}
-	groups := compare([]*schemas.Run{run, run}, []*schemas.Run{run}).Groups
+	later := *run
+	later.StartedAt = run.StartedAt.Add(1)
+	last := *run
+	last.StartedAt = run.StartedAt.Add(2)
+	groups := compare([]*schemas.Run{run, &later}, []*schemas.Run{&last}).Groups
 	if len(groups) != 1 || len(groups[0].Keys) != 1 || groups[0].Keys[0].Baseline != (schemas.Samples{Count: 4, MedianUS: 3}) {
 		t.Errorf("got %+v", groups)
 	}
@@ -166,11 +170,11 @@ func TestSwappingTheSidesNeverBlamesBoth(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := times.Draw(t, "a"), times.Draw(t, "b")
 		j := judge{schemas.DefaultSensitivity(), 1, trimmer{}}
-		forth, back := j.key(point{1 << 30, 0}, a, b), j.key(point{1 << 30, 0}, b, a)
+		forth, back := j.key(schemas.RowKey{RequestedSize: 1 << 30}, a, b), j.key(schemas.RowKey{RequestedSize: 1 << 30}, b, a)
 		if forth.Verdict == back.Verdict && (forth.Verdict == schemas.Regression || forth.Verdict == schemas.Improvement) {
 			t.Fatalf("both are a %s", forth.Verdict)
 		}
-		if same := j.key(point{}, a, a); same.Verdict == schemas.Regression || same.Verdict == schemas.Improvement {
+		if same := j.key(schemas.RowKey{}, a, a); same.Verdict == schemas.Regression || same.Verdict == schemas.Improvement {
 			t.Fatalf("a side is a %s on itself", same.Verdict)
 		}
 	})

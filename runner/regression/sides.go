@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -31,7 +32,7 @@ func describe(runs []*schemas.Run) schemas.ComparedSide {
 	return side
 }
 
-// distinct lists what the runs have of a trait, leaving out those that do not tell.
+// distinct lists the values that a trait has in the runs, without the empty one.
 func distinct(runs []*schemas.Run, trait func(*schemas.Run) string) (values []string) {
 	for _, run := range runs {
 		if value := trait(run); value != "" && !slices.Contains(values, value) {
@@ -59,63 +60,110 @@ func differences(baseline, candidate []*schemas.Run, traits ...trait) (found []s
 	return found
 }
 
-// unlikeness says why a difference in time would be none of the candidate's doing.
+// altered names the runs whose times cannot be relied on at all.
+func altered(baseline, candidate []*schemas.Run) (found []string) {
+	for _, run := range slices.Concat(baseline, candidate) {
+		if run.Altered() {
+			found = append(found, fmt.Sprintf("run %s was changed after muster wrote it", run.RunID))
+		}
+	}
+	return found
+}
+
+// unlikeness lists the differences between the sides that would change the times whatever the candidate is.
 func unlikeness(baseline, candidate []*schemas.Run) []string {
 	for _, run := range slices.Concat(baseline, candidate) {
-		if run.Topology.NumRanks == 0 {
+		if slices.ContainsFunc(verdict.PoolableStages(run), func(view schemas.StageView) bool { return view.Topology.NumRanks == 0 }) {
 			return []string{fmt.Sprintf("run %s does not tell its topology, or has several", run.RunID)}
 		}
 	}
 	return differences(baseline, candidate,
-		trait{"topology", func(run *schemas.Run) string { return words.Topology(run.Topology) }},
+		trait{"topology", topologies},
 		trait{"backend", func(run *schemas.Run) string { return string(run.Backend) }})
 }
 
-func warnings(baseline, candidate []*schemas.Run) []string {
-	found := differences(baseline, candidate,
-		trait{"GPU", func(run *schemas.Run) string {
-			if nodes := run.Cluster.Nodes; len(nodes) > 0 && len(nodes[0].GPUs) > 0 {
-				return nodes[0].GPUs[0].Model
-			}
-			return ""
-		}},
-		trait{"method", func(run *schemas.Run) string {
-			if len(run.Cases) == 0 || run.Cases[0].Resolved.Iterations == 0 {
-				return ""
-			}
-			return words.Count(run.Cases[0].Resolved.Iterations, "iteration")
-		}})
-	all := slices.Concat(baseline, candidate)
-	if len(distinct(all, func(run *schemas.Run) string { return strings.Join(run.Cluster.SelectedNodes, "\n") })) > 1 {
-		found = append(found, "the runs were not all on the same nodes, so a difference may be the hardware's")
+func topologies(run *schemas.Run) string {
+	var texts []string
+	for _, view := range verdict.PoolableStages(run) {
+		text := words.Topology(view.Topology)
+		if len(run.Stages) > 1 {
+			text += " in stage " + view.Name
+		}
+		texts = append(texts, text)
 	}
-	for _, run := range all {
-		if run.Edited {
-			found = append(found, fmt.Sprintf("run %s was changed after muster wrote it", run.RunID))
+	return strings.Join(texts, ", ")
+}
+
+func gpuModel(run *schemas.Run) string {
+	if nodes := run.Cluster.Nodes; len(nodes) > 0 && len(nodes[0].GPUs) > 0 {
+		return nodes[0].GPUs[0].Model
+	}
+	return ""
+}
+
+// method gives the counts of iterations that a run's cases have.
+func method(run *schemas.Run) string {
+	var counts []string
+	for _, view := range verdict.PoolableStages(run) {
+		for _, c := range view.Cases {
+			count := words.Count(c.Resolved.Iterations, "iteration")
+			if c.Resolved.Iterations > 0 && !slices.Contains(counts, count) {
+				counts = append(counts, count)
+			}
 		}
 	}
-	for _, run := range candidate {
-		if run.Checksum != "" && !run.Edited && slices.ContainsFunc(baseline, func(other *schemas.Run) bool { return other.Checksum == run.Checksum && !other.Edited }) {
-			found = append(found, fmt.Sprintf("run %s is on both sides", run.RunID))
+	return strings.Join(counts, ", ")
+}
+
+func warnings(baseline, candidate []*schemas.Run) []string {
+	found := differences(baseline, candidate, trait{"GPU", gpuModel}, trait{"method", method})
+	nodes := func(run *schemas.Run) string { return strings.Join(run.Cluster.SelectedNodes, "\n") }
+	if len(distinct(slices.Concat(baseline, candidate), nodes)) > 1 {
+		found = append(found, "the runs were not all on the same nodes, so a difference may be the hardware's")
+	}
+	return found
+}
+
+// flaws says for each run of a side why its times cannot be trusted, or are not all there.
+func flaws(side schemas.Side, runs []*schemas.Run) (found []string) {
+	for _, run := range runs {
+		if flaw := flawOf(side, run); flaw != "" {
+			found = append(found, flaw)
 		}
 	}
 	return found
 }
 
-// flaws says why a side's times cannot be trusted, or are not all there. A case
-// that only missed its thresholds was measured soundly.
-func flaws(side schemas.Side, runs []*schemas.Run) (found []string) {
-	for _, run := range runs {
-		unsound := slices.DeleteFunc(slices.Clone(run.Cases), func(c schemas.Case) bool {
-			return c.Status == schemas.CasePassed || c.FailedOnlyGates()
-		})
-		switch {
-		case len(unsound) == 0 && run.Error != "":
-			found = append(found, fmt.Sprintf("run %s of the %s had an error: %s", run.RunID, side, words.FirstLine(run.Error)))
-		case len(unsound) > 0:
-			found = append(found, fmt.Sprintf("%s of the %s failed or did not finish in run %s, first %s: %s",
-				words.Count(len(unsound), "case"), side, run.RunID, unsound[0].CaseID, words.FirstLine(unsound[0].Error)))
-		}
+func flawOf(side schemas.Side, run *schemas.Run) string {
+	reasons := slices.DeleteFunc(verdict.Conclude(run).Reasons, func(reason verdict.Reason) bool { return harmless(run, reason) })
+	if len(reasons) == 0 {
+		return ""
 	}
-	return found
+	unsound := slices.DeleteFunc(slices.Clone(reasons), func(reason verdict.Reason) bool { return reason.Case == nil })
+	switch {
+	case len(unsound) > 0:
+		return fmt.Sprintf("%s of the %s failed or did not finish in run %s, first %s: %s",
+			words.Count(len(unsound), "case"), side, run.RunID, run.Cases[*unsound[0].Case].CaseID, words.FirstLine(unsound[0].Text))
+	case reasons[0].Kind == verdict.ReasonError:
+		return fmt.Sprintf("run %s of the %s had an error: %s", run.RunID, side, words.FirstLine(reasons[0].Text))
+	default:
+		return fmt.Sprintf("run %s of the %s is not sound: %s", run.RunID, side, words.FirstLine(reasons[0].Text))
+	}
+}
+
+// harmless reports whether a reason against a run's pass leaves its times fit to be compared.
+func harmless(run *schemas.Run, reason verdict.Reason) bool {
+	switch reason.Kind {
+	case verdict.ReasonCaseFailed:
+		c := run.Cases[*reason.Case]
+		return c.FailedOnlyGates() && (c.Progress == "" || c.Progress == schemas.ProgressComplete)
+	case verdict.ReasonUndecidedGate:
+		return true
+	case verdict.ReasonAltered:
+		return true // It has a sentence of its own.
+	case verdict.ReasonRecorded:
+		return run.Summary.OverallStatus == "" // The sides of `muster ab` have no status of their own.
+	default:
+		return false
+	}
 }

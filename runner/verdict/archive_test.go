@@ -48,7 +48,24 @@ func TestRejudgingChangesOnlyTheGates(t *testing.T) {
 		{"an undecided comparison", func(r *schemas.Run, _ *schemas.Case) {
 			r.Comparison = &schemas.Comparison{Status: schemas.RunInconclusive}
 		}, schemas.RunInconclusive},
-		{"an error", func(r *schemas.Run, _ *schemas.Case) { r.Error = "a node is gone" }, schemas.RunFailed},
+		{"an error", func(r *schemas.Run, _ *schemas.Case) { r.Error = "the disk is full" }, schemas.RunInconclusive},
+		{"an import's error", func(r *schemas.Run, _ *schemas.Case) {
+			r.Error, r.Imported = "mpirun failed", &schemas.Import{}
+		}, schemas.RunFailed},
+		{"a suspect", func(r *schemas.Run, _ *schemas.Case) {
+			r.Diagnosis = &schemas.Diagnosis{Outcome: schemas.DiagnosisSuspects}
+		}, schemas.RunFailed},
+		{"a limit of the diagnosis", func(r *schemas.Run, _ *schemas.Case) {
+			r.Diagnosis = &schemas.Diagnosis{Outcome: schemas.DiagnosisBelowLimit}
+		}, schemas.RunFailed},
+		{"a healthy diagnosis", func(r *schemas.Run, _ *schemas.Case) {
+			r.Diagnosis = &schemas.Diagnosis{Outcome: schemas.DiagnosisHealthy}
+		}, schemas.RunPassed},
+		{"an edit", func(r *schemas.Run, _ *schemas.Case) { r.Integrity = schemas.IntegrityAltered }, schemas.RunFailed},
+		{"cycles left", func(_ *schemas.Run, c *schemas.Case) { c.Progress = schemas.ProgressPartial }, schemas.RunInconclusive},
+		{"a copy of an interrupted run", func(r *schemas.Run, _ *schemas.Case) {
+			r.Rejudged = &schemas.Rejudged{Status: schemas.RunInterrupted}
+		}, schemas.RunInconclusive},
 		{"interrupted", func(r *schemas.Run, _ *schemas.Case) { r.Summary.OverallStatus = schemas.RunInterrupted }, schemas.RunInconclusive},
 		{"a skipped case", func(r *schemas.Run, _ *schemas.Case) {
 			r.Cases = append(r.Cases, schemas.Case{Status: schemas.CaseSkipped})
@@ -60,6 +77,7 @@ func TestRejudgingChangesOnlyTheGates(t *testing.T) {
 		if failed.Summary.OverallStatus != schemas.RunFailed || *failed.Cases[0].Checks[0].Cycle != 1 {
 			t.Fatalf("got %+v", failed)
 		}
+		failed.Rejudged = nil
 		c.change(failed, &failed.Cases[0])
 		if got := Rejudge(failed, atLeast(250)).Summary.OverallStatus; got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)

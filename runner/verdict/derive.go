@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +15,7 @@ import (
 
 // A Derivation says how thresholds are made from good runs.
 type Derivation struct {
-	// Margin is the share by which each limit is easier than the worst measurement.
+	// Margin is the fraction by which each limit is easier than the worst measurement.
 	Margin    float64
 	Placement schemas.Placement
 	// Sizes to gate. Without any, the largest few that every run has measured.
@@ -31,13 +32,21 @@ const (
 // Derive makes limits that every cycle of the runs meets. The runs must have passed, on one topology.
 func (d Derivation) Derive(runs []*schemas.Run) (schemas.Thresholds, error) {
 	worst := map[schemas.Collective]map[schemas.Size]schemas.Row{}
+	var first *stageOfRun
 	for _, run := range runs {
-		if err := fitToDerive(run, runs[0]); err != nil {
+		if err := fitToDerive(run); err != nil {
 			return nil, fmt.Errorf("run %s %w", run.RunID, err)
 		}
-		for _, c := range run.Cases {
-			collective := c.Resolved.Collective.Collective()
-			worst[collective] = worseOf(worst[collective], d.slowestRows(c))
+		for _, view := range PoolableStages(run) {
+			stage := &stageOfRun{run: run, view: view}
+			first = cmp.Or(first, stage)
+			if err := stage.fitsWith(first); err != nil {
+				return nil, err
+			}
+			for _, c := range view.Cases {
+				collective := c.Resolved.Collective.Collective()
+				worst[collective] = worseOf(worst[collective], d.slowestRows(c))
+			}
 		}
 	}
 	if len(worst) == 0 {
@@ -55,24 +64,46 @@ func (d Derivation) Derive(runs []*schemas.Run) (schemas.Thresholds, error) {
 	return thresholds, nil
 }
 
-func fitToDerive(run, first *schemas.Run) error {
+func fitToDerive(run *schemas.Run) error {
+	outcome := Conclude(run)
 	switch {
-	case run.Edited:
+	case outcome.Has(ReasonAltered):
 		return errors.New("was changed after muster wrote it; limits come only from runs that verify")
-	case run.Summary.OverallStatus != schemas.RunPassed || run.Summary.CasesSkipped > 0:
-		return fmt.Errorf("has not passed all its cases (it is %s); limits come only from good runs, so leave it out", run.Summary.OverallStatus)
-	case run.Topology.NumRanks == 0:
-		return errors.New("does not tell its topology, or has several; import each topology's files apart")
-	case slices.ContainsFunc(run.Cases, func(c schemas.Case) bool { return c.Resolved.CPUTime }):
-		return errors.New("has the times that the CPU took to launch the calls; measure it again without -C")
-	case run.Topology != first.Topology || run.Backend != first.Backend:
-		return fmt.Errorf("had %s on %s, but run %s had %s on %s; limits hold for one topology and backend, so derive each apart",
-			words.Topology(run.Topology), run.Backend, first.RunID, words.Topology(first.Topology), first.Backend)
+	case outcome.Status != schemas.RunPassed:
+		return fmt.Errorf("has not passed all its cases (it is %s); limits come only from good runs, so leave it out", outcome.Status)
 	}
 	return nil
 }
 
-// worse gives a row with the longer time and the lower bandwidth. Rounding can part the two.
+type stageOfRun struct {
+	run  *schemas.Run
+	view schemas.StageView
+}
+
+func (s *stageOfRun) String() string {
+	if len(s.run.Stages) > 1 {
+		return fmt.Sprintf("stage %s of run %s", s.view.Name, s.run.RunID)
+	}
+	return "run " + s.run.RunID
+}
+
+// fitsWith returns an error unless the stage's rows can share limits with those of the first.
+func (s *stageOfRun) fitsWith(first *stageOfRun) error {
+	switch {
+	case s.view.Topology.NumRanks == 0:
+		return fmt.Errorf("%v does not tell its topology, or has several; import each topology's files apart", s)
+	case slices.ContainsFunc(s.view.Cases, func(c schemas.Case) bool { return c.Resolved.CPUTime }):
+		return fmt.Errorf("%v has the times that the CPU took to launch the calls; measure it again without -C", s)
+	case s.view.Topology != first.view.Topology || s.run.Backend != first.run.Backend:
+		return fmt.Errorf("%v had %s on %s, but %v had %s on %s; limits hold for one topology and backend, so derive each apart",
+			s, words.Topology(s.view.Topology), s.run.Backend, first, words.Topology(first.view.Topology), first.run.Backend)
+	case s.view.Scope != first.view.Scope:
+		return fmt.Errorf("%v has the scope %s, but %v has %s; derive each apart", s, s.view.Scope, first, first.view.Scope)
+	}
+	return nil
+}
+
+// worse gives a row with the longer time and the lower bandwidth. After rounding, these may come from different rows.
 func worse(a, b schemas.Row) schemas.Row {
 	return schemas.Row{Time: max(a.Time, b.Time), BusBW: min(a.BusBW, b.BusBW)}
 }
@@ -119,7 +150,8 @@ func (d Derivation) limits(worst map[schemas.Size]schemas.Row) (schemas.Limits, 
 		sizes = shared[max(0, len(shared)-defaultSizes):]
 	}
 	for _, size := range sizes {
-		switch row, measured := worst[size]; {
+		row, measured := worst[size]
+		switch {
 		case !measured:
 			return limits, fmt.Errorf("%v was not measured in every case; choose among the sizes from %v to %v", size, shared[0], shared[len(shared)-1])
 		case size < latencyBound || row.BusBW <= 0:

@@ -47,15 +47,16 @@ func (s Criteria) gates(rows []schemas.Row) (checks []schemas.Check) {
 	if !s.Validation.Profile.Gated() {
 		return nil
 	}
-	byKey := map[rowKey]*schemas.Row{}
+	byKey := map[schemas.RowKey]*schemas.Row{}
 	for i, row := range rows {
-		byKey[keyOf(row)] = &rows[i]
+		byKey[row.Key()] = &rows[i]
 	}
 	limits := s.Validation.Thresholds.For(s.Case.Collective.Collective())
 	gated := slices.Sorted(maps.Keys(limits.BusBW))
 	for _, inPlace := range s.placements() {
 		gate := func(name schemas.CheckName, m metric, size schemas.Size, limit *float64) {
-			checks = append(checks, s.gate(name, m, rowKey{size, inPlace}, limit, byKey[rowKey{size, inPlace}]))
+			key := schemas.RowKey{RequestedSize: size, InPlace: inPlace}
+			checks = append(checks, s.gate(name, m, key, limit, byKey[key]))
 		}
 		for _, size := range gated {
 			gate(schemas.CheckBusBW, busBandwidth, size, new(limits.BusBW[size]))
@@ -65,7 +66,8 @@ func (s Criteria) gates(rows []schemas.Row) (checks []schemas.Check) {
 		}
 		for i := 1; i < len(gated) && s.Validation.Profile == schemas.ProfileStrict; i++ {
 			var bandwidth, time *float64
-			if before := byKey[rowKey{gated[i-1], inPlace}]; before != nil {
+			before := byKey[schemas.RowKey{RequestedSize: gated[i-1], InPlace: inPlace}]
+			if before != nil {
 				bandwidth, time = new(before.BusBW), new(before.Time)
 			}
 			gate(schemas.CheckBWDip, busBandwidth, gated[i], bandwidth)
@@ -76,21 +78,21 @@ func (s Criteria) gates(rows []schemas.Row) (checks []schemas.Check) {
 }
 
 // gate holds a row to a limit: an upper one for latency, else a lower one.
-func (s Criteria) gate(name schemas.CheckName, m metric, key rowKey, limit *float64, row *schemas.Row) schemas.Check {
+func (s Criteria) gate(name schemas.CheckName, m metric, key schemas.RowKey, limit *float64, row *schemas.Row) schemas.Check {
 	tolerance := s.Validation.Tolerance
-	check := schemas.Check{Name: name, Status: schemas.Failed, RequestedSize: key.size, InPlace: &key.inPlace, Unit: m.unit}
+	check := schemas.Check{Name: name, Status: schemas.Failed, RequestedSize: key.RequestedSize, InPlace: &key.InPlace, Unit: m.unit}
 	if limit != nil && (!positive(*limit) || !(tolerance >= 0 && tolerance < 1)) {
-		check.Reason = fmt.Sprintf("%v has a limit of %g with a tolerance of %g, which shows nothing", key, *limit, tolerance)
+		check.Reason = fmt.Sprintf("%v has a limit of %g with a tolerance of %g, which shows nothing", rowName(key), *limit, tolerance)
 		return check
 	}
 	check.Limit, check.Tolerance = limit, &tolerance
 	if row == nil || limit == nil || m.of(*row) < 0 || math.IsNaN(m.of(*row)) || math.IsInf(m.of(*row), 0) {
-		check.Reason = fmt.Sprintf("%v, or the gated size before it, was not measured", key)
+		check.Reason = fmt.Sprintf("%v, or the gated size before it, was not measured", rowName(key))
 		return check
 	}
 
 	if s.Case.CPUTime && m.unit == callTime.unit {
-		check.Reason = fmt.Sprintf("the time at %v is only what the CPU took to launch a call", key)
+		check.Reason = fmt.Sprintf("the time at %v is only what the CPU took to launch a call", rowName(key))
 		return check
 	}
 
@@ -111,7 +113,7 @@ func (s Criteria) gate(name schemas.CheckName, m metric, key rowKey, limit *floa
 		against = "the previous gated size's"
 	}
 	check.Reason = fmt.Sprintf("%.4g %s at %v in cycle %d is %.1f%% %s %s %.4g, with %.4g%% tolerated",
-		measured, m.unit, key, row.NumCycle, -100*margin, relation, against, *limit, 100*tolerance)
+		measured, m.unit, rowName(key), row.NumCycle, -100*margin, relation, against, *limit, 100*tolerance)
 	if m.unit == busBandwidth.unit && s.Case.Collective.Collective().BusFactor(s.Topology.NumRanks) == 0 {
 		check.Reason += "; on one rank this collective's bus bandwidth is 0 by definition"
 	}

@@ -1,6 +1,10 @@
 package verdict
 
-import "muster/schemas"
+import (
+	"slices"
+
+	"muster/schemas"
+)
 
 // kindRules are what one kind of stage adds to the rules that hold for all stages.
 type kindRules struct {
@@ -28,4 +32,12 @@ func rulesOf(kind schemas.StageKind) (kindRules, bool) {
 func TimesCollectives(kind schemas.StageKind) bool {
 	rules, _ := rulesOf(kind)
 	return rules.timesCollectives
+}
+
+// PoolableStages lists the stages whose rows can be pooled with those of other runs, for
+// limits or a comparison. A stage of `muster ab` is not among them, since it times two systems.
+func PoolableStages(run *schemas.Run) []schemas.StageView {
+	return slices.DeleteFunc(run.StageViews(), func(view schemas.StageView) bool {
+		return !TimesCollectives(view.Kind) || view.Kind == schemas.KindAB
+	})
 }

@@ -36,6 +36,8 @@ const (
 	ReasonInterrupted ReasonKind = "interrupted"
 	// ReasonRecorded is a recorded verdict that nothing else in the run explains.
 	ReasonRecorded ReasonKind = "recorded"
+	// ReasonOriginal is a judged copy of a run that came to no verdict.
+	ReasonOriginal ReasonKind = "original"
 	// ReasonError is the error of the run or of a stage.
 	ReasonError ReasonKind = "error"
 	// ReasonPreflight is a check of the preflight that failed.

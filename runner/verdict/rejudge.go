@@ -7,42 +7,73 @@ import (
 	"muster/schemas"
 )
 
-// Rejudge returns a copy of a run with the gates of another validation. Only
-// the gates change: what failed for another reason, or was never finished, stays so.
+// Rejudge returns a copy of a run with the gates of another validation. Only the
+// gates change: what failed for another reason, or was never finished, stays so.
+// The copy names the run that made the measurements, also if run is itself a copy.
 func Rejudge(run *schemas.Run, validation schemas.ValidationConfig) *schemas.Run {
 	judged := *run
-	judged.Config.Validation, judged.Cases = validation, slices.Clone(run.Cases)
-	original := run.Summary.OverallStatus
-	finished := (original == schemas.RunPassed || original == schemas.RunFailed) && run.Error == ""
-	undecided := false
-	for i := range judged.Cases {
-		c := &judged.Cases[i]
-		gates := Criteria{c.Resolved, run.Topology, validation}.archivedGates(*c)
-		undecided = undecided || slices.ContainsFunc(gates, func(gate schemas.Check) bool { return gate.Status == schemas.NotChecked })
-		regate(c, gates, finished)
+	judged.Config.Validation = validation
+	judged.Cases = slices.Clone(run.Cases)
+	judged.Rejudged = originalOf(run)
+	original := judged.Rejudged.Status
+	for _, view := range run.StageViews() {
+		if !TimesCollectives(view.Kind) {
+			continue
+		}
+		finished := ranToEnd(original) && view.Error == ""
+		for _, index := range view.CaseIndexes {
+			c := &judged.Cases[index]
+			criteria := Criteria{Case: c.Resolved, Topology: view.Topology, Validation: validation}
+			replaceGates(c, criteria.archivedGates(*c), finished)
+		}
 	}
 
-	judged.Summary = judged.Recount()
-	switch counts := judged.Summary; {
-	case counts.CasesFailed > 0, original == schemas.RunFailed && run.Error != "", run.Cleanup != nil && run.Cleanup.Status != schemas.Passed,
-		run.Comparison != nil && run.Comparison.Status == schemas.RunFailed:
-		judged.Summary.OverallStatus = schemas.RunFailed
-	case !finished || undecided || counts.CasesSkipped > 0 || counts.CasesPassed == 0,
-		run.Comparison != nil && run.Comparison.Status != schemas.RunPassed:
-		judged.Summary.OverallStatus = schemas.RunInconclusive
-	default:
-		judged.Summary.OverallStatus = schemas.RunPassed
-	}
+	status := rejudgedStatus(run, &judged)
+	Finish(&judged, original == schemas.RunInterrupted)
+	judged.Summary.OverallStatus = status
 	return &judged
 }
 
-// regate replaces a case's gates. In a run that was cut short, a case that had
-// missed a gate may never have had its last cycle.
-func regate(c *schemas.Case, gates []schemas.Check, finished bool) {
+func originalOf(run *schemas.Run) *schemas.Rejudged {
+	if earlier := run.Rejudged; earlier != nil {
+		return &schemas.Rejudged{RunID: earlier.RunID, Checksum: earlier.Checksum, Status: earlier.Status}
+	}
+	return &schemas.Rejudged{RunID: run.RunID, Checksum: run.Checksum, Status: run.Summary.OverallStatus}
+}
+
+// ranToEnd reports whether a run with this status has come to a verdict.
+func ranToEnd(status schemas.RunStatus) bool {
+	return status == schemas.RunPassed || status == schemas.RunFailed
+}
+
+// rejudgedStatus is passed, failed or inconclusive, since judging itself is never interrupted and has no error.
+func rejudgedStatus(run, judged *schemas.Run) schemas.RunStatus {
+	before := Conclude(run)
+	// A later release may fail a run for a reason that this one cannot see.
+	unexplained := before.Has(ReasonRecorded) && before.Status == schemas.RunFailed
+	status := judgeRun(judged).Status
+	switch {
+	case run.Altered() || unexplained || status == schemas.RunFailed:
+		return schemas.RunFailed
+	case status == schemas.RunPassed && !before.Has(ReasonRecorded):
+		return schemas.RunPassed
+	default:
+		return schemas.RunInconclusive
+	}
+}
+
+// replaceGates gives a case other gates, and the status that follows. A case that had missed
+// a gate may lack its last cycles. Where it records no progress, finished says whether it has them.
+func replaceGates(c *schemas.Case, gates []schemas.Check, finished bool) {
 	onlyGates := c.FailedOnlyGates()
-	c.Checks = append(slices.DeleteFunc(slices.Clone(c.Checks), func(check schemas.Check) bool { return check.Name.Gate() }), gates...)
+	others := slices.DeleteFunc(slices.Clone(c.Checks), func(check schemas.Check) bool { return check.Name.Gate() })
+	c.Checks = append(others, gates...)
 	c.Validation = Validation(c.Checks)
-	switch problems := Problems(c.Checks); {
+	if c.Progress != "" {
+		finished = c.Progress == schemas.ProgressComplete
+	}
+	problems := Problems(c.Checks)
+	switch {
 	case c.Failure != nil:
 	case problems != "":
 		c.Status, c.Error = schemas.CaseFailed, problems
@@ -81,9 +112,9 @@ func (s Criteria) archivedGates(c schemas.Case) (gates []schemas.Check) {
 	return gates
 }
 
-// sweeps parts rows by cycle and group. There is always one, so that gates without rows fail.
+// sweeps splits rows by cycle and group. It returns at least one sweep, so that a gate fails if there are no rows.
 func sweeps(rows []schemas.Row, soak bool) [][]schemas.Row {
-	parted := map[[2]int][]schemas.Row{}
+	byCycle := map[[2]int][]schemas.Row{}
 	for _, row := range rows {
 		var which [2]int
 		if !soak {
@@ -92,11 +123,11 @@ func sweeps(rows []schemas.Row, soak bool) [][]schemas.Row {
 		if row.Group != nil {
 			which[1] = *row.Group
 		}
-		parted[which] = append(parted[which], row)
+		byCycle[which] = append(byCycle[which], row)
 	}
-	all := make([][]schemas.Row, max(1, len(parted)))
-	for i, which := range slices.SortedFunc(maps.Keys(parted), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
-		all[i] = parted[which]
+	all := make([][]schemas.Row, max(1, len(byCycle)))
+	for i, which := range slices.SortedFunc(maps.Keys(byCycle), func(a, b [2]int) int { return slices.Compare(a[:], b[:]) }) {
+		all[i] = byCycle[which]
 	}
 	return all
 }

@@ -81,7 +81,8 @@ func withRecorded(derived, recorded schemas.StageStatus) schemas.StageStatus {
 
 // recordedReasons explains a status that does not follow from the results.
 func recordedReasons(run *schemas.Run, outcome Outcome) []Reason {
-	switch status := outcome.Status; {
+	status := outcome.Status
+	switch {
 	case status == schemas.RunRunning:
 		return []Reason{{Kind: ReasonRunning, Status: status, Text: "the run is still going on, or its runner was killed"}}
 	case status == schemas.RunInterrupted:
@@ -125,8 +126,19 @@ func judgeRun(run *schemas.Run) Outcome {
 		}
 	}
 	outcome.Reasons = append(outcome.Reasons, cleanupReasons(run.Cleanup, outcome.Has(ReasonError))...)
+	outcome.Reasons = append(outcome.Reasons, originalReasons(run.Rejudged)...)
 	outcome.Status = statusOf(outcome.Reasons)
 	return outcome
+}
+
+// originalReasons keeps a judged copy from passing if its original came to no verdict.
+// The copy's own status may not show that, since a missed gate makes it failed.
+func originalReasons(original *schemas.Rejudged) []Reason {
+	if original == nil || ranToEnd(original.Status) {
+		return nil
+	}
+	text := fmt.Sprintf("the run that made the measurements has the status %q", original.Status)
+	return []Reason{{Kind: ReasonOriginal, Status: schemas.RunInconclusive, Text: text}}
 }
 
 // resultOutsideStages is the result that the run's stage views leave out.

@@ -24,16 +24,9 @@ type Criteria struct {
 // Standard is the former name of [Criteria].
 type Standard = Criteria
 
-type rowKey struct {
-	size    schemas.Size
-	inPlace int
+func rowName(key schemas.RowKey) string {
+	return fmt.Sprintf("%v %s", key.RequestedSize, words.Placement(key.InPlace))
 }
-
-func (k rowKey) String() string {
-	return fmt.Sprintf("%v %s", k.size, words.Placement(k.inPlace))
-}
-
-func keyOf(row schemas.Row) rowKey { return rowKey{row.RequestedSize, row.InPlace} }
 
 // Judge checks the rows of one cycle. With a split, every group must pass.
 func (s Criteria) Judge(rows []schemas.Row) (checks []schemas.Check) {
@@ -44,7 +37,7 @@ func (s Criteria) Judge(rows []schemas.Row) (checks []schemas.Check) {
 	byGroup := make([][]schemas.Row, len(groups))
 	for _, row := range rows {
 		if row.Group == nil || *row.Group < 0 || *row.Group >= len(groups) {
-			return []schemas.Check{outcome(schemas.CheckResults, fmt.Errorf("the row for %v is of no planned group", keyOf(row)), "")}
+			return []schemas.Check{outcome(schemas.CheckResults, fmt.Errorf("the row for %v is of no planned group", rowName(row.Key())), "")}
 		}
 		byGroup[*row.Group] = append(byGroup[*row.Group], row)
 	}
@@ -79,25 +72,27 @@ func outcome(name schemas.CheckName, problem error, evidence string) schemas.Che
 	return schemas.Check{Name: name, Status: schemas.Passed, Reason: evidence}
 }
 
-// complete wants exactly the planned rows.
+// complete returns an error unless the rows are exactly the planned ones.
 func (s Criteria) complete(rows []schemas.Row) error {
 	collective, sizes := s.Case.Collective.Collective(), s.Case.RequestedSizes()
-	seen := map[rowKey]bool{}
+	seen := map[schemas.RowKey]bool{}
 	for _, row := range rows {
 		size, _ := collective.Extent(row.RequestedSize, s.Case.DataType, s.Topology.NumRanks)
-		switch key := keyOf(row); {
+		key := row.Key()
+		switch {
 		case row.Name != collective.RowName() || row.Type != s.Case.DataType || row.Ranks != s.Topology.NumRanks ||
 			collective.Reduces() && row.RedOp != string(s.Case.Op):
-			return fmt.Errorf("the row for %v is of %s (%s, %s) on %d ranks, not of this case", key, row.Name, row.Type, row.RedOp, row.Ranks)
+			return fmt.Errorf("the row for %v is of %s (%s, %s) on %d ranks, not of this case", rowName(key), row.Name, row.Type, row.RedOp, row.Ranks)
 		case seen[key] || !slices.Contains(sizes, row.RequestedSize) || row.InPlace&^1 != 0 || row.Size != size:
-			return fmt.Errorf("a row for %v with %d bytes was not planned, or is there twice", key, row.Size)
+			return fmt.Errorf("a row for %v with %d bytes was not planned, or is there twice", rowName(key), row.Size)
 		}
-		seen[keyOf(row)] = true
+		seen[key] = true
 	}
 	for _, size := range sizes {
 		for inPlace := range 2 {
-			if key := (rowKey{size, inPlace}); !seen[key] {
-				return fmt.Errorf("%v was not measured; %d of %d rows are missing", key, 2*len(sizes)-len(seen), 2*len(sizes))
+			key := schemas.RowKey{RequestedSize: size, InPlace: inPlace}
+			if !seen[key] {
+				return fmt.Errorf("%v was not measured; %d of %d rows are missing", rowName(key), 2*len(sizes)-len(seen), 2*len(sizes))
 			}
 		}
 	}
@@ -114,11 +109,11 @@ func (s Criteria) Data(rows []schemas.Row) schemas.Check {
 	for _, row := range rows {
 		switch {
 		case row.Wrong != nil && *row.Wrong != 0:
-			return outcome(schemas.CheckData, fmt.Errorf("%d wrong elements at %v in cycle %d", *row.Wrong, keyOf(row), row.NumCycle), "")
+			return outcome(schemas.CheckData, fmt.Errorf("%d wrong elements at %v in cycle %d", *row.Wrong, rowName(row.Key()), row.NumCycle), "")
 		case row.Wrong != nil && row.Size > 0:
 			checked++
 		case row.Wrong == nil && (row.InPlace == 0 || s.Case.Collective.Collective().CheckableInPlace()):
-			problem = fmt.Errorf("the data at %v was not checked", keyOf(row))
+			problem = fmt.Errorf("the data at %v was not checked", rowName(row.Key()))
 		}
 	}
 	if problem != nil && s.Case.SkipDataCheck {
@@ -141,7 +136,7 @@ func (s Criteria) sanity(rows []schemas.Row) schemas.Check {
 	for _, row := range rows {
 		algBW := float64(row.Size) / row.Time / 1e3
 		if !positive(row.Time) || !near(row.AlgBW, algBW) || !near(row.BusBW, algBW*factor) {
-			problem = fmt.Errorf("the row for %v makes no sense: %g µs, %g GB/s and %g GB/s on the bus", keyOf(row), row.Time, row.AlgBW, row.BusBW)
+			problem = fmt.Errorf("the row for %v makes no sense: %g µs, %g GB/s and %g GB/s on the bus", rowName(row.Key()), row.Time, row.AlgBW, row.BusBW)
 			break
 		}
 	}
@@ -150,41 +145,13 @@ func (s Criteria) sanity(rows []schemas.Row) schemas.Check {
 
 func positive(x float64) bool { return x > 0 && !math.IsInf(x, 0) }
 
-// Worst merges the checks of a further cycle into those so far, keeping the worst of each.
-func Worst(sofar, cycle []schemas.Check) []schemas.Check {
-	severity := map[schemas.CheckStatus]int{schemas.Passed: 0, schemas.NotChecked: 1, schemas.Failed: 2}
-	merged := slices.Clone(sofar)
-	for _, next := range cycle {
-		i := slices.IndexFunc(merged, func(c schemas.Check) bool {
-			return c.Name == next.Name && c.RequestedSize == next.RequestedSize && (c.InPlace == nil || *c.InPlace == *next.InPlace)
-		})
-		if i < 0 {
-			merged = append(merged, next)
-			continue
-		}
-		kept := merged[i]
-		notes := kept.Notes
-		const maxNotes = 50
-		for _, note := range next.Notes {
-			if len(notes) < maxNotes && !slices.Contains(notes, note) {
-				notes = append(slices.Clip(notes), note)
-			}
-		}
-		if worse := severity[next.Status] - severity[kept.Status]; worse > 0 || worse == 0 && next.Margin != nil && kept.Margin != nil && *next.Margin < *kept.Margin {
-			kept = next
-		}
-		kept.Notes = notes
-		merged[i] = kept
-	}
-	return merged
-}
-
-// Problems words the failed checks; it is empty if there is none.
+// Problems gives a line for each failed check. It is empty if none has failed.
 func Problems(checks []schemas.Check) string {
 	var problems []string
 	for _, check := range checks {
 		if check.Status == schemas.Failed {
-			problems = append(problems, string(check.Name)+": "+check.Reason)
+			name := strings.TrimSpace(string(check.Name) + " " + check.Subject)
+			problems = append(problems, name+": "+check.Reason)
 		}
 	}
 	return strings.Join(problems, "\n")

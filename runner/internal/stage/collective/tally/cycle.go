@@ -25,18 +25,15 @@ type Cycle struct {
 	rows    []schemas.Row
 }
 
+// A key is a row's place in a cycle.
 type key struct {
-	size           schemas.Size
-	inPlace, group int
+	schemas.RowKey
+	group int
 }
 
-func keyOfRow(row schemas.Row) key {
-	return key{row.RequestedSize, row.InPlace, *cmp.Or(row.Group, new(0))}
-}
+func keyOfRow(row schemas.Row) key { return key{row.Key(), *cmp.Or(row.Group, new(0))} }
 
-func (k key) compare(other key) int {
-	return cmp.Or(cmp.Compare(k.size, other.size), k.inPlace-other.inPlace, k.group-other.group)
-}
+func (k key) compare(other key) int { return cmp.Or(k.Compare(other.RowKey), k.group-other.group) }
 
 type partial struct {
 	reported         []bool
@@ -84,7 +81,7 @@ func (c *Cycle) Add(s bench.Sample) {
 		return
 	}
 	group, place := c.places[s.Rank][0], c.places[s.Rank][1]
-	k := key{s.Size, placement(s), group}
+	k := key{schemas.RowKey{RequestedSize: s.Size, InPlace: placement(s)}, group}
 	p := c.pending[k]
 	if p == nil {
 		p = &partial{reported: make([]bool, len(c.groups[group])), fastest: s, slowest: s, laps: make([]float64, len(s.Laps))}
@@ -98,7 +95,7 @@ func (c *Cycle) Add(s bench.Sample) {
 	if place == 0 {
 		p.ofFirst = s.Microseconds
 	}
-	if first := c.FirstWrong; s.Wrong > 0 && (first == nil || cmp.Or(cmp.Compare(s.Size, first.Size), k.inPlace-placement(*first), s.Rank-first.Rank) < 0) {
+	if first := c.FirstWrong; s.Wrong > 0 && (first == nil || cmp.Or(cmp.Compare(s.Size, first.Size), k.InPlace-placement(*first), s.Rank-first.Rank) < 0) {
 		c.FirstWrong = new(s)
 	}
 	if p.ranks == len(p.reported) {
@@ -137,7 +134,7 @@ func (c *Cycle) row(k key, p *partial) schemas.Row {
 	collective, ranks := c.resolved.Collective.Collective(), p.ranks
 	row := schemas.Row{
 		NumCycle: c.number, Name: collective.RowName(), Type: c.resolved.DataType, RedOp: string(cmp.Or(c.resolved.Op, schemas.NoOp)),
-		InPlace: k.inPlace, RequestedSize: k.size, Ranks: ranks, GPUsPerRank: 1,
+		InPlace: k.InPlace, RequestedSize: k.RequestedSize, Ranks: ranks, GPUsPerRank: 1,
 		Time: p.time(c.resolved.Average), TimeMin: p.fastest.Microseconds, TimeMax: p.slowest.Microseconds, SlowestRank: p.slowest.Rank,
 	}
 	lastNode := -1
@@ -151,7 +148,7 @@ func (c *Cycle) row(k key, p *partial) schemas.Row {
 		row.Group = new(k.group)
 	}
 
-	row.Size, row.Count = collective.Extent(k.size, row.Type, ranks)
+	row.Size, row.Count = collective.Extent(k.RequestedSize, row.Type, ranks)
 	if row.Time > 0 {
 		row.AlgBW = float64(row.Size) / row.Time / 1e3
 		row.BusBW = row.AlgBW * collective.BusFactor(ranks)
@@ -162,7 +159,7 @@ func (c *Cycle) row(k key, p *partial) schemas.Row {
 		row.IterP50, row.IterP99, row.IterMax = nearestRank(50), nearestRank(99), nearestRank(100)
 	}
 	// Between them the ranks hold at least one whole message; less is no check.
-	if p.wrong != 0 || !c.resolved.SkipDataCheck && p.compared >= int64(row.Size) && (k.inPlace == 0 || collective.CheckableInPlace()) {
+	if p.wrong != 0 || !c.resolved.SkipDataCheck && p.compared >= int64(row.Size) && (k.InPlace == 0 || collective.CheckableInPlace()) {
 		row.Wrong = new(p.wrong)
 	}
 	return row

@@ -55,7 +55,7 @@ func (s *Soak) Add(rows []schemas.Row, elapsed time.Duration, problem string) {
 			s.sizes[k] = &soakSize{worst: row, fastest: row, slowest: row, times: map[int]int{}}
 		}
 		s.sizes[k].add(row)
-		if k.size == s.Largest && k.inPlace == 0 && row.Time > point.TimeUS {
+		if k.RequestedSize == s.Largest && k.InPlace == 0 && row.Time > point.TimeUS {
 			point.TimeUS, point.BusBW = row.Time, row.BusBW
 		}
 	}

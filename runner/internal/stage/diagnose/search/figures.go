@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"muster/runner/internal/stats"
 	"muster/schemas"
 )
 
@@ -52,7 +53,7 @@ func (a *analysis) nodeFigures() []schemas.NodeFigures {
 	for _, e := range slices.SortedFunc(maps.Keys(figures), edge.compare) {
 		figure, node := 0.0, &nodes[e[0]]
 		if !slices.Contains(figures[e], 0) {
-			figure = rounded(median(figures[e]))
+			figure = rounded(stats.Median(figures[e]))
 		}
 		if e.alone() {
 			node.Alone = figure
@@ -91,7 +92,7 @@ func (a *analysis) rackFigures() (figures []schemas.RackFigures) {
 	}
 	for _, rack := range racks {
 		name := a.rackName(rack[0])
-		figures = append(figures, schemas.RackFigures{Name: name, Within: rounded(median(within[name])), Across: rounded(median(across[name]))})
+		figures = append(figures, schemas.RackFigures{Name: name, Within: rounded(stats.Median(within[name])), Across: rounded(stats.Median(across[name]))})
 	}
 	return figures
 }

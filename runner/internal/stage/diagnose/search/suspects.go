@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"muster/runner/internal/stats"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -197,7 +198,7 @@ func railSummary(rails []*trial, of int) []string {
 		x, y := t.figures()
 		own, fleet = append(own, x), append(fleet, y)
 	}
-	return []string{fmt.Sprintf("on %d of %d rails: %s", len(rails), of, against(median(own), median(fleet)))}
+	return []string{fmt.Sprintf("on %d of %d rails: %s", len(rails), of, against(stats.Median(own), stats.Median(fleet)))}
 }
 
 func against(figure, fleet float64) string {

@@ -3,6 +3,8 @@ package search
 import (
 	"math"
 	"slices"
+
+	"muster/runner/internal/stats"
 )
 
 type verdict int
@@ -58,7 +60,7 @@ func (t *trial) medianAgainst(of func(result) float64) float64 {
 	for i, r := range t.against {
 		values[i] = of(r)
 	}
-	return median(values)
+	return stats.Median(values)
 }
 
 func (t *trial) typicalShare() float64 {

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"sort"
+
+	"muster/runner/internal/stats"
 )
 
 // A yardstick is what the healthy part of the fleet reaches in one kind of test.
@@ -24,21 +26,10 @@ const (
 	sigmaPerMedianDeviation = 1.4826
 )
 
-// median is 0 for no values. It sorts them.
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return middle(values)
-}
-
-func middle(sorted []float64) float64 {
-	if len(sorted) == 0 {
-		return 0
-	}
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
 // deviationOf estimates the standard deviation of results from the gaps between pairs of them.
-func deviationOf(gaps []float64) float64 { return sigmaPerMedianDeviation * median(gaps) / math.Sqrt2 }
+func deviationOf(gaps []float64) float64 {
+	return sigmaPerMedianDeviation * stats.Median(gaps) / math.Sqrt2
+}
 
 // newYardstick finds the fastest cluster of figures. The plain median would not do:
 // with half the nodes slow, three pairs in four are. least is what a limit demands, or 0.
@@ -64,12 +55,12 @@ func newYardstick(readings []Reading, slowBy, least float64) yardstick {
 			break
 		}
 		from, near = next, figures[next:]
-		y.figure = middle(near)
+		y.figure = stats.MedianOfSorted(near)
 	}
 	// No fault makes a test faster, so the upper half shows how healthy ones vary.
 	const enough = 32
 	if len(near) >= enough {
-		y.noise = max(y.noise, sigmaPerMedianDeviation*(middle(near[len(near)/2:])/y.figure-1))
+		y.noise = max(y.noise, sigmaPerMedianDeviation*(stats.MedianOfSorted(near[len(near)/2:])/y.figure-1))
 	}
 
 	y.slowBelow = y.figure * (1 - y.margin(slowBy))
