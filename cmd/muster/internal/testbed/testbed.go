@@ -1,5 +1,5 @@
 // Package testbed gives the tests real parts to run muster against: OpenSSH
-// servers, links that can be cut, and network namespaces.
+// servers, links that can be cut, network namespaces, and virtual machines with soft RoCE.
 package testbed
 
 import (
