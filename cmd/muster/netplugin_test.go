@@ -77,6 +77,16 @@ func TestPluginInEveryVersion(t *testing.T) {
 	}
 }
 
+func TestPluginThatFillsItsTableInInit(t *testing.T) {
+	b := parallelBed(t)
+	for _, version := range []string{"version: 9", "version: 11"} {
+		o := b.drive(spec{script: "export NETPLUGIN_LATE=1"}, "tests: [properties, fused_unaligned]", version).skipsOnly()
+		o.expect(o.Cases[0].Transport.Plugin.Name == "Toy", "got %s", asJSON(o.Cases[0].Transport.Plugin))
+	}
+	b.drive(spec{script: "export NETPLUGIN_BUG=null-function"}, "tests: [connect]", "").exits(1).
+		ends("plugin.connect", failed, "the plugin's table has a null pointer for the function `devices`")
+}
+
 func TestPluginBugsFailTheirCases(t *testing.T) {
 	const crash, stall, wrong, failure = schemas.FailureCrash, schemas.FailureStall, schemas.FailureWrongData, schemas.FailureError
 	// The innocent test comes later where it can, to show that the suite goes on.
@@ -100,13 +110,14 @@ func TestPluginBugsFailTheirCases(t *testing.T) {
 		{"long-handle", schemas.TestConnect, schemas.TestProperties, failure, "writes beyond the handle's 128 bytes"},
 		{"long-properties", schemas.TestProperties, schemas.TestConnect, "", "writes beyond the 128 bytes of version 12"},
 		{"no-receives", schemas.TestProperties, schemas.TestConnect, "", "device 1: maxRecvs is 0"},
+		{"bad-format", schemas.TestProperties, schemas.TestConnect, "", `logs "NET/Toy : no path at %s, %s or %s" with a bad pointer`},
 		{"overtaking", schemas.TestOrdering, schemas.TestZeroSize, wrong, "stale or out of place"},
 		{"ignored-tags", schemas.TestTags, schemas.TestGroupedReceives, wrong, "stale or out of place"},
 		{"wrong-send-size", schemas.TestReportedSizes, schemas.TestZeroSize, wrong, "reports 0 bytes for a send of 1 bytes"},
 		{"few-requests", schemas.TestOutstandingRequests, schemas.TestManyRounds, stall, "with 8 receives outstanding, of the 32"},
 		{"lost-completion", schemas.TestZeroSize, schemas.TestManyRounds, stall, "a receive of 0 B did not complete"},
 		{"overrun", schemas.TestZeroSize, schemas.TestManyRounds, wrong, "wrote beyond its buffer"},
-		{"leaked-registrations", schemas.TestRegistration, schemas.TestStripeBoundary, failure, "regMr returned 2"},
+		{"leaked-registrations", schemas.TestRegistration, schemas.TestStripeBoundary, failure, "regMr returned 2 (a system error) and warned: NET/Toy : all 16 keys are taken"},
 		{"stripe-boundary", schemas.TestStripeBoundary, schemas.TestSplitThreshold, wrong, "1 of its 129 B"},
 		{"split-threshold", schemas.TestSplitThreshold, schemas.TestStripeBoundary, wrong, "1 of its 65535 B"},
 		{"unaligned", schemas.TestFusedUnaligned, schemas.TestFusedMixed, wrong, "wrong data in message 0"},

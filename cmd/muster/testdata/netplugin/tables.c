@@ -55,8 +55,12 @@ static int describe_v9(int dev, properties_v9 *p) { DESCRIBE_V9; return OK; }
 static int describe_v11(int dev, properties_v11 *p) { DESCRIBE_V9, p->max_multi_requests = 1; return OK; }
 static int describe_v12(int dev, properties_v12 *p) { DESCRIBE_V9, p->max_multi_requests = 1, p->rail = p->plane = -1; return OK; }
 
+static void fill_tables(void);
+
 static int init_v8(logger log) {
   say = log;
+  fill_tables();
+  if (bug("bad-format")) WARN("NET/Toy : no path at %s, %s or %s", (char *)'/', (char *)0xdead00000000beef, (char *)NULL);
   INFO("NET/Toy : %d devices, %s, %zu bytes a comm, %.1f%% real", PHYSICAL_DEVICES, "loopback", sizeof(comm), 99.5);
   return OK;
 }
@@ -98,3 +102,22 @@ void *ncclNetPlugin_v9[] = {TABLE(init_v8, describe_v9, net_listen, net_connect,
 void *ncclNetPlugin_v10[] = {TABLE(init_v10, describe_v9, net_listen, connect_v10, send_v10, receive_v10), fuse};
 void *ncclNetPlugin_v11[] = {TABLE(init_v11, describe_v11, listen_v11, connect_v11, send_v10, receive_v10), fuse, finalize, NULL};
 void *ncclNetPlugin_v12[] = {TABLE(init_v11, describe_v12, listen_v11, connect_v11, send_v10, receive_v10), fuse, finalize, NULL};
+
+#define SLOTS(version) {ncclNetPlugin_v##version, sizeof ncclNetPlugin_v##version}
+static struct { void **slots; size_t bytes; void *saved[32]; } tables[] = {SLOTS(8), SLOTS(9), SLOTS(10), SLOTS(11), SLOTS(12)};
+enum { TABLES = sizeof tables / sizeof *tables, DEVICES_SLOT = 2 };
+
+__attribute__((constructor)) static void empty_tables(void) {
+  for (int i = 0; i < TABLES; i++) {
+    if (bug("null-function")) tables[i].slots[DEVICES_SLOT] = NULL;
+    memcpy(tables[i].saved, tables[i].slots, tables[i].bytes);
+    if (!getenv("NETPLUGIN_LATE")) continue;
+    tables[i].slots[0] = "Toy before init";
+    memset(tables[i].slots + DEVICES_SLOT, 0, tables[i].bytes - DEVICES_SLOT * sizeof(void *));
+  }
+}
+
+static void fill_tables(void) {
+  if (!getenv("NETPLUGIN_LATE")) return;
+  for (int i = 0; i < TABLES; i++) memcpy(tables[i].slots, tables[i].saved, tables[i].bytes);
+}

@@ -8,7 +8,10 @@
 static int enrol(comm *c, void *data, size_t bytes, int type, void **memory) {
   static _Thread_local int made;
   if (type != HOST_MEMORY && !getenv("NETPLUGIN_GPU")) return INTERNAL_ERROR;
-  if (bug("leaked-registrations") && ++made > 16) return SYSTEM_ERROR;
+  if (bug("leaked-registrations") && ++made > 16) {
+    WARN("NET/Toy : all %d keys are taken", 16);
+    return SYSTEM_ERROR;
+  }
   registration *r = *memory = malloc(sizeof *r);
   *r = (registration){data, bytes, type};
   c->registered++;

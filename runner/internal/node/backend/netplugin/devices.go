@@ -59,7 +59,7 @@ func fenceHolds(memory []byte, end int) bool {
 	return bytes.Count(memory[end:], []byte{fence}) == len(memory)-end
 }
 
-func (p *Plugin) mostMembers() int {
+func (p *Plugin) maxMembers() int {
 	if p.Version >= 12 {
 		return 8
 	}
@@ -96,8 +96,8 @@ func (c *Caller) Properties(index int) (device schemas.PluginDevice, flaws []str
 		}
 		old.port, device.ForceFlush, device.MaxBytes = long.port, long.forceFlush != 0, schemas.Size(min(maxBytes, 1<<40))
 		flawIf(maxBytes == 0, "maxP2pBytes is 0")
-		flawIf(long.count < 0 || int(long.count) > c.mostMembers(), "vProps.ndevs is %d, and has room for %d", long.count, c.mostMembers())
-		for _, member := range long.members[:min(max(0, int(long.count)), c.mostMembers())] {
+		flawIf(long.count < 0 || int(long.count) > c.maxMembers(), "vProps.ndevs is %d, and has room for %d", long.count, c.maxMembers())
+		for _, member := range long.members[:min(max(0, int(long.count)), c.maxMembers())] {
 			device.Members = append(device.Members, int(member))
 		}
 	}
@@ -115,7 +115,7 @@ func (c *Caller) Properties(index int) (device schemas.PluginDevice, flaws []str
 	return device, flaws, nil
 }
 
-// Flaws lists what the table lacks that the library would use without looking.
+// Flaws lists the functions that the library would call but the table lacks, and the misuse of the logger so far.
 func (p *Plugin) Flaws() (flaws []string) {
 	if p.Name == "" {
 		flaws = append(flaws, "the plugin has no name")
@@ -123,16 +123,16 @@ func (p *Plugin) Flaws() (flaws []string) {
 	optional := []function{fnRegMrDmaBuf, fnIflush, fnGetDeviceMr, fnIrecvConsumed, fnMakeVDevice}
 	for f := fnInit; f <= p.lastFunction(); f++ {
 		if p.table[f] == 0 && !slices.Contains(optional, f) {
-			flaws = append(flaws, fmt.Sprintf("the plugin has no %v", f))
+			flaws = append(flaws, missingFunctionError(f).Error())
 		}
 	}
-	return flaws
+	return append(flaws, logged.flaws()...)
 }
 
 // Fuse makes a device of physical ones, and returns its index.
 func (c *Caller) Fuse(members []int) (int, error) {
-	if len(members) > c.mostMembers() {
-		return 0, fmt.Errorf("version %d fuses at most %d devices; list fewer under plugin.fuse", c.Version, c.mostMembers())
+	if len(members) > c.maxMembers() {
+		return 0, fmt.Errorf("version %d fuses at most %d devices; list fewer under plugin.fuse", c.Version, c.maxMembers())
 	}
 	c.args.number, c.args.members[0] = -1, int32(len(members))
 	for i, member := range members {

@@ -2,10 +2,10 @@ package netplugin
 
 import (
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 	"sync"
-	"unsafe"
+	"sync/atomic"
 
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
@@ -19,60 +19,87 @@ var callbacks = sync.OnceValues(func() (logger, profiler uintptr) {
 // logLine prints a plugin's line as the library would, so that the worker reads both alike.
 // C calls it as a variadic function. On Linux such arguments lie where fixed ones
 // would, and those that were not passed are only stale words of the stack.
-func logLine(level int32, _ uint64, _ *byte, _ int32, format *byte,
+func logLine(level int32, _ uint64, _ uintptr, _ int32, format uint64,
 	a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p uint64, r, s, t, u, v, w, x, y float64,
 ) {
-	const warning, trace = 2, 5
-	label := "INFO"
-	switch level {
-	case trace:
+	const warningLevel, traceLevel = 2, 5
+	if level == traceLevel {
 		return
-	case warning:
-		label = "WARN"
 	}
-	text := sprintf(unix.BytePtrToString(format), []uint64{a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p}, []float64{r, s, t, u, v, w, x, y}, cString)
-	fmt.Printf("plugin:%d NCCL %s %s\n", unix.Gettid(), label, strings.ReplaceAll(strings.TrimSpace(text), "\n", " "))
+	formatText, _ := cString(format)
+	words := []uint64{a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p}
+	text := sprintf(formatText, words, []float64{r, s, t, u, v, w, x, y}, func(address uint64) string {
+		argument, readable := cString(address)
+		if !readable {
+			logged.addBadFormat(formatText)
+		}
+		return argument
+	})
+	text = strings.ReplaceAll(strings.TrimSpace(text), "\n", " ")
+	label := "INFO"
+	if level == warningLevel {
+		label = "WARN"
+		logged.addWarning(unix.Gettid(), text)
+	}
+	fmt.Printf("plugin:%d NCCL %s %s\n", unix.Gettid(), label, text)
 }
 
-func cString(address uint64) string { return unix.BytePtrToString(*(**byte)(unsafe.Pointer(&address))) }
+// A warning is one that the plugin has logged.
+type warning struct {
+	thread int
+	text   string
+}
 
-// A conversion has flags, a width, a precision, a length and a letter.
-var conversion = regexp.MustCompile(`%([-+ #0]*)(\d{0,3})(\.\d{0,3})?(hh?|ll?|[jzt])?(.?)`)
+// A logRecord is what is kept of the log. The logger has no argument for a context, so the process has one record.
+type logRecord struct {
+	mutex sync.Mutex
+	// count is that of all warnings so far, and latest has the last of them, each at its number modulo the length.
+	count  atomic.Uint64
+	latest [64]warning
+	// badFormat is the first format whose %s was given no string.
+	badFormat string
+}
 
-// sprintf does what C's does. From the first conversion that it does not know, or
-// has no argument for, it leaves the format as it is: it could no longer tell a pointer.
-func sprintf(format string, words []uint64, floats []float64, text func(address uint64) string) string {
-	lost := false
-	return conversion.ReplaceAllStringFunc(format, func(whole string) string {
-		parts := conversion.FindStringSubmatch(whole)
-		verb, length, letter := "%"+parts[1]+parts[2]+parts[3], parts[4], parts[5]
-		is := func(letters string) bool { return !lost && letter != "" && strings.Contains(letters, letter) }
-		switch {
-		case is("%"):
-			return "%"
-		case is("eEfgG") && len(floats) > 0:
-			value := floats[0]
-			floats = floats[1:]
-			return fmt.Sprintf(verb+letter, value)
-		case !is("diuxXocps") || len(words) == 0 || is("s") && length+parts[3] != "":
-			lost = true
-			return whole
+var logged logRecord
+
+func (r *logRecord) addWarning(thread int, text string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.latest[r.count.Load()%uint64(len(r.latest))] = warning{thread, text}
+	r.count.Add(1)
+}
+
+// warningsSince returns a thread's first distinct warnings since the count had a value. The first is usually the cause.
+func (r *logRecord) warningsSince(count uint64, thread int) []string {
+	const maxWarnings = 3
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	var texts []string
+	end := r.count.Load()
+	kept := uint64(len(r.latest))
+	for number := end - min(end-count, kept); number < end && len(texts) < maxWarnings; number++ {
+		w := r.latest[number%kept]
+		if w.thread == thread && !slices.Contains(texts, w.text) {
+			texts = append(texts, w.text)
 		}
-		word := words[0]
-		words = words[1:]
-		narrow := length == "" || length[0] == 'h'
-		switch {
-		case is("s"):
-			return fmt.Sprintf(verb+"s", text(word))
-		case is("p"):
-			return fmt.Sprintf("%#x", word)
-		case is("di") && narrow:
-			return fmt.Sprintf(verb+"d", int32(word))
-		case is("di"):
-			return fmt.Sprintf(verb+"d", int64(word))
-		case narrow:
-			word = uint64(uint32(word))
-		}
-		return fmt.Sprintf(verb+strings.ReplaceAll(letter, "u", "d"), word)
-	})
+	}
+	return texts
+}
+
+func (r *logRecord) addBadFormat(format string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.badFormat == "" {
+		r.badFormat = format
+	}
+}
+
+// flaws lists what the plugin has logged that the library's own logger would crash on.
+func (r *logRecord) flaws() []string {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if r.badFormat == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf("the plugin logs %q with a bad pointer for %%s, which can crash the library", r.badFormat)}
 }

@@ -2,36 +2,54 @@ package netplugin
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
-func TestSprintfFollowsC(t *testing.T) {
-	const stale = 0xdead << 32 // the upper half of an int's register
-	words := []uint64{stale | 0xffffffff, 1 << 40, 7}
-	for format, want := range map[string]string{
-		"%d %zu %s":        "-1 1099511627776 <7>",
-		"%u %lx %03d%%":    "4294967295 10000000000 007%",
-		"%.1f %x %p %-4s|": "2.5 ffffffff 0x10000000000 <7> |",
-		"%d %d %d %s %f":   "-1 0 7 %s %f",
-		"%*s %s":           "%*s %s",
-		"%.3s %s":          "%.3s %s",
-		"%f %f %s 100%":    "2.500000 %f %s 100%",
-	} {
-		if got := sprintf(format, words, []float64{2.5}, func(address uint64) string { return fmt.Sprintf("<%d>", address) }); got != want {
-			t.Errorf("%q gives %q, want %q", format, got, want)
-		}
+func TestAFailedCallGetsOnlyItsOwnWarnings(t *testing.T) {
+	var record logRecord
+	for i := range 1000 {
+		record.addWarning(1, fmt.Sprint("earlier ", i))
+	}
+	before := record.count.Load()
+	record.addWarning(2, "another thread's")
+	for _, text := range []string{"a", "a", "b", "c", "d"} {
+		record.addWarning(1, text)
+	}
+	got := record.warningsSince(before, 1)
+	if !slices.Equal(got, []string{"a", "b", "c"}) {
+		t.Errorf("got %q", got)
+	}
+	got = record.warningsSince(0, 1)
+	if len(got) != 3 || got[0] != "earlier 942" {
+		t.Errorf("after more warnings than are kept, got %q", got)
 	}
 }
 
-// A word that is taken for a pointer by mistake would crash a sound plugin's rank.
-func FuzzSprintf(f *testing.F) {
-	f.Add("%5.2f %-10s %llu %%s %")
-	f.Fuzz(func(t *testing.T, format string) {
-		followed := 0
-		sprintf(format, []uint64{1, 2, 3}, []float64{4}, func(uint64) string { followed++; return "" })
-		if followed > min(3, strings.Count(format, "s"), strings.Count(format, "%")) {
-			t.Fatalf("%d pointers were followed", followed)
+func TestAnyAddressCanBeReadAsAString(t *testing.T) {
+	page := unix.Getpagesize()
+	memory, err := unix.MmapPtr(-1, 0, nil, uintptr(2*page), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err == nil {
+		err = unix.MunmapPtr(unsafe.Add(memory, page), uintptr(page))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	copy(unsafe.Slice((*byte)(memory), page)[page-7:], "one\x00two")
+	end := uint64(uintptr(memory)) + uint64(page)
+	for address, want := range map[uint64]string{
+		end - 7:            "one",
+		end - 3:            "two",
+		0:                  "(null)",
+		'/':                "(bad pointer 0x2f)",
+		0xdead00000000beef: "(bad pointer 0xdead00000000beef)",
+	} {
+		got, _ := cString(address)
+		if got != want {
+			t.Errorf("%#x gives %q, want %q", address, got, want)
 		}
-	})
+	}
 }

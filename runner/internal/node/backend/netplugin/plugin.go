@@ -4,6 +4,7 @@ package netplugin
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -55,6 +56,8 @@ type Plugin struct {
 	Name    string
 	Version int
 
+	// exported is the plugin's own table, and table the latest copy of it.
+	exported    unsafe.Pointer
 	table       [fnFinalize + 1]uintptr
 	initialized bool
 }
@@ -73,17 +76,24 @@ func Load(path string, version int) (*Plugin, error) {
 		if table == nil {
 			continue
 		}
-		if exported = append(exported, v); v < oldestVersion || version != 0 && v != version {
+		exported = append(exported, v)
+		if v < oldestVersion || version != 0 && v != version {
 			continue
 		}
-		p := &Plugin{Name: unix.BytePtrToString(*(**byte)(table)), Version: v}
-		copy(p.table[:], unsafe.Slice((*uintptr)(table), p.lastFunction()+1))
+		p := &Plugin{Version: v, exported: table}
+		p.readTable()
 		return p, nil
 	}
 	if exported == nil {
 		return nil, fmt.Errorf("%s exports no ncclNetPlugin_v%d to _v%d; name a net plugin's file", path, oldestVersion, newestVersion)
 	}
 	return nil, fmt.Errorf("%s exports the versions %v of ncclNetPlugin; muster drives %d to %d, or the one in plugin.version", path, exported, oldestVersion, newestVersion)
+}
+
+// readTable must also follow init. NVIDIA's plugin exports only a name and init, and there fills in the rest.
+func (p *Plugin) readTable() {
+	copy(p.table[:], unsafe.Slice((*uintptr)(p.exported), p.lastFunction()+1))
+	p.Name = unix.BytePtrToString(*(**byte)(p.exported))
 }
 
 func (p *Plugin) lastFunction() function {
@@ -100,7 +110,7 @@ func (p *Plugin) lastFunction() function {
 // CanFuse reports whether the plugin has makeVDevice.
 func (p *Plugin) CanFuse() bool { return p.table[fnMakeVDevice] != 0 }
 
-// A Caller makes one thread's calls, and lets another thread see which it is in.
+// A Caller makes the calls of one goroutine, which is locked to its thread. Another may ask which call it is in.
 type Caller struct {
 	*Plugin
 	// context stands for a communicator, from version 11.
@@ -110,8 +120,8 @@ type Caller struct {
 	position atomic.Int64
 }
 
-// MostGrouped is the most buffers that one receive or flush is given.
-const MostGrouped = 32
+// MaxGrouped is the most buffers that one receive or flush is given.
+const MaxGrouped = 32
 
 // arguments lie outside Go's heap, since a plugin may keep pointers to them.
 type arguments struct {
@@ -120,8 +130,8 @@ type arguments struct {
 
 	out, deviceHandle             uintptr
 	number, trafficClass          int32
-	data, memory, profile, sizes  [MostGrouped]uintptr
-	intSizes, tags, reportedSizes [MostGrouped]int32
+	data, memory, profile, sizes  [MaxGrouped]uintptr
+	intSizes, tags, reportedSizes [MaxGrouped]int32
 	members                       [1 + 8]int32
 }
 
@@ -156,6 +166,8 @@ func (c *Caller) Inside() (name string, call int64) {
 type ResultError struct {
 	function function
 	result   int32
+	// warnings are those that the plugin logged during the call.
+	warnings []string
 }
 
 func (e ResultError) Error() string {
@@ -165,21 +177,30 @@ func (e ResultError) Error() string {
 	if meaning != "" {
 		meaning = " (" + meaning + ")"
 	}
-	return fmt.Sprintf("the plugin's %v returned %d%s", e.function, e.result, meaning)
+	text := fmt.Sprintf("the plugin's %v returned %d%s", e.function, e.result, meaning)
+	if len(e.warnings) > 0 {
+		text += " and warned: " + strings.Join(e.warnings, "; ")
+	}
+	return text
+}
+
+func missingFunctionError(f function) error {
+	return fmt.Errorf("the plugin's table has a null pointer for the function `%v`", f)
 }
 
 // call zeroes args.out first: a request slot that holds 1 makes a receive's completion optional.
 func (c *Caller) call(f function, args ...uintptr) error {
 	if c.table[f] == 0 {
-		return fmt.Errorf("the plugin has no %v", f)
+		return missingFunctionError(f)
 	}
 	c.args.out = 0
+	earlierWarnings := logged.count.Load()
 	begun := c.position.Load() + 0x100
 	c.position.Store(begun | int64(f))
 	result := dl.Symbol{Address: c.table[f]}.With(args...).Run()
 	c.position.Store(begun)
 	if result != 0 {
-		return ResultError{f, result}
+		return ResultError{f, result, logged.warningsSince(earlierWarnings, unix.Gettid())}
 	}
 	return nil
 }
@@ -187,6 +208,7 @@ func (c *Caller) call(f function, args ...uintptr) error {
 // Init starts the plugin, and from version 11 gives the caller a context with
 // an id that its peer's has too. Callers must take turns.
 func (c *Caller) Init(id uint64) error {
+	defer c.readTable()
 	logger, profiler := callbacks()
 	if c.Version >= 11 {
 		err := c.call(fnInit, address(&c.args.out), uintptr(id), address(&c.args.trafficClass), logger, profiler)
@@ -197,7 +219,7 @@ func (c *Caller) Init(id uint64) error {
 		return nil
 	}
 	c.initialized = true
-	return c.call(fnInit, logger, profiler) // before version 10, C ignores the argument too many
+	return c.call(fnInit, logger, profiler) // Before version 10 there is no profiler, and C ignores it.
 }
 
 // Finalize gives the context back. Callers must take turns.

@@ -71,7 +71,7 @@ type script struct {
 func newScript(job suite.Job) script {
 	s := script{batches: planned(job.Plan)}
 	if job.Plan.Sizes == nil {
-		s.batches = slices.Values(scripted(job.Test, min(job.Plan.MaxRecvs, netplugin.MostGrouped)))
+		s.batches = slices.Values(scripted(job.Test, min(job.Plan.MaxRecvs, netplugin.MaxGrouped)))
 	}
 	// The passes of a plan are alike, and may be millions.
 	sample := s.batches

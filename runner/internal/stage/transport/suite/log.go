@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"muster/schemas"
 )
@@ -17,7 +18,8 @@ type Sightings struct {
 	Path   string `json:",omitempty"`
 	Device string `json:",omitempty"`
 	schemas.Wiring
-	// Of IB-CAST's scheduler: whether it runs, splits messages, and from how many bytes a queue pair.
+	// Scheduled says that IB-CAST's scheduler runs, and Splits that messages are split over the queue pairs. A message is
+	// split once each queue pair would get SplitDataMin bytes of it.
 	Scheduled, Splits bool         `json:",omitempty"`
 	SplitDataMin      schemas.Size `json:",omitempty"`
 	SchedulerLog      string       `json:",omitempty"`
@@ -40,16 +42,27 @@ type virtualDevice struct {
 	nics int
 }
 
-var (
-	infoLine      = regexp.MustCompile(`(\S*)(?: \[-?\d+\])? [NR]CCL INFO (.*)`)
-	channelLine   = regexp.MustCompile(`^Channel \S+ : (\d+)\[\w+\] -> (\d+)\[\w+\].* via (NET|P2P|SHM)(?:/[^/]+/(\d+))?`)
-	deviceLine    = regexp.MustCompile(`Made virtual device \[(\d+)\] name=(\S+) .*ndevs=(\d)\b`)
-	countLine     = regexp.MustCompile(`Max Nqps=(\d{1,4})\b`)
-	splitMinLine  = regexp.MustCompile(`\(IB-CAST\) \w+_SPLIT_DATA_MIN set to (\d{1,9}) bytes`)
-	splitsLine    = regexp.MustCompile(`_IB_SPLIT_DATA_ON_QPS set by environment to [1-9]`)
-	scheduledLine = regexp.MustCompile(`\(IB-CAST\) \w+_QP_SCHED_ENABLE set to enabled`)
-	logPathLine   = regexp.MustCompile(`\(IB-CAST\) \w+_LOG_PATH: opened (.+)`)
-)
+// linePatterns are compiled on first use, since every worker and rank starts from this binary.
+type linePatterns struct {
+	info, channel, device, count, connecting, splitMin, splits, scheduled, logPath, weight *regexp.Regexp
+}
+
+var patterns = sync.OnceValue(func() linePatterns {
+	return linePatterns{
+		info:    regexp.MustCompile(`(\S*)(?: \[-?\d+\])? [NR]CCL INFO (.*)`),
+		channel: regexp.MustCompile(`^Channel \S+ : (\d+)\[\w+\] -> (\d+)\[\w+\].* via (NET|P2P|SHM)(?:/[^/]+/(\d+))?`),
+		device:  regexp.MustCompile(`Made virtual device \[(\d+)\] name=(\S+) .*ndevs=(\d)\b`),
+		count:   regexp.MustCompile(`Max Nqps=(\d{1,4})\b`),
+		// A sender logs each queue pair's address once it has created them all.
+		connecting: regexp.MustCompile(` qp_num \d+ mtu \d+ `),
+		splitMin:   regexp.MustCompile(`\(IB-CAST\) \w+_SPLIT_DATA_MIN set to (\d{1,9}) bytes`),
+		splits:     regexp.MustCompile(`_IB_SPLIT_DATA_ON_QPS set by environment to [1-9]`),
+		scheduled:  regexp.MustCompile(`\(IB-CAST\) (QP scheduler|\w+_QP_SCHED_ENABLE set to) enabled`),
+		logPath:    regexp.MustCompile(`\(IB-CAST\) \w+_LOG_PATH: opened (.+)`),
+		// The line's least and greatest weights are left out, since they cover the connection's whole life.
+		weight: regexp.MustCompile(`(?m)^ *qp\[(\d{1,4})\]: dev\[\d+\]=(\S+) .* curW=([01]\.\d+) .* lat=(\d{1,20}\.\d+)us$`),
+	}
+})
 
 // number reads digits that a pattern has matched.
 func number(digits string) int {
@@ -59,46 +72,57 @@ func number(digits string) int {
 
 // Take reads a line.
 func (l *Log) Take(line string) {
-	info := infoLine.FindStringSubmatch(line)
+	lines := patterns()
+	info := lines.info.FindStringSubmatch(line)
 	if info == nil {
 		return
 	}
 	if l.devices == nil {
-		l.devices, l.routes, l.created = map[string]virtualDevice{}, map[[2]int]route{}, map[string]int{}
+		l.devices = map[string]virtualDevice{}
+		l.routes = map[[2]int]route{}
+		l.created = map[string]int{}
 	}
 	thread, text := info[1], info[2]
-	if strings.Contains(text, "SenderQpsCreate: QP created:") {
-		l.created[thread]++
-		l.seen.QueuePairs = l.created[thread]
-		return
-	}
-	delete(l.created, thread)
+	l.countQueuePairs(thread, text)
 
-	if match := channelLine.FindStringSubmatch(text); match != nil {
-		l.routes[[2]int{number(match[1]), number(match[2])}] = route{match[3], match[4]}
-	} else if match := deviceLine.FindStringSubmatch(text); match != nil {
-		l.devices[match[1]] = virtualDevice{match[2], number(match[3])}
-	} else if match := countLine.FindStringSubmatch(text); match != nil {
-		l.seen.QueuePairs = number(match[1])
-	} else if match := splitMinLine.FindStringSubmatch(text); match != nil {
-		l.seen.SplitDataMin = schemas.Size(number(match[1]))
-	} else if match := logPathLine.FindStringSubmatch(text); match != nil {
-		l.seen.SchedulerLog = match[1]
+	on := func(pattern *regexp.Regexp, note func(match []string)) {
+		match := pattern.FindStringSubmatch(text)
+		if match != nil {
+			note(match)
+		}
 	}
-	l.seen.Splits = l.seen.Splits || splitsLine.MatchString(text)
-	l.seen.Scheduled = l.seen.Scheduled || scheduledLine.MatchString(text)
+	on(lines.channel, func(m []string) { l.routes[[2]int{number(m[1]), number(m[2])}] = route{m[3], m[4]} })
+	on(lines.device, func(m []string) { l.devices[m[1]] = virtualDevice{m[2], number(m[3])} })
+	on(lines.count, func(m []string) { l.seen.QueuePairs = number(m[1]) })
+	on(lines.splitMin, func(m []string) { l.seen.SplitDataMin = schemas.Size(number(m[1])) })
+	on(lines.logPath, func(m []string) { l.seen.SchedulerLog = m[1] })
+	on(lines.splits, func([]string) { l.seen.Splits = true })
+	on(lines.scheduled, func([]string) { l.seen.Scheduled = true })
+}
+
+// countQueuePairs counts a connection's queue pairs from the lines that tell of their creation. Any other line may come
+// between those, so a count is taken only when the thread goes on to connect them. If a library never logs that step,
+// its count stays unknown.
+func (l *Log) countQueuePairs(thread, text string) {
+	switch {
+	case strings.Contains(text, "SenderQpsCreate: QP created:"):
+		l.created[thread]++
+	case l.created[thread] > 0 && patterns().connecting.MatchString(text):
+		l.seen.QueuePairs = l.created[thread]
+		delete(l.created, thread)
+	}
 }
 
 // Sightings returns what has been told so far, with the way from one rank to another.
 func (l *Log) Sightings(from, to int) Sightings {
-	seen, route := l.seen, l.routes[[2]int{from, to}]
+	route := l.routes[[2]int{from, to}]
 	device := l.devices[route.device]
-	seen.Path, seen.Device, seen.FusedNICs = route.path, device.name, device.nics
+	seen := l.seen
+	seen.Path = route.path
+	seen.Device = device.name
+	seen.FusedNICs = device.nics
 	return seen
 }
-
-// The line's least and greatest weights are left out, since they cover the connection's whole life.
-var weightLine = regexp.MustCompile(`(?m)^ *qp\[(\d{1,4})\]: dev\[\d+\]=(\S+) .* curW=([01]\.\d+) .* lat=(\d{1,20}\.\d+)us$`)
 
 // Shares sums up a part of IB-CAST's scheduler log.
 func Shares(rank int, text string) (shares []schemas.QueuePairShare) {
@@ -107,11 +131,12 @@ func Shares(rank int, text string) (shares []schemas.QueuePairShare) {
 		device string
 	}
 	weights, latencies := map[queuePair][]float64{}, map[queuePair][]float64{}
-	for _, match := range weightLine.FindAllStringSubmatch(text, -1) {
+	for _, match := range patterns().weight.FindAllStringSubmatch(text, -1) {
 		key := queuePair{number(match[1]), match[2]}
 		weight, _ := strconv.ParseFloat(match[3], 64)
 		latency, _ := strconv.ParseFloat(match[4], 64)
-		weights[key], latencies[key] = append(weights[key], weight), append(latencies[key], latency)
+		weights[key] = append(weights[key], weight)
+		latencies[key] = append(latencies[key], latency)
 	}
 	for key, seen := range weights {
 		shares = append(shares, schemas.QueuePairShare{

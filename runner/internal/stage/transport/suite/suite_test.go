@@ -25,7 +25,7 @@ n:7:7 [0] NCCL INFO NET/IB : Made virtual device [8] name=mlx5_0+mlx5_1 speed=80
 n:7:7 [0] NCCL INFO Channel 00/0 : 3[3] -> 11[3] [send] via NET/IB/0/GDRDMA
 n:7:8 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_num=1
 n:7:8 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_num=2
-n:7:8 [0] NCCL INFO NET/IB: ncclIbConnect: Local MergedDev 0
+n:7:8 [0] NCCL INFO NET/IB: ncclIbConnect: NCCL Dev 0 IbDev 0 Port 1 qp_num 1 mtu 5 GID 1
 n:7:7 [0] NCCL INFO Channel 04/1 : 3[3] -> 11[3] [send] via NET/IB/8(2)/GDRDMA/Shared
 n:7:7 [0] NCCL INFO Channel 05/1 : 3[3] -> 4[4] via P2P/CUMEM
 n:7:8 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_num=3
@@ -33,8 +33,9 @@ n:7:9 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_n
 n:7:9 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_num=5
 n:7:8 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_num=6
 n:7:9 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_num=7
-n:7:9 [0] NCCL INFO NET/IB: ncclIbConnect: Local MergedDev 8
+n:7:9 [0] NCCL INFO NET/IB: ncclIbConnect: NCCL Dev 8 IbDev 0 Port 1 qp_num 4 mtu 5 GID 1
 n:7:8 [0] NCCL INFO NET/IB: ncclIbSenderQpsCreate: QP created: port=1 dev=0 qp_num=8
+n:7:8 [0] NCCL INFO NET/IB: ncclIbConnect: NCCL Dev 8 IbDev 0 Port 1 qp_num 3 mtu 5 GID 1
 n:7:8 [0] NCCL INFO NET/IB: ncclIbReceiverQpsCreateToRts: QP created: port=1 dev=0 qp_num=9
 n:7:8 [0] NCCL INFO NET/IB: ncclIbReceiverQpsCreateToRts: Flush QP created: port=1 dev=0 qp_num=10
 n:7:7 [0] NCCL INFO NCCL_IB_QPS_PER_CONNECTION set by environment to 16.
