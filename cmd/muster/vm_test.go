@@ -128,7 +128,8 @@ func TestVMBed(t *testing.T) {
 	}
 	t.Run("healthy again", func(t *testing.T) {
 		v := newVMBed(t)
-		v.shows("ibv_devinfo -d rxe1; cat "+port+"/rate; tc qdisc show dev rail1", "PORT_ACTIVE", "active_mtu:\t\t4096", "100 Gb/sec", "pfifo_fast")
+		v.shows("ibv_devinfo -d rxe1; cat "+port+"/rate", "PORT_ACTIVE", "active_mtu:\t\t4096", "100 Gb/sec")
+		v.n2.Run(v, "[[ $(tc qdisc show) != *netem* ]]")
 		for rail := range testbed.Rails {
 			t.Logf("rail %d carries %v MiB/s", rail, v.writeMiBps(rail))
 		}

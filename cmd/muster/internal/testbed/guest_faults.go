@@ -96,24 +96,30 @@ func (g *Guest) KillForMemory(t testing.TB) {
 	})
 }
 
-// UncorrectablePCIeError has a rail's NIC report a poisoned packet through AER. The error is not fatal, so the NIC works on.
+// UncorrectablePCIeError has a rail's NIC report a poisoned packet through AER. That is not fatal, so the NIC works on.
 func (g *Guest) UncorrectablePCIeError(t testing.TB, rail int) {
-	g.logging(t, "device recovery", func() { g.Monitor(t, fmt.Sprintf("pcie_aer_inject_error nic%d POISON_TLP", rail)) })
+	const poisonedTLP = 0x1000
+	g.logging(t, "device recovery", func() { g.injectAER(t, rail, poisonedTLP, 0) })
 }
 
-// CorrectablePCIeError has a rail's NIC report a bad packet through AER. It uses the kernel's injector, since a
-// correctable error from QEMU's never reaches the kernel.
+// CorrectablePCIeError has a rail's NIC report a bad packet through AER.
 func (g *Guest) CorrectablePCIeError(t testing.TB, rail int) {
 	const badTLP = 0x40
-	// This is the kernel's struct aer_error_inj, which has the bus at byte 0 and the correctable status at byte 8.
-	var request [32]byte
+	g.logging(t, "BadTLP", func() { g.injectAER(t, rail, 0, badTLP) })
+}
+
+// injectAER uses the kernel's injector. QEMU's correctable errors never reach the kernel, and once the kernel's injector
+// has been used on a port, it hides QEMU's other errors too.
+func (g *Guest) injectAER(t testing.TB, rail int, uncorrectable, correctable uint32) {
+	var request [32]byte // This is the kernel's struct aer_error_inj.
 	request[0] = byte(railBus(rail))
-	binary.LittleEndian.PutUint32(request[8:], badTLP)
+	binary.LittleEndian.PutUint32(request[4:], uncorrectable)
+	binary.LittleEndian.PutUint32(request[8:], correctable)
 	var escaped strings.Builder
 	for _, b := range request {
 		fmt.Fprintf(&escaped, `\x%02x`, b)
 	}
-	g.logging(t, "BadTLP", func() { g.Run(t, "printf '%s' >/dev/aer_inject", &escaped) })
+	g.Run(t, "printf '%s' >/dev/aer_inject", &escaped)
 }
 
 // PoisonPage has the kernel handle an uncorrectable error in a page of a process of no importance. The page is lost for good.

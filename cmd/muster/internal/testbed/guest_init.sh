@@ -1,6 +1,6 @@
 #!/busybox sh
 # The first process of a guest. The kernel's command line gives it $number, which is 1 or 2.
-set -e
+set -ex
 /busybox mkdir -p /applets /dev /proc /sys /usr /tmp /var/tmp /run/sshd /root /home/tester
 /busybox mount -t proc proc /proc
 /busybox --install -s /applets
@@ -55,6 +55,7 @@ ulimit -n 65536
 until grep -q listening /run/sshd.log; do
   sleep 0.1
 done
+set +x
 echo "guest ready"
 
 # Waiting also collects the processes that lose their parents.

@@ -30,7 +30,7 @@ func socketPair(t testing.TB, kind int) [2]*os.File {
 // qemuArguments describes a machine with two NUMA nodes and an IOMMU. Each rail has a NUMA node, a host bridge, and a
 // Gen4 x16 root port with ACS and AER. Descriptor 3 is the monitor, and those that follow are the cables.
 func (g *Guest) qemuArguments(boot image) []string {
-	commandLine := "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check intel_iommu=on iommu=pt"
+	commandLine := "console=ttyS0 panic=-1 mitigations=off cryptomgr.notests no_timer_check intel_iommu=on iommu=pt"
 	args := []string{
 		"-kernel", boot.kernel, "-initrd", boot.initramfs,
 		"-append", fmt.Sprintf("%s number=%d", commandLine, g.number),
@@ -39,8 +39,9 @@ func (g *Guest) qemuArguments(boot image) []string {
 	add := func(format string, values ...any) {
 		args = append(args, strings.Fields(fmt.Sprintf(format, values...))...)
 	}
-	// Emulation needs no privilege, and works inside another virtual machine.
-	add("-machine q35 -accel tcg -cpu Westmere -smp 2,sockets=2 -m 2G -nodefaults -display none -no-reboot")
+	// Emulation needs no privilege, and works inside another virtual machine. Without RDRAND, the guests
+	// would have to wait for entropy.
+	add("-machine q35 -accel tcg -cpu Westmere,+rdrand -smp 2,sockets=2 -m 2G -nodefaults -display none -no-reboot")
 	add("-chardev socket,id=monitor,fd=3 -mon chardev=monitor,mode=control -device intel-iommu")
 	// With restrict=on, a guest reaches nothing but the other guest.
 	add("-netdev user,id=mgmt,restrict=on,hostfwd=tcp:127.0.0.1:0-:22")
@@ -120,9 +121,10 @@ func (g *Guest) Monitor(t testing.TB, command string) string {
 	return printed
 }
 
-// bootLog is what the guest's console and QEMU itself have printed.
+// bootLog is the end of what the guest's console has printed, and all that QEMU itself has.
 func (g *Guest) bootLog() string {
 	console, _ := os.ReadFile(g.console)
 	qemu, _ := os.ReadFile(g.console + ".qemu")
-	return string(console) + string(qemu)
+	const shownBytes = 4000
+	return string(console[max(0, len(console)-shownBytes):]) + string(qemu)
 }
