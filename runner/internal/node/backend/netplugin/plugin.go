@@ -64,6 +64,8 @@ type Plugin struct {
 
 // Load opens a plugin with a version of the interface, or for 0 the newest that it has.
 func Load(path string, version int) (*Plugin, error) {
+	// A plugin may print its log instead of passing it to the logger, as NCCL's own transports do.
+	dl.LineBufferStdout()
 	// With the flags that the libraries use, so that a missing symbol shows here too.
 	file, err := dl.Open(path, dl.Now)
 	if err != nil {
