@@ -132,6 +132,16 @@ func checkSettings(d *document, setup *Setup) {
 			d.failf(item("rccl.checks.ignore", i), "%s is also listed under `require`; remove one", name)
 		}
 	}
+	for i, name := range checks.MustAgree {
+		path := item("rccl.checks.must_agree", i)
+		switch {
+		case name == "":
+		case name.Secret():
+			d.failf(path, "%s looks like a secret, whose value never leaves its node; remove it", name)
+		case !name.Captured():
+			d.failf(path, "%s is not among the variables that muster records, such as NCCL_*, RCCL_* and HSA_*; remove it", name)
+		}
+	}
 	for i, pattern := range checks.IgnoreKernelLog {
 		path := item("rccl.checks.ignore_kernel_log", i)
 		switch compiled, err := regexp.Compile(pattern); {

@@ -30,7 +30,7 @@ export IONIC_LOCKFREE=all
 export NCCL_IB_USE_INLINE=1
 export NCCL_NET_OPTIONAL_RECV_COMPLETION=1
 export NCCL_GDR_FLUSH_DISABLE=1
-export NCCL_GDR_FLUSH_GPU_MEM_NO_RELAXED_ORDERING=0
+export RCCL_GDR_FLUSH_GPU_MEM_NO_RELAXED_ORDERING=0
 
 # Optional: the ANP plugin, only for an RCCL without built-in AINIC support.
 # export ANP_HOME_DIR=/opt/amd-anp # SITE

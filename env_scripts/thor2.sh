@@ -11,8 +11,9 @@ export LD_LIBRARY_PATH="$RCCL_HOME/lib:$ROCM_HOME/lib${LD_LIBRARY_PATH:+:$LD_LIB
 
 # The fabric.
 export NCCL_SOCKET_IFNAME=eth0 # SITE: the interface on which the ranks find each other
-export NCCL_IB_HCA=bnxt_re0,bnxt_re1,bnxt_re2,bnxt_re3,bnxt_re4,bnxt_re5,bnxt_re6,bnxt_re7 # SITE: the back-end devices
-export NCCL_IB_GID_INDEX=1     # SITE: the RoCE v2 entry of the ports' GID table
+# The "=" makes these whole names. Without it, bnxt_re1 would also take bnxt_re10 and up.
+export NCCL_IB_HCA="=bnxt_re0,bnxt_re1,bnxt_re2,bnxt_re3,bnxt_re4,bnxt_re5,bnxt_re6,bnxt_re7" # SITE: the back-end devices
+export NCCL_IB_GID_INDEX=3     # SITE: the RoCE v2 entry with the port's IP address; 0 and 1 are link-local
 export NCCL_IB_TC=0            # SITE: the traffic class that the switches keep lossless
 export NCCL_IB_SL=0            # SITE: the service level
 

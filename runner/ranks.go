@@ -44,6 +44,7 @@ func (s *session) noteRanks(replies []wire.Report, env schemas.Env) {
 		s.cluster.Nodes[i].Ranks = nil
 		if len(reply.Ranks) == s.config.Run.RanksPerNode {
 			s.cluster.Nodes[i].Ranks = reply.Ranks
+			s.cluster.Nodes[i].RankEnv = env
 		}
 	}
 	s.ranks.env, s.ranks.started, s.ranks.joined = env, true, false

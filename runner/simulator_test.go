@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/workload/bench"
+	"muster/runner/internal/rdma"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -147,7 +149,10 @@ func (w *simulatedWorker) describeNode() *wire.NodeInfo {
 	info.Machine = schemas.Machine{
 		Hostname: fmt.Sprint("simulated-", w.node), Arch: "x86_64", Kernel: "6.8.0-100-generic", BootID: fmt.Sprintf("%036d", w.node), CPUs: 192, MemoryBytes: 2 << 40,
 	}
+	info.GIDs = probe.GIDTables{}
 	for i := range 8 {
+		address := netip.MustParseAddr(fmt.Sprintf("::ffff:10.%d.%d.%d", i, w.node/256, w.node%256))
+		info.GIDs[fmt.Sprintf("mlx5_%d:1", i)] = []rdma.GID{{Index: 3, Address: address, Version: 2}}
 		info.NICs = append(info.NICs, schemas.NIC{Device: fmt.Sprint("mlx5_", i), Port: 1, State: "ACTIVE", RateGbps: 400, LinkLayer: "Ethernet", Firmware: "28.43.1014"})
 	}
 	for i := range 20 {

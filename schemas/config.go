@@ -292,6 +292,8 @@ type ChecksConfig struct {
 	Ignore []HealthCheck `json:"ignore,omitempty"`
 	// Regular expressions for kernel-log lines that are no error at this site.
 	IgnoreKernelLog []string `json:"ignore_kernel_log,omitempty"`
+	// Further variables that must have the same value on every node.
+	MustAgree []Variable `json:"must_agree,omitempty"`
 	// The network that the library must use: rdma, socket, or its own name for one.
 	Transport string `json:"transport,omitempty"`
 	// Least rate of each RDMA port in use, in Gbit/s.

@@ -80,4 +80,7 @@ type NIC struct {
 	RateGbps  float64 `json:"rate_gbps"`
 	LinkLayer string  `json:"link_layer,omitempty"`
 	Firmware  string  `json:"firmware,omitempty"`
+	// For RoCE: the network interface, and the largest payload of a packet that the interface's MTU allows.
+	Interface string `json:"interface,omitempty"`
+	MTU       int    `json:"mtu,omitempty"`
 }

@@ -91,7 +91,7 @@ func TestShippedEnvScripts(t *testing.T) {
 	run := func(kind, before string) *outcome {
 		return newBed(t).run(spec{script: "set -eu\n" + before + "\n" + testbed.Read(t, "../../env_scripts/"+kind+".sh")})
 	}
-	for kind, setting := range map[string]string{"cx7": "NCCL_IB_HCA=mlx5_0,", "thor2": "NCCL_CUMEM_ENABLE=1", "ainic": "IONIC_LOCKFREE=all"} {
+	for kind, setting := range map[string]string{"cx7": "NCCL_IB_HCA==mlx5_0,", "thor2": "NCCL_CUMEM_ENABLE=1", "ainic": "IONIC_LOCKFREE=all"} {
 		o := run(kind, "").exits(0)
 		vars := o.Environment.CapturedVars.String()
 		o.expect(strings.Contains(vars, setting) && !strings.Contains(vars, "LD_PRELOAD"), "%s sets %s", kind, vars)

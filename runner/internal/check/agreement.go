@@ -3,19 +3,10 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"muster/schemas"
 )
-
-// mustAgree are the variables that make ranks plan a collective differently, and then wait for each other for ever.
-var mustAgree = []schemas.Variable{
-	"NCCL_ALGO", "NCCL_PROTO", "NCCL_BUFFSIZE", "NCCL_NTHREADS", "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS",
-	"NCCL_MIN_CTAS", "NCCL_MAX_CTAS", "NCCL_NCHANNELS_PER_NET_PEER", "NCCL_P2P_NET_CHUNKSIZE", "NCCL_CROSS_NIC",
-	"NCCL_NET", "NCCL_NET_PLUGIN", "NCCL_TUNER_PLUGIN", "NCCL_IB_DISABLE", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_IB_SPLIT_DATA_ON_QPS",
-	"NCCL_PXN_DISABLE", "NCCL_COLLNET_ENABLE", "NCCL_NVLS_ENABLE", "NCCL_RUNTIME_CONNECT", "RCCL_MSCCL_ENABLE", "RCCL_MSCCLPP_ENABLE",
-}
 
 // A comparison holds one value of each node against the value that most nodes have.
 type comparison struct {
@@ -73,20 +64,6 @@ func gpuModel(in input, f *Findings) string {
 	return compareFacts(f, in.started(f), schemas.CheckGPUModel)
 }
 
-func netPlugin(in input, f *Findings) string {
-	nodes := in.started(f)
-	presence := func(n Node) string {
-		if n.Ranks[0].Software.NetPlugin == nil {
-			return "missing"
-		}
-		return "present"
-	}
-	for _, group := range byScript(nodes, "NCCL_NET_PLUGIN") {
-		oddOnesOut(f, group, comparison{"net_plugin", "the net plugin", true, presence})
-	}
-	return compareFacts(f, nodes, schemas.CheckNetPlugin)
-}
-
 // byScript groups the nodes among which a variable should agree. A node for which
 // the cluster file sets the variable, or names another env script, is meant to differ.
 func byScript(nodes []Node, name schemas.Variable) [][]Node {
@@ -105,33 +82,4 @@ func byScript(nodes []Node, name schemas.Variable) [][]Node {
 		groups[i] = append(groups[i], n)
 	}
 	return groups
-}
-
-func variables(in input, f *Findings) string {
-	nodes := in.started(f)
-	names := map[schemas.Variable]bool{}
-	for _, n := range nodes {
-		for name := range n.Info.Vars {
-			names[name] = true
-		}
-		for name := range n.Ranks[0].Software.LibraryConf {
-			names[name] = true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if _, overridden := in.caseEnv[name]; overridden {
-			continue
-		}
-		value := func(n Node) string {
-			value, set := n.setting(name)
-			if !set {
-				return "not set"
-			}
-			return fmt.Sprintf("%q", value)
-		}
-		for _, group := range byScript(nodes, name) {
-			oddOnesOut(f, group, comparison{string(name), string(name), slices.Contains(mustAgree, name), value})
-		}
-	}
-	return "the variables that must agree do, but for declared differences"
 }

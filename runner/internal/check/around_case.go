@@ -1,25 +1,30 @@
 package check
 
 import (
-	"regexp"
+	"cmp"
+	"fmt"
 	"slices"
-	"strings"
+	"time"
 
+	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/probe"
+	"muster/runner/internal/rdma"
 	"muster/schemas"
 )
 
 // PostCaseHealth is what one node reports after a case.
 type PostCaseHealth struct {
 	// Health is nil if the node did not answer.
-	Health     *probe.Health
+	Health *probe.Health
+	// Transports are the networks that the library chose, if Library does not have them.
 	Transports []string
+	Library    backend.LibraryFacts
 }
 
 // inspected calls judge for each node that answered after the case, and records the others as unknown.
 func (in input) inspected(f *Findings, judge func(Node, *probe.Health)) {
 	for i, n := range in.Nodes {
-		if in.after[i].Health == nil {
+		if n.Info == nil || in.after[i].Health == nil {
 			f.Unknownf(n.Name, "did not answer")
 		} else {
 			judge(n, in.after[i].Health)
@@ -28,66 +33,120 @@ func (in input) inspected(f *Findings, judge func(Node, *probe.Health)) {
 }
 
 func kernelLog(in input, f *Findings) string {
-	in.inspected(f, func(n Node, health *probe.Health) { judgeKernelLog(f, n.Name, health) })
+	in.inspected(f, func(n Node, health *probe.Health) {
+		for _, line := range health.Errors {
+			f.Failf(n.Name, "%s", line)
+		}
+		for _, down := range health.LinksDown {
+			if in.unusedLink(n, down.Name) {
+				f.Notef(n.Name, "on a port that the library does not use: %s", down.Line)
+			} else {
+				f.Fail(schemas.Finding{Node: n.Name, Subject: down.Name, Found: down.Line})
+			}
+		}
+		for _, line := range health.Warnings {
+			f.Notef(n.Name, "warning: %s", line)
+		}
+		for _, line := range health.Ignored {
+			f.Notef(n.Name, "ignored by the config: %s", line)
+		}
+		if health.LogProblem != "" {
+			f.Unknownf(n.Name, "%s", health.LogProblem)
+		}
+	})
 	return "no new errors"
 }
 
-func rdmaCounters(in input, f *Findings) string {
-	in.inspected(f, func(n Node, health *probe.Health) { judgeCounters(f, n, health) })
-	return "no error counter grew"
+// unusedLink reports whether an interface or device belongs to RDMA ports that the
+// library leaves alone while it uses others. Without any port in use, sockets may run over it.
+func (in input) unusedLink(n Node, name string) bool {
+	hasName := func(nic schemas.NIC) bool { return nic.Device == name || nic.Interface == name }
+	inUse := in.portsInUse(n)
+	return len(inUse) > 0 && slices.ContainsFunc(n.Info.NICs, hasName) && !slices.ContainsFunc(inUse, hasName)
 }
 
-func judgeKernelLog(f *Findings, node string, health *probe.Health) {
-	for _, line := range health.Errors {
-		f.Failf(node, "%s", line)
-	}
-	for _, line := range health.Warnings {
-		f.Notef(node, "warning: %s", line)
-	}
-	for _, line := range health.Ignored {
-		f.Notef(node, "ignored by the config: %s", line)
-	}
-	if health.LogProblem != "" {
-		f.Unknownf(node, "%s", health.LogProblem)
-	}
-}
-
-func judgeCounters(f *Findings, n Node, health *probe.Health) {
-	if health.CountersRead == 0 {
-		f.Unknownf(n.Name, "shows no RDMA error counters")
-	}
-	for _, increase := range health.Increases {
-		report := f.Notef
-		if increase.Fatal && slices.ContainsFunc(n.portsInUse(), func(nic schemas.NIC) bool {
-			return nic.Device == increase.Device && nic.Port == increase.Port
-		}) {
-			report = f.Failf
-		}
-		report(n.Name, "%s of port %s grew by %d", increase.Name, portName(increase.Device, increase.Port), increase.By)
-	}
-}
-
-// rdmaNetwork matches the built-in verbs transports and the plugins known to use RDMA.
-var rdmaNetwork = regexp.MustCompile(`(?i)^(IB|IB-CAST|ROCM-IB|IBext.*|(RCCL-)?ANP)$`)
-
-func withoutTransport(in input) string {
-	if in.Config.Checks.Transport == "" {
-		return "the config asks for none in checks.transport"
+func withoutPorts(in input) string {
+	if in.onEveryNode(func(n Node) bool { return len(n.Info.NICs) == 0 }) {
+		return "no node has an RDMA port"
 	}
 	return ""
 }
 
-func transport(in input, f *Findings) string {
-	wanted := in.Config.Checks.Transport
-	for i, n := range in.Nodes {
-		if len(in.after[i].Transports) == 0 {
-			f.Unknownf(n.Name, "the library did not log its network, as when NCCL_DEBUG_FILE takes the log elsewhere")
+func rdmaCounters(in input, f *Findings) string {
+	in.inspected(f, func(n Node, health *probe.Health) {
+		if health.CountersRead == 0 {
+			f.Unknownf(n.Name, "shows no RDMA error counters")
 		}
-		for _, network := range in.after[i].Transports {
-			if !strings.EqualFold(network, wanted) && (!strings.EqualFold(wanted, "rdma") || !rdmaNetwork.MatchString(network)) {
-				f.Failf(n.Name, "the library chose %s, not %s; NCCL_DEBUG=INFO shows why", network, wanted)
+		inUse := in.portsInUse(n)
+		for _, nic := range n.Info.NICs {
+			events := health.Ports[rdma.Name(nic)]
+			used := slices.Contains(inUse, nic)
+			judgeIncreases(f, n.Name, nic, used, events.Increases, health.Elapsed)
+			if used {
+				judgeLink(f, n.Name, nic, events.Link)
+			}
+			if used && health.CountersRead > 0 {
+				judgeBlindCounters(f, n.Name, rdma.Name(nic), events)
 			}
 		}
+	})
+	return "no error counter grew"
+}
+
+// allowedBitErrors is what a bit error rate of 1e-12 gives, which is ibdiagnet's
+// default limit. The floor keeps one burst from failing a short case.
+func allowedBitErrors(rateGbps float64, elapsed time.Duration) uint64 {
+	const bitErrorRate, floor = 1e-12, 10
+	return uint64(max(floor, bitErrorRate*rateGbps*1e9*elapsed.Seconds()))
+}
+
+func judgeIncreases(f *Findings, node string, nic schemas.NIC, used bool, increases []probe.Increase, elapsed time.Duration) {
+	name := rdma.Name(nic)
+	for _, increase := range increases {
+		finding := schemas.Finding{
+			Node: node, Subject: name, Expected: "no growth", Found: fmt.Sprintf("%s grew by %d", increase.Name, increase.By),
+			Message: fmt.Sprintf("%s of port %s grew by %d", increase.Name, name, increase.By),
+		}
+		faulty := increase.Meaning == rdma.Fault
+		allowed := allowedBitErrors(nic.RateGbps, elapsed)
+		if increase.Meaning == rdma.BitErrors && increase.By > allowed {
+			faulty = true
+			finding.Expected = fmt.Sprint("growth of at most ", allowed)
+			finding.Message += fmt.Sprintf(" in %v, where a healthy link has at most %d; check its cable", elapsed.Round(time.Second), allowed)
+		}
+		f.failOrNote(faulty && used, finding)
 	}
-	return "every rank chose " + wanted
+}
+
+// judgeLink holds a port to the state and rate that the preflight saw. A port
+// that stays down thus fails each later case too, which the library would run without it.
+func judgeLink(f *Findings, node string, nic schemas.NIC, link *probe.Link) {
+	name := rdma.Name(nic)
+	switch {
+	case link == nil:
+	case link.State != rdma.Active:
+		state := cmp.Or(link.State, "gone")
+		f.Fail(schemas.Finding{
+			Node: node, Subject: name, Expected: rdma.Active, Found: state,
+			Message: fmt.Sprintf("port %s was active at the start, and is now %s", name, state),
+		})
+	case link.RateGbps < nic.RateGbps:
+		f.Fail(schemas.Finding{
+			Node: node, Subject: name, Expected: gbps(nic.RateGbps), Found: gbps(link.RateGbps),
+			Message: fmt.Sprintf("port %s has slowed from %g to %g Gbit/s", name, nic.RateGbps, link.RateGbps),
+		})
+	}
+}
+
+// judgeBlindCounters records the counters that would not have shown an error.
+func judgeBlindCounters(f *Findings, node, port string, events probe.PortEvents) {
+	if events.NoCounters {
+		f.Unknownf(node, "port %s shows no error counters", port)
+	}
+	for _, counter := range events.Saturated {
+		f.Unknownf(node, "%s of port %s is at its ceiling, and counts no further; reset it, as with perfquery -R", counter, port)
+	}
+	for _, counter := range events.Reset {
+		f.Unknownf(node, "%s of port %s was reset during the case", counter, port)
+	}
 }

@@ -7,7 +7,8 @@ package check
 import (
 	"slices"
 
-	"muster/runner/internal/wire"
+	"muster/runner/internal/node/lifecycle"
+	"muster/runner/internal/rdma"
 	"muster/schemas"
 )
 
@@ -15,9 +16,11 @@ import (
 type Node struct {
 	schemas.Node
 	// Info is nil until the env script has worked.
-	Info *wire.NodeInfo
+	Info *lifecycle.NodeInfo
 	// Ranks is empty until all of the node's ranks have started.
-	Ranks []wire.RankInfo
+	Ranks []lifecycle.RankInfo
+	// RankEnv holds the case variables with which those ranks were started.
+	RankEnv schemas.Env
 }
 
 // Inventory is the node as run.json records it.
@@ -73,12 +76,16 @@ type Cluster struct {
 
 // Preflight makes every check that needs no communicator.
 func (c *Cluster) Preflight() []schemas.Check {
-	return judgeAll(input{Cluster: c}, beforeStage, afterSpawn)
+	return judgeAll(input{Cluster: c}, beforeStage, afterSpawn, afterPortChoice)
 }
 
 // Agreement compares the nodes' ranks, which were started with the given case variables.
 func (c *Cluster) Agreement(caseEnv schemas.Env) []schemas.Check {
-	return judgeAll(input{Cluster: c, caseEnv: caseEnv}, afterSpawn)
+	in := input{Cluster: c, caseEnv: caseEnv}
+	if slices.ContainsFunc(rdma.ChoiceVariables(), func(name schemas.Variable) bool { return caseEnv[name] != "" }) {
+		return judgeAll(in, afterSpawn, afterPortChoice)
+	}
+	return judgeAll(in, afterSpawn)
 }
 
 // AroundCase judges what happened on the nodes during a case. after has an entry for each of Nodes.

@@ -105,17 +105,29 @@ func merged(findings []schemas.Finding) []schemas.Finding {
 
 // sentences words the findings. Nodes with the same finding share a sentence.
 func sentences(findings []schemas.Finding) []string {
-	const maxNodes = 8
 	all := merged(findings)
 	var texts []string
 	for _, finding := range all[:min(len(all), maxSentences)] {
 		nodes := append([]string{finding.Node}, finding.SameOn...)
-		texts = append(texts, words.Some(nodes, maxNodes)+": "+finding.Text())
+		texts = append(texts, nodeList(nodes)+": "+finding.Text())
 	}
 	if len(all) > maxSentences {
 		texts = append(texts, fmt.Sprintf("and %d more findings", len(all)-maxSentences))
 	}
 	return texts
+}
+
+// nodeList folds a long list into ranges, which are shorter and leave nobody out.
+func nodeList(nodes []string) string {
+	const maxItems, maxRangeBytes = 8, 120
+	if len(nodes) <= maxItems {
+		return strings.Join(nodes, ", ")
+	}
+	ranges := strings.Join(words.Hosts(nodes), ", ")
+	if len(ranges) <= maxRangeBytes {
+		return ranges
+	}
+	return words.Some(nodes, maxItems)
 }
 
 // recorded picks the findings for run.json. Each faulty node gets an equal part of the room, and at least one finding.

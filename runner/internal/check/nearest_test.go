@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"testing"
 
+	"muster/runner/internal/node/lifecycle"
 	"muster/runner/internal/node/probe"
-	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
 func TestNearestPorts(t *testing.T) {
-	node := Node{Info: &wire.NodeInfo{Vars: schemas.Env{"NCCL_IB_HCA": "^front"}}}
+	node := Node{Info: &lifecycle.NodeInfo{Vars: schemas.Env{"NCCL_IB_HCA": "^front"}}}
 	node.Info.PCI = probe.PCIPaths{
 		"gpu0": "pci0/a/b/gpu0", "front": "pci0/a/b/front", "nic0": "pci0/a/nic0", "nic1": "pci0/c/nic1", "gpu1": "pci0/d/gpu1", "gpu2": "pci1/gpu2",
 	}

@@ -8,6 +8,7 @@ import (
 
 	"muster/runner/internal/node/probe"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 func tls(in input, f *Findings) string {
@@ -62,8 +63,8 @@ func gpus(in input, f *Findings) string {
 			case rank.GPU == nil:
 				f.Fail(schemas.Finding{
 					Node: n.Name, Subject: "GPUs", Expected: strconv.Itoa(len(n.Ranks)), Found: strconv.Itoa(rank.GPUCount),
-					Message: fmt.Sprintf("shows %d GPUs, but ranks_per_node is %d; look for a missing GPU, or a *_VISIBLE_DEVICES variable",
-						rank.GPUCount, len(n.Ranks)),
+					Message: fmt.Sprintf("shows %s, but ranks_per_node is %d; look for a missing GPU, or a *_VISIBLE_DEVICES variable",
+						words.Count(rank.GPUCount, "GPU"), len(n.Ranks)),
 				})
 			case taken[gpuIdentity(rank.GPU)]:
 				f.Fail(schemas.Finding{
@@ -74,8 +75,28 @@ func gpus(in input, f *Findings) string {
 				taken[gpuIdentity(rank.GPU)] = true
 			}
 		}
+		noteUnusedGPUs(f, n)
 	}
 	return "each rank of a node has a GPU of its own"
+}
+
+func noteUnusedGPUs(f *Findings, n Node) {
+	count := n.Ranks[0].GPUCount
+	if count <= len(n.Ranks) {
+		return
+	}
+	// The partitions of one GPU differ only in the function, which ends the bus id.
+	devices := map[string]bool{}
+	gpus := n.Inventory().GPUs
+	for _, gpu := range gpus {
+		device, _, _ := strings.Cut(gpu.BusID, ".")
+		devices[device] = true
+	}
+	text := fmt.Sprintf("shows %d GPUs, of which the ranks use only %d", count, len(n.Ranks))
+	if len(devices) < len(gpus) {
+		text += fmt.Sprintf("; those are partitions of %s, as in CPX mode", words.Count(len(devices), "physical GPU"))
+	}
+	f.Notef(n.Name, "%s", text)
 }
 
 // A pool is memory that ranks draw on. On a test bed, the ranks of several nodes may share one.
@@ -132,21 +153,26 @@ func (needs Needs) doesNotFit(n Node, p pool) schemas.Finding {
 
 func memlock(in input, f *Findings) string {
 	const enough = 1 << 30
+	evidence := "the ranks use no RDMA port, so any limit on locked memory will do"
 	for _, n := range in.started(f) {
 		limit := n.Ranks[0].Limits.LockedBytes
+		if !in.usesRDMA() || len(in.portsInUse(n)) == 0 {
+			continue
+		}
+		evidence = "ranks that use RDMA may lock at least 1 GiB"
 		switch {
 		case limit == probe.Unlimited:
-		case limit < enough && in.usesRDMA() && len(n.portsInUse()) > 0:
+		case limit < enough:
 			f.Fail(schemas.Finding{
 				Node: n.Name, Subject: "memlock", Expected: "at least 1 GiB", Found: schemas.Size(limit).String(),
-				Message: fmt.Sprintf("ranks may lock only %v, too little for RDMA; set memlock to unlimited in /etc/security/limits.conf",
-					schemas.Size(limit)),
+				Message: fmt.Sprintf("ranks may lock only %v, too little for RDMA; "+
+					"set memlock to unlimited in /etc/security/limits.conf, or give the container IPC_LOCK", schemas.Size(limit)),
 			})
 		default:
 			f.Notef(n.Name, "ranks may lock %v", schemas.Size(limit))
 		}
 	}
-	return "no node that uses RDMA limits locked memory to less than 1 GiB"
+	return evidence
 }
 
 func openFiles(in input, f *Findings) string {
@@ -177,8 +203,8 @@ func firewall(in input, f *Findings) string {
 					"turn it off, or if it lets the nodes through, list firewall under checks.ignore",
 			})
 		case !n.Info.Firewall.Known:
-			f.Unknownf(n.Name, "systemd does not show its services, and the rules themselves need root")
+			f.Unknownf(n.Name, "systemd does not show its services, and muster does not read the packet filter's rules")
 		}
 	}
-	return "ufw and firewalld are off; other rules cannot be read without root"
+	return "ufw and firewalld are off; muster does not read other rules"
 }

@@ -14,6 +14,8 @@ const (
 	beforeStage moment = iota
 	// afterSpawn is in the preflight, and again whenever ranks start with other case variables.
 	afterSpawn
+	// afterPortChoice is in the preflight, and again for case variables that may change the choice of ports.
+	afterPortChoice
 	// afterCase is at the end of each case.
 	afterCase
 )
@@ -32,7 +34,7 @@ type definition struct {
 	name schemas.CheckName
 	when moment
 	// needs reports whether the stage uses what the check looks at. If not, the stage does not list the check.
-	needs func(*Cluster) bool
+	needs func(input) bool
 	// inapplicable says why the check has nothing to look at in this run, or "" if it has. It may be nil.
 	inapplicable func(input) string
 	// judge records what it finds, and returns the evidence to give if the check passes.
@@ -41,13 +43,14 @@ type definition struct {
 	impliedBy func(schemas.ChecksConfig) bool
 }
 
-// definitions is the table of checks, in the order of run.json. A test holds [schemas.HealthCheck] to it.
+// definitions is the table of checks, in the order of run.json. A test holds
+// [schemas.HealthCheck] to it. A name has two rows if a case shows more of the same subject.
 func definitions() []definition {
 	return []definition{
 		{name: schemas.CheckDistinctNodes, when: beforeStage, needs: always, judge: distinctNodes},
 		{name: schemas.CheckGPUs, when: beforeStage, needs: needsGPUs, inapplicable: onHostBackend, judge: gpus},
 		{name: schemas.CheckMemory, when: beforeStage, needs: needsMemory, judge: memory},
-		{name: schemas.CheckRDMAPorts, when: beforeStage, needs: needsNetwork, inapplicable: withoutRDMA, judge: rdmaPorts, impliedBy: asksForRate},
+		{name: schemas.CheckRDMAPorts, when: afterPortChoice, needs: needsNetwork, inapplicable: withoutRDMA, judge: rdmaPorts, impliedBy: asksForRate},
 		{name: schemas.CheckMemlock, when: beforeStage, needs: needsRanksOnNetwork, judge: memlock},
 		{name: schemas.CheckOpenFiles, when: beforeStage, needs: needsRanksOnNetwork, judge: openFiles},
 		{name: schemas.CheckFirewall, when: beforeStage, needs: needsRanksOnNetwork, inapplicable: onOneNode, judge: firewall},
@@ -58,18 +61,20 @@ func definitions() []definition {
 		{name: schemas.CheckVariables, when: afterSpawn, needs: needsLibrary, inapplicable: onHostBackend, judge: variables},
 		{name: schemas.CheckTLS, when: beforeStage, needs: needsTLS, judge: tls},
 		{name: schemas.CheckKernelLog, when: afterCase, needs: always, judge: kernelLog},
-		{name: schemas.CheckRDMACounters, when: afterCase, needs: needsNetwork, judge: rdmaCounters},
+		{name: schemas.CheckRDMACounters, when: afterCase, needs: needsNetwork, inapplicable: withoutPorts, judge: rdmaCounters},
 		{name: schemas.CheckTransport, when: afterCase, needs: needsLibrary, inapplicable: withoutTransport, judge: transport, impliedBy: asksForTransport},
+		{name: schemas.CheckNetPlugin, when: afterCase, needs: namesFiles, judge: loadedPlugin},
+		{name: schemas.CheckLibrary, when: afterCase, needs: hasWarnings, judge: libraryWarnings},
 	}
 }
 
-func always(*Cluster) bool                { return true }
-func needsGPUs(c *Cluster) bool           { return c.Needs.GPUs }
-func needsLibrary(c *Cluster) bool        { return c.Needs.Library }
-func needsMemory(c *Cluster) bool         { return c.Needs.Bytes > 0 }
-func needsNetwork(c *Cluster) bool        { return c.Needs.Network || c.Needs.RDMA }
-func needsRanksOnNetwork(c *Cluster) bool { return c.Needs.Ranks && needsNetwork(c) }
-func needsTLS(c *Cluster) bool            { return c.Needs.Library && c.Encrypted() }
+func always(input) bool                 { return true }
+func needsGPUs(in input) bool           { return in.Needs.GPUs }
+func needsLibrary(in input) bool        { return in.Needs.Library }
+func needsMemory(in input) bool         { return in.Needs.Bytes > 0 }
+func needsNetwork(in input) bool        { return in.Needs.Network || in.Needs.RDMA }
+func needsRanksOnNetwork(in input) bool { return in.Needs.Ranks && needsNetwork(in) }
+func needsTLS(in input) bool            { return in.Needs.Library && in.Encrypted() }
 
 func asksForRate(policy schemas.ChecksConfig) bool      { return policy.RDMARateGbps > 0 }
 func asksForTransport(policy schemas.ChecksConfig) bool { return policy.Transport != "" }
@@ -92,7 +97,7 @@ func onOneNode(in input) string {
 func judgeAll(in input, moments ...moment) []schemas.Check {
 	var checks []schemas.Check
 	for _, d := range definitions() {
-		if slices.Contains(moments, d.when) && d.needs(in.Cluster) {
+		if slices.Contains(moments, d.when) && d.needs(in) {
 			checks = append(checks, d.enforce(in.Config.Checks, d.make(in)))
 		}
 	}

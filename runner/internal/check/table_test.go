@@ -22,7 +22,7 @@ func TestAConfigCanNameEveryCheckOfTheTable(t *testing.T) {
 	var names []string
 	for _, d := range definitions() {
 		// Ranks with different keys cannot connect, so there is nothing to gain by ignoring it.
-		if d.name != schemas.CheckTLS {
+		if d.name != schemas.CheckTLS && !slices.Contains(names, string(d.name)) {
 			names = append(names, string(d.name))
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"bytes"
 	"io/fs"
 	"math"
-	"regexp"
+	"os"
 	"runtime"
 	"strconv"
 	"strings"
@@ -19,13 +19,14 @@ import (
 type Node struct {
 	Machine schemas.Machine
 	NICs    []schemas.NIC
+	GIDs    GIDTables
 	PCI     PCIPaths
 	// AvailableBytes is the host memory that can be had without swapping or passing a cgroup's limit; 0 if unknown.
 	AvailableBytes schemas.Size
 	Firewall       Firewall
 }
 
-// Firewall is what can be told without root, which the rules themselves need.
+// Firewall is what the services tell of themselves. The packet filter's own rules are not read.
 type Firewall struct {
 	Known bool
 	// Active names the firewall services that are on.
@@ -37,13 +38,18 @@ func Look(root fs.FS) Node {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // cannot fail
 	memory := readText(root, "proc/meminfo")
+	nics := ReadNICs(root)
 	return Node{
 		Machine: schemas.Machine{
 			Hostname: unix.ByteSliceToString(system.Nodename[:]), Arch: unix.ByteSliceToString(system.Machine[:]),
 			Kernel: unix.ByteSliceToString(system.Release[:]), BootID: readText(root, "proc/sys/kernel/random/boot_id"),
 			CPUs: runtime.NumCPU(), MemoryBytes: memoryField(memory, "MemTotal"),
 		},
-		NICs: readNICs(root), PCI: ReadPCIPaths(root), AvailableBytes: withinCgroups(root, memoryField(memory, "MemAvailable")), Firewall: readFirewall(root),
+		NICs:           nics,
+		GIDs:           ReadGIDs(root, nics),
+		PCI:            ReadPCIPaths(root),
+		AvailableBytes: withinCgroups(root, memoryField(memory, "MemAvailable")),
+		Firewall:       readFirewall(root),
 	}
 }
 
@@ -60,7 +66,14 @@ func memoryField(meminfo, name string) schemas.Size {
 	return schemas.Size(kibibytes << 10)
 }
 
-var ufwEnabled = regexp.MustCompile(`(?mi)^ENABLED="?yes`)
+func ufwEnabled(conf string) bool {
+	for line := range strings.Lines(strings.ToLower(conf)) {
+		if strings.HasPrefix(strings.ReplaceAll(line, `"`, ""), "enabled=yes") {
+			return true
+		}
+	}
+	return false
+}
 
 func readFirewall(root fs.FS) Firewall {
 	// systemd keeps a link here for each active unit. ufw's unit is active even when ufw is off.
@@ -71,16 +84,17 @@ func readFirewall(root fs.FS) Firewall {
 			firewall.Active = append(firewall.Active, "firewalld")
 		}
 	}
-	if ufwEnabled.MatchString(readText(root, "etc/ufw/ufw.conf")) {
-		firewall.Known, firewall.Active = true, append(firewall.Active, "ufw")
+	if ufwEnabled(readText(root, "etc/ufw/ufw.conf")) {
+		firewall.Known = true
+		firewall.Active = append(firewall.Active, "ufw")
 	}
 	return firewall
 }
 
-// Unlimited is the value of a limit that is not set on a node. A runner's own system may have another.
+// Unlimited is Linux's value for a limit that is not set. The runner's own system may use another.
 const Unlimited = math.MaxUint64
 
-// Limits are a process's soft limits.
+// Limits are the limits that bind a process.
 type Limits struct{ LockedBytes, OpenFiles uint64 }
 
 // RaiseLimits raises the limits that the libraries run into as far as is allowed.
@@ -93,5 +107,21 @@ func RaiseLimits() Limits {
 		}
 		return limit.Max
 	}
-	return Limits{raise(unix.RLIMIT_MEMLOCK), raise(unix.RLIMIT_NOFILE)}
+	limits := Limits{LockedBytes: raise(unix.RLIMIT_MEMLOCK), OpenFiles: raise(unix.RLIMIT_NOFILE)}
+	if mayLockAnyAmount(os.DirFS("/")) {
+		limits.LockedBytes = Unlimited
+	}
+	return limits
+}
+
+// mayLockAnyAmount reports whether the process has CAP_IPC_LOCK, which lifts the limit on locked memory.
+// The kernel honours it only in the first user namespace, so root in a rootless container stays bound.
+func mayLockAnyAmount(root fs.FS) bool {
+	const capIPCLock = 14
+	_, rest, _ := strings.Cut(readText(root, "proc/self/status"), "CapEff:")
+	field, _, _ := strings.Cut(rest, "\n")
+	capabilities, _ := strconv.ParseUint(strings.TrimSpace(field), 16, 64)
+	// The map is missing if the kernel has no user namespaces.
+	users := strings.Join(strings.Fields(readText(root, "proc/self/uid_map")), " ")
+	return capabilities&(1<<capIPCLock) != 0 && (users == "" || users == "0 0 4294967295")
 }

@@ -9,39 +9,6 @@ import (
 	"muster/schemas"
 )
 
-func TestKernelLines(t *testing.T) {
-	for want, lines := range map[severity][]string{
-		failure: {
-			"NVRM: Xid (PCI:0000:18:00): 79, pid=0, GPU has fallen off the bus.",
-			"NVRM: Xid (PCI:0000:18:00): 136, link training failed",
-			"mlx5_core 0000:5e:00.0 eth2: Link down",
-			"Out of memory: Killed process 4242 (muster)",
-			"amdgpu 0000:05:00.0: amdgpu: GPU reset begin!",
-			"amdgpu 0000:05:00.0: amdgpu: 10 uncorrectable hardware errors detected in umc block",
-			"pcieport 0000:00:01.1: PCIe Bus Error: severity=Uncorrected (Fatal)",
-			"infiniband bnxt_re0: ib_umem_get failed! rc = -14",
-		},
-		warning: {
-			"NVRM: Xid (PCI:0000:18:00): 13, Graphics Exception",
-			"amdgpu 0000:05:00.0: amdgpu: 2 correctable hardware errors detected in umc block",
-			"pcieport 0000:00:01.1: PCIe Bus Error: severity=Corrected, type=Physical Layer",
-			"nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 12028, Non-fatal, Link 32",
-		},
-		harmless: {
-			"mlx5_core 0000:5e:00.0: MLX5E: StrdRq(1) RqSz(8) StrdSz(2048) RxCqeCmprss(0)",
-			"iommu: Default domain type: Translated",
-			"amdgpu 0000:05:00.0: amdgpu: 0 uncorrectable hardware errors detected in umc block",
-			"mlx5_core 0000:5e:00.0 eth2: Link up",
-		},
-	} {
-		for _, line := range lines {
-			if got := severityOf(line); got != want {
-				t.Errorf("%s: severity %d, want %d", line, got, want)
-			}
-		}
-	}
-}
-
 func TestANodeIsReadFromItsFiles(t *testing.T) {
 	root := fstest.MapFS{}
 	for path, text := range map[string]string{
@@ -89,5 +56,28 @@ func TestMemoryIsLimitedByEveryCgroupAbove(t *testing.T) {
 func TestAnUnreadableLogIsAProblemNotSilence(t *testing.T) {
 	if health := NewWatch(fstest.MapFS{}, "/no/such/log").Since(); !strings.Contains(health.LogProblem, "no such file") {
 		t.Errorf("got %+v", health)
+	}
+}
+
+func TestOnlyARealCapabilityLiftsTheLimitOnLockedMemory(t *testing.T) {
+	const firstNamespace = "         0          0 4294967295\n"
+	for _, test := range []struct {
+		name, capabilities, users string
+		want                      bool
+	}{
+		{"root", "000001ffffffffff", firstNamespace, true},
+		{"a pod with IPC_LOCK", "00000000a80465fb", firstNamespace, true},
+		{"a kernel without user namespaces", "0000000000004000", "", true},
+		{"root in a default container", "00000000a80425fb", firstNamespace, false},
+		{"a user", "0000000000000000", firstNamespace, false},
+		{"root in a rootless container", "000001ffffffffff", "0 1000 1\n", false},
+	} {
+		root := fstest.MapFS{
+			"proc/self/status":  {Data: []byte("CapPrm:\t000001ffffffffff\nCapEff:\t" + test.capabilities + "\nCapBnd:\t000001ffffffffff\n")},
+			"proc/self/uid_map": {Data: []byte(test.users)},
+		}
+		if got := mayLockAnyAmount(root); got != test.want {
+			t.Errorf("%s: got %v", test.name, got)
+		}
 	}
 }

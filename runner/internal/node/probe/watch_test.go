@@ -1,9 +1,11 @@
 package probe
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -44,10 +46,11 @@ func TestConfiguringAgainLosesNothing(t *testing.T) {
 	if !slices.Equal(health.Errors, []string{line}) {
 		t.Errorf("the errors are %q", health.Errors)
 	}
-	if len(health.Increases) != 1 || health.Increases[0].By != 2 {
-		t.Errorf("the increases are %+v", health.Increases)
+	increases := health.Ports["mlx5_0:1"].Increases
+	if len(increases) != 1 || increases[0].By != 2 {
+		t.Errorf("the increases are %+v", increases)
 	}
-	if again := w.Since(); again.Errors != nil || again.Increases != nil {
+	if again := w.Since(); again.Errors != nil || len(again.Ports) > 0 {
 		t.Errorf("a second look gives %+v", again)
 	}
 }
@@ -62,4 +65,41 @@ func TestAClosedWatchSaysThatItCannotRead(t *testing.T) {
 	if w.Since().LogProblem == "" {
 		t.Error("a closed log reads as a quiet one")
 	}
+}
+
+func TestAnErrorIsFoundBehindAnyAmountOfNoise(t *testing.T) {
+	const line = "amdgpu 0000:a5:00.0: amdgpu: device lost from bus!"
+	// Each length of the noise makes a read end at another place in the line.
+	for padding := 8130; padding < 8192; padding += 7 {
+		w, log := watchedLog(t, fstest.MapFS{})
+		log("6,1,1,-;" + strings.Repeat("x", padding) + "\n3,2,1,-;" + line + "\n SUBSYSTEM=pci;I/O error\n")
+		for i := range 30 {
+			log(fmt.Sprintf("3,3,1,-;mlx5_core 0000:5e:00.0: unheard of %d\n", i))
+		}
+		health := w.Since()
+		if !slices.Equal(health.Errors, []string{line}) || len(health.Warnings) != 20 {
+			t.Fatalf("after %d bytes: got %+v", padding, health)
+		}
+	}
+}
+
+func TestTheFacilityDoesNotHideALevel(t *testing.T) {
+	w, log := watchedLog(t, fstest.MapFS{})
+	log("11,1,1,-;ionic 0000:09:00.0: at the level of errors\n14,2,1,-;ionic 0000:09:00.0: at the level of information\n")
+	if got := w.Since().Warnings; len(got) != 1 || !strings.HasSuffix(got[0], "errors") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func FuzzKernelRecord(f *testing.F) {
+	for _, r := range kernelRules() {
+		f.Add("3,1,1,-;" + r.example)
+	}
+	f.Fuzz(func(t *testing.T, record string) {
+		var health Health
+		new(Watch).takeRecord(record, &health)
+		if len(health.Errors)+len(health.Warnings)+len(health.LinksDown) > 1 {
+			t.Errorf("one record gives %+v", health)
+		}
+	})
 }
