@@ -115,7 +115,7 @@ func TestAPairThatHangsHoldsUpNoOther(t *testing.T) {
 func TestDiagnoseGoesOnWithoutNodesThatFailThePreflight(t *testing.T) {
 	b := parallelBed(t).overSSH(0).nodes("port: 1", "", "env: {STANDIN_GPUS: 1}", "", "", "")
 	s := spec{ranks: 10, perNode: 2, standIn: schemas.RCCL, more: untimed}
-	o := b.diagnose(s, "--exclude", "n5").exits(1).suspects("node n1", "node n3").says("reachable: ", "connection refused", "gpus: shows 1 GPUs", "--exclude 'n[5,1,3]'")
+	o := b.diagnose(s, "--exclude", "n5").exits(1).suspects("node n1", "node n3").says("reachable: ", "connection refused", "gpus: shows 1 GPU,", "--exclude 'n[5,1,3]'")
 	o.expect(slices.Equal(o.Diagnosis.Nodes[1].Peers, []int{3, 4}), "got %s", asJSON(o.Diagnosis.Nodes))
 
 	// What is wrong with all is no finding about any.

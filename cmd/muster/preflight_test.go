@@ -26,7 +26,7 @@ esac`, plugin)
 	b.write("cluster.yaml", strings.ReplaceAll(testbed.Read(t, b.path("cluster.yaml")), "allow_shared_nodes: true", ""))
 	o := b.prepareRun("preflight", b.config(spec{ranks: 16, perNode: 2, standIn: schemas.RCCL, script: script})).start().finish()
 
-	o.exits(3).statuses(skipped).says("is the same machine as n1", "shows 1 GPUs", "rccl 2.27.7, but rccl 2.21.5 on 5 of 6 nodes", "connection refused")
+	o.exits(3).statuses(skipped).says("is the same machine as n1", "shows 1 GPU,", "rccl 2.27.7, but rccl 2.21.5 on 5 of 6 nodes", "connection refused")
 	o.check(schemas.CheckReachable, schemas.Failed, "n7")
 	o.check(schemas.CheckEnvScript, schemas.Failed, "n6")
 	o.check(schemas.CheckGPUs, schemas.Failed, "n2", "n3")
