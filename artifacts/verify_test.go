@@ -57,7 +57,7 @@ func TestEditsAreFound(t *testing.T) {
 	replace := func(text, old, with string) string { return strings.Replace(text, old, with, 1) }
 	for _, c := range []struct{ name, text, want string }{
 		{"the verdict", replace(text, `"overall_status": "failed"`, `"overall_status": "passed"`), "does not fit the checksum"},
-		{"a new field", replace(text, `"suite"`, `"note": 1, "suite"`), "does not fit the checksum"},
+		{"a new field", replace(text, `"suite"`, `"unheard_of": 1, "suite"`), "does not fit the checksum"},
 		{"a key twice", replace(text, `"suite"`, `"suite": "other", "suite"`), "does not fit the checksum"},
 		{"no checksum", withoutChecksum, "the checksum was removed"},
 		{"an old run's verdict", replace(asOldRelease, `"overall_status": "failed"`, `"overall_status": "passed"`), "but a case failed"},

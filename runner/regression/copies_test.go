@@ -1,0 +1,83 @@
+package regression
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"muster/schemas"
+)
+
+func importOf(run *schemas.Run, id string) *schemas.Run {
+	imported := *run
+	imported.RunID = id
+	imported.StartedAt = run.StartedAt.AddDate(0, 0, len(id))
+	imported.Imported = &schemas.Import{Files: []schemas.ImportedFile{{Path: id + ".log", SHA256: "the same"}}}
+	imported.Cases = slices.Clone(run.Cases)
+	for i := range imported.Cases {
+		imported.Cases[i].Source = &schemas.CaseSource{File: id + ".log", Line: i}
+	}
+	return &imported
+}
+
+func TestAMeasurementCountsOnce(t *testing.T) {
+	m := newModel(6)
+	m.repeats = 3
+	base, run, other := m.run(0)[0], m.run(0)[0], m.run(0)[0]
+	judged := *run
+	judged.RunID = "judged"
+	for _, c := range []struct {
+		name      string
+		candidate []*schemas.Run
+		samples   int
+		warning   string
+	}{
+		{"two runs", []*schemas.Run{run, other}, 6, ""},
+		{"a copied file", []*schemas.Run{run, run}, 3, "more than once"},
+		{"a judged copy", []*schemas.Run{run, &judged}, 3, "run judged repeats measurements"},
+		{"one log imported twice", []*schemas.Run{importOf(run, "a"), importOf(run, "bb")}, 3, "run bb repeats measurements of run a"},
+		{"the baseline among the candidates", []*schemas.Run{base, run}, 3, "on both sides"},
+	} {
+		got := compare([]*schemas.Run{base}, c.candidate)
+		if count := got.Groups[0].Keys[0].Candidate.Count; count != c.samples {
+			t.Errorf("%s: %d samples, want %d", c.name, count, c.samples)
+		}
+		if text := strings.Join(got.Warnings, "\n"); !strings.Contains(text, c.warning) || c.warning == "" && text != "" {
+			t.Errorf("%s: the warnings are %q", c.name, text)
+		}
+	}
+}
+
+func TestUncheckedDataIsNamedAndShowsNoImprovement(t *testing.T) {
+	for slowdown, want := range map[float64]schemas.RunStatus{0: schemas.RunPassed, -0.9: schemas.RunInconclusive, 0.5: schemas.RunFailed} {
+		m := newModel(7)
+		candidate := m.run(slowdown)
+		candidate[0].Cases[0].Checks = []schemas.Check{{Name: schemas.CheckData, Status: schemas.NotChecked}}
+		got := compare(m.run(0), candidate)
+		if got.Status != want || !slices.Contains(got.Warnings, "the data was not checked in 1 case of the candidate") {
+			t.Errorf("%v: got %s, %q", slowdown, got.Status, got.Warnings)
+		}
+	}
+}
+
+func TestASlowUnitIsNotPooledWithTheOthers(t *testing.T) {
+	m := newModel(8)
+	eachNode := func(lastSlowdown float64) []*schemas.Run {
+		run := m.run(0)[0]
+		run.Cases = nil
+		run.Stages = []schemas.Stage{{Name: "alone", Kind: schemas.KindCollective}}
+		for i, slowdown := range []float64{0, 0, 0, lastSlowdown} {
+			c := m.run(slowdown)[0].Cases[0]
+			c.Nodes = []string{fmt.Sprint("n", i+1)}
+			run.Cases = append(run.Cases, c)
+			run.Stages[0].Units = append(run.Stages[0].Units, schemas.Unit{Nodes: c.Nodes})
+		}
+		return []*schemas.Run{run}
+	}
+	got := compare(eachNode(0), eachNode(0.2))
+	i := slices.IndexFunc(got.Groups, func(group schemas.ComparedGroup) bool { return strings.HasSuffix(group.Name, " on n4") })
+	if i < 0 || got.Groups[i].Regressions < 22 {
+		t.Errorf("got %s with %d groups", got.Status, len(got.Groups))
+	}
+}
