@@ -105,3 +105,28 @@ func TestACheckThatCannotBeMadeFailsOnlyIfRequired(t *testing.T) {
 	o := b.run(spec{checks: "require: [gpus]"}).exits(3)
 	o.expect(o.check(schemas.CheckGPUs, schemas.Failed).Required, "run.json does not say that it was required")
 }
+
+func TestAPluginOrPreloadThatNoNodeHasFailsThePreflight(t *testing.T) {
+	b := parallelBed(t)
+	script := "export NCCL_NET_PLUGIN=librccl-absent.so LD_PRELOAD=" + b.path("absent.so")
+	o := b.prepareRun("preflight", b.config(spec{standIn: schemas.RCCL, script: script})).start().finish()
+	check := o.exits(3).says("names librccl-absent.so, which was not found").check(schemas.CheckNetPlugin, schemas.Failed, "localhost")
+	o.expect(len(check.Findings) == 2, "want a finding for each file, got %s", asJSON(check))
+}
+
+func TestTheTrafficClassAndListedVariablesMustAgree(t *testing.T) {
+	b := parallelBed(t).overSSH(0).nodes("", "", "env: {ODD: 1}")
+	s := spec{
+		ranks: 3, perNode: 1, standIn: schemas.RCCL, checks: "must_agree: [NCCL_IB_TIMEOUT]",
+		script: `export NCCL_IB_TC=96 NCCL_IB_TIMEOUT=20; if [ "$ODD" ]; then NCCL_IB_TC=0 NCCL_IB_TIMEOUT=14; fi`,
+	}
+	o := b.prepareRun("preflight", b.config(s)).start().finish()
+	var got []string
+	for _, finding := range o.exits(3).check(schemas.CheckVariables, schemas.Failed, "n3").Findings {
+		got = append(got, strings.Join([]string{finding.Node, finding.Subject, finding.Expected, finding.Found}, " "))
+	}
+	o.expect(fmt.Sprint(got) == `[n3 NCCL_IB_TC 96 0 n3 NCCL_IB_TIMEOUT "20" "14"]`, "got %q", got)
+
+	s.checks = "must_agree: [NCCL_SECRET]"
+	b.muster("validate", b.config(s)).exits(2).says("NCCL_SECRET looks like a secret")
+}

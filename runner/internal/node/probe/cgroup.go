@@ -19,7 +19,7 @@ var (
 )
 
 // withinCgroups lowers the machine's available memory to what this process's
-// control group and those above it have left, as Slurm and containers limit them.
+// control group and those above it have left. Slurm and containers set such limits.
 func withinCgroups(root fs.FS, available schemas.Size) schemas.Size {
 	for line := range strings.Lines(readText(root, "proc/self/cgroup")) {
 		// "hierarchy:controllers:path"
@@ -33,16 +33,21 @@ func withinCgroups(root fs.FS, available schemas.Size) schemas.Size {
 		case fields[1] != "":
 			continue
 		}
-		for group, top := path.Join("/", fields[2]), false; !top; group, top = path.Dir(group), group == "/" {
-			if room, limited := files.room(root, path.Join(files.mount, group)); limited {
+		for group := path.Join("/", fields[2]); ; group = path.Dir(group) {
+			room, limited := files.room(root, path.Join(files.mount, group))
+			if limited {
 				available = min(available, room)
+			}
+			if group == "/" {
+				break
 			}
 		}
 	}
 	return available
 }
 
-// room counts cached files as free, since the kernel drops them first. It is never 0, which means unknown.
+// room is the memory that a group has left. Cached files count as free, since the
+// kernel drops them first. The result is at least 1, because 0 stands for unknown.
 func (f cgroupFiles) room(root fs.FS, dir string) (room schemas.Size, limited bool) {
 	limit, err := strconv.ParseInt(readText(root, path.Join(dir, f.limit)), 10, 64)
 	used, _ := strconv.ParseInt(readText(root, path.Join(dir, f.usage)), 10, 64)

@@ -6,18 +6,19 @@ import (
 	"strings"
 )
 
-// PCIPaths has the way from the root complex to each GPU, by bus id, and to each
-// RDMA device, by name; such as "pci0000:00/0000:00:01.1/0000:01:00.0".
+// PCIPaths has the path from the root complex to each GPU, by bus id, and to each
+// RDMA device, by name. A path looks like "pci0000:00/0000:00:01.1/0000:01:00.0".
 type PCIPaths map[string]string
 
-// ReadPCIPaths reads them from the node whose root directory is given.
+// ReadPCIPaths reads the paths of the node whose root directory is given.
 func ReadPCIPaths(root fs.FS) PCIPaths {
 	paths := PCIPaths{}
 	add := func(link string) {
 		target, _ := fs.ReadLink(root, link)
-		if _, way, ok := strings.Cut(target, "/pci"); ok {
-			way, _, _ = strings.Cut(way, "/infiniband/")
-			paths[path.Base(link)] = "pci" + way
+		_, below, onPCI := strings.Cut(target, "/pci")
+		if onPCI {
+			below, _, _ = strings.Cut(below, "/infiniband/")
+			paths[path.Base(link)] = "pci" + below
 		}
 	}
 	nics, _ := fs.Glob(root, rdmaClass+"/*")
@@ -26,15 +27,16 @@ func ReadPCIPaths(root fs.FS) PCIPaths {
 	}
 	devices, _ := fs.Glob(root, "sys/bus/pci/devices/*")
 	for _, device := range devices {
-		// Display controllers, and the accelerators that recent Instincts are.
-		if class := readText(root, device+"/class"); strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12") {
+		// A GPU is a display controller or, as recent Instincts are, a processing accelerator.
+		class := readText(root, device+"/class")
+		if strings.HasPrefix(class, "0x03") || strings.HasPrefix(class, "0x12") {
 			add(device)
 		}
 	}
 	return paths
 }
 
-// Shared counts the steps that the ways to two devices have in common.
+// Shared counts the hops that the paths to two devices have in common.
 func (p PCIPaths) Shared(first, second string) (steps int) {
 	a, b := strings.Split(p[first], "/"), strings.Split(p[second], "/")
 	for steps < min(len(a), len(b)) && a[steps] != "" && a[steps] == b[steps] {
