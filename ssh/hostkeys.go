@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -37,19 +36,16 @@ func (h *hostKeys) verifier(files []string, address string, policy schemas.HostK
 	name := strings.Join(files, " or ")
 	database := h.databases[name]
 	if database == nil {
-		existing := slices.DeleteFunc(slices.Clone(files), func(file string) bool {
-			_, err := os.Stat(file)
-			return errors.Is(err, fs.ErrNotExist)
-		})
 		var err error
-		if database, err = knownhosts.NewDB(existing...); err != nil {
+		database, err = readKnownHosts(files)
+		if err != nil {
 			return nil, nil, fmt.Errorf("cannot read the known hosts: %w; correct that file, or set ssh.known_hosts", err)
 		}
 		h.databases[name] = database
 	}
 
 	verify := func(_ string, remote net.Addr, key cryptossh.PublicKey) error {
-		// Like OpenSSH, take a certificate that no known authority signed for the bare key in it.
+		// If no known authority has signed a certificate, OpenSSH checks the bare key in it. So does this.
 		err := database.HostKeyCallback()(address, remote, key)
 		if certificate, ok := key.(*cryptossh.Certificate); ok && err != nil {
 			key = certificate.Key
@@ -69,6 +65,22 @@ func (h *hostKeys) verifier(files []string, address string, policy schemas.HostK
 	return verify, database.HostKeyAlgorithms(address), nil
 }
 
+// readKnownHosts passes over the files that do not exist.
+func readKnownHosts(files []string) (*knownhosts.HostKeyDB, error) {
+	var existing []string
+	for _, file := range files {
+		err := checkFile(file, maxKnownHostsBytes)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		existing = append(existing, file)
+	}
+	return knownhosts.NewDB(existing...)
+}
+
 func (h *hostKeys) accept(path, address string, key cryptossh.PublicKey) error {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
@@ -79,7 +91,7 @@ func (h *hostKeys) accept(path, address string, key cryptossh.PublicKey) error {
 		return nil
 	}
 	line := knownhosts.Line([]string{address}, key) + "\n"
-	if text, _ := os.ReadFile(path); len(text) > 0 && text[len(text)-1] != '\n' {
+	if text, _ := readLimited(path, maxKnownHostsBytes); len(text) > 0 && text[len(text)-1] != '\n' {
 		line = "\n" + line
 	}
 	_ = os.MkdirAll(filepath.Dir(path), 0o700) // the next call reports it

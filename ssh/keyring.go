@@ -30,11 +30,11 @@ type loadedKey struct {
 }
 
 func newKeyring(passphrase func(string) (string, error)) *keyring {
-	const patience = 5 * time.Second
+	const timeout = 5 * time.Second
 	k := &keyring{passphrase: passphrase, loaded: map[string]loadedKey{}}
 	// A stale or silent agent counts as an empty one.
-	if conn, err := net.DialTimeout("unix", os.Getenv("SSH_AUTH_SOCK"), patience); err == nil {
-		_ = conn.SetDeadline(time.Now().Add(patience))
+	if conn, err := net.DialTimeout("unix", os.Getenv("SSH_AUTH_SOCK"), timeout); err == nil {
+		_ = conn.SetDeadline(time.Now().Add(timeout))
 		k.agentKeys, _ = agent.NewClient(conn).Signers()
 		_ = conn.SetDeadline(time.Time{})
 		k.agentConn = conn
@@ -83,7 +83,8 @@ func (k *keyring) choose(ids identities) (signers []cryptossh.Signer, descriptio
 		}
 	}
 	if !ids.filesOnly && len(k.agentKeys) > 0 {
-		signers, tried = append(signers, k.agentKeys...), append(tried, "the agent's keys")
+		signers = append(signers, k.agentKeys...)
+		tried = append(tried, "the agent's keys")
 	}
 	if len(signers) == 0 {
 		return nil, "", errors.New(strings.Join(append(tried, "there is no SSH key to log in with; set ssh.key_file, or add a key to ssh-agent"), "; "))
@@ -95,7 +96,11 @@ func (k *keyring) load(file string, mayAsk bool) (cryptossh.Signer, error) {
 	if key, ok := k.loaded[file]; ok {
 		return key.signer, key.err
 	}
-	signer, err := goph.GetSigner(file, "")
+	var signer cryptossh.Signer
+	text, err := readLimited(file, maxKeyBytes)
+	if err == nil {
+		signer, err = goph.GetSignerForRawKey(text, "")
+	}
 	if locked, ok := errors.AsType[*cryptossh.PassphraseMissingError](err); ok {
 		inAgent := slices.IndexFunc(k.agentKeys, func(s cryptossh.Signer) bool {
 			return locked.PublicKey != nil && bytes.Equal(s.PublicKey().Marshal(), locked.PublicKey.Marshal())
@@ -107,8 +112,9 @@ func (k *keyring) load(file string, mayAsk bool) (cryptossh.Signer, error) {
 			return nil, fmt.Errorf("key %s is encrypted; add it to ssh-agent, or name it in ssh.key_file and run muster on a terminal", file)
 		default:
 			var passphrase string
-			if passphrase, err = k.passphrase(file); err == nil {
-				signer, err = goph.GetSigner(file, passphrase)
+			passphrase, err = k.passphrase(file)
+			if err == nil {
+				signer, err = goph.GetSignerForRawKey(text, passphrase)
 			}
 		}
 	}
@@ -122,7 +128,7 @@ func (k *keyring) load(file string, mayAsk bool) (cryptossh.Signer, error) {
 // certified pairs a key with those of the files that hold a certificate for it.
 func certified(signer cryptossh.Signer, files []string) (signers []cryptossh.Signer) {
 	for _, file := range files {
-		text, _ := os.ReadFile(file) // most keys have none
+		text, _ := readLimited(file, maxKeyBytes) // most keys have none
 		key, _, _, _, _ := cryptossh.ParseAuthorizedKey(text)
 		if certificate, ok := key.(*cryptossh.Certificate); ok {
 			if paired, err := cryptossh.NewCertSigner(certificate, signer); err == nil {

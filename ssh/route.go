@@ -4,59 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/url"
 	"os"
 	"os/user"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/kevinburke/ssh_config"
 	"github.com/melbahja/goph"
 	cryptossh "golang.org/x/crypto/ssh"
 
 	"muster/schemas"
 )
-
-// clientConfig is OpenSSH's ~/.ssh/config.
-type clientConfig struct{ parsed *ssh_config.Config }
-
-var (
-	matchLine = regexp.MustCompile(`(?im)^[ \t]*match[ \t=].*$`)
-	// Other criteria run commands or need OpenSSH's own state.
-	plainMatch = regexp.MustCompile(`(?i)^\s*match[\s=]+(all|host\s+[^\s,]+)\s*$`)
-)
-
-func readClientConfig(file string) (clientConfig, error) {
-	path := cmp.Or(file, expandHome("~/.ssh/config"))
-	text, err := os.ReadFile(path)
-	if file == "" && errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	var parsed *ssh_config.Config
-	if err == nil {
-		parsed, err = ssh_config.DecodeBytes(matchLine.ReplaceAllFunc(text, func(line []byte) []byte {
-			if plainMatch.Match(line) {
-				return line
-			}
-			return []byte("Host never-matches.invalid")
-		}))
-	}
-	if err != nil {
-		return clientConfig{}, fmt.Errorf("cannot use %s: %w; correct it, or set ssh.config_file to another file or /dev/null", path, err)
-	}
-	return clientConfig{parsed}, nil
-}
-
-func (c clientConfig) all(host, key string) []string {
-	values, _ := c.parsed.GetAll(host, key) // fails only on a kind of line that the parser never makes
-	return values
-}
-
-func (c clientConfig) get(host, key string) string { return cmp.Or(c.all(host, key)...) }
 
 func expandHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
@@ -81,10 +41,11 @@ type destination struct {
 }
 
 // Route works out the way to a node; port 0 means the usual one. It may ask for
-// a passphrase, so it is apart from the timed Dial, and not for concurrent use.
+// a passphrase, so it is separate from the timed Dial. It is not safe for concurrent use.
 func (d *Dialer) Route(host string, port int) (*Route, error) {
 	to := destination{user: d.settings.User, host: host, jumps: d.settings.Jump}
-	if port = cmp.Or(port, d.settings.Port); port != 0 {
+	port = cmp.Or(port, d.settings.Port)
+	if port != 0 {
 		to.port = strconv.Itoa(port)
 	}
 	return d.route(to, 0)
@@ -109,7 +70,8 @@ func (d *Dialer) route(to destination, depth int) (*Route, error) {
 		return nil, errors.New("the SSH config gives a ProxyCommand, which muster does not run; use ProxyJump, or ssh.jump in the cluster file")
 	}
 	var err error
-	if r.via, err = d.jump(jumps, to.host, depth); err != nil {
+	r.via, err = d.jump(jumps, to.host, depth)
+	if err != nil {
 		return nil, err
 	}
 
@@ -137,7 +99,8 @@ func (d *Dialer) route(to destination, depth int) (*Route, error) {
 
 	// One method holds all keys, because a second method of one kind is never tried.
 	r.login = goph.Config{User: username, Addr: hostname, Auth: goph.Auth{cryptossh.PublicKeys(signers...)}, Callback: verify}
-	r.algorithms, r.keysTried = algorithms, tried
+	r.algorithms = algorithms
+	r.keysTried = tried
 	return r, err
 }
 

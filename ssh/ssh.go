@@ -76,7 +76,7 @@ func (r *Route) Dial(ctx context.Context) (*Client, error) {
 		}
 		dial = jump.client.ssh.DialContext
 	}
-	client, err := r.dialPatiently(ctx, dial)
+	client, err := r.dialWithRetries(ctx, dial)
 	switch {
 	case err == nil:
 		return client, nil
@@ -89,9 +89,9 @@ func (r *Route) Dial(ctx context.Context) (*Client, error) {
 
 type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
-// dialPatiently tries again when sshd hangs up before the key exchange, as it
+// dialWithRetries tries again when sshd hangs up before the key exchange, as it
 // does at random beyond MaxStartups pending logins.
-func (r *Route) dialPatiently(ctx context.Context, dial dialFunc) (*Client, error) {
+func (r *Route) dialWithRetries(ctx context.Context, dial dialFunc) (*Client, error) {
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		conn, err := dial(ctx, "tcp", r.address)
 		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {

@@ -26,6 +26,8 @@ func addLauncherFlags(cmd *cobra.Command, launch *config.Launch) {
 	flags.BoolVar(&launch.AllowSharedNodes, "allow-shared-nodes", false, "let several nodes be one machine, as on a test bed")
 }
 
+const maxWorkerBinaryBytes = 256 << 20
+
 // workerBinaries is the value of --worker-binary: files by GOARCH.
 type workerBinaries map[string]string
 
@@ -41,6 +43,9 @@ func (w workerBinaries) Set(path string) error {
 	}
 	if own, _ := debug.ReadBuildInfo(); err != nil || info.Path != own.Path {
 		return errors.New("it is not muster's program; unpack it if it is an archive, and " + wanted)
+	}
+	if file, err := os.Stat(path); err == nil && file.Size() > maxWorkerBinaryBytes {
+		return fmt.Errorf("it is larger than the limit of %d MiB; %s", maxWorkerBinaryBytes>>20, wanted)
 	}
 	binary, err := os.ReadFile(path)
 	built := settingsOf(info)

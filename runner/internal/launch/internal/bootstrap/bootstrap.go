@@ -4,7 +4,6 @@ package bootstrap
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -244,13 +243,17 @@ func (s *session) sweep(ctx context.Context, binary string) error {
 		// The file is opened before it is judged, so it cannot be swapped afterwards.
 		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && /dev/fd/9 %s %s %d && echo %s >&2`, quote(binary), reexec.Sweep, s.marker, s.id, swept))
 		if err == nil {
-			var printed bytes.Buffer
-			_, _ = printed.ReadFrom(command.Stderr)
+			var lastLine string
+			confirmed := false
+			wire.EachLine(command.Stderr, func(line string) {
+				lastLine = line
+				confirmed = confirmed || strings.Contains(line, swept)
+			})
 			err = command.Wait()
-			if err == nil && !strings.Contains(printed.String(), swept) {
+			if err == nil && !confirmed {
 				err = errors.New("the sweep was cut short")
 			}
-			err = launch.WithOutput(err, printed.String())
+			err = launch.WithOutput(err, lastLine)
 		}
 		done <- err
 	}()
