@@ -8,14 +8,9 @@ import (
 
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/launch"
-	"muster/runner/internal/launch/launchers"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
-
-// Main runs the helper process of a launcher if a program's arguments name one,
-// and returns its exit code. If they do not, handled is false.
-func Main(args []string) (code int, handled bool) { return launchers.Main(args) }
 
 // connect starts a worker on every node that it can.
 func (s *session) connect(ctx context.Context) error {

@@ -53,7 +53,7 @@ func Build(ctx context.Context, git schemas.GitConfig, commit string, log func(l
 	if err := errors.Join(os.RemoveAll(finished), os.RemoveAll(tree)); err != nil {
 		return "", err
 	}
-	// Twice, for a tree that git still has on record, or that a killed checkout left locked.
+	// The first --force replaces a tree that git still has on record, and the second one that a killed checkout left locked.
 	if _, err := Repository(git.Repository).git(ctx, "worktree", "add", "--force", "--force", "--detach", tree, commit); err != nil {
 		return "", fmt.Errorf("cannot check it out: %w", err)
 	}
@@ -72,14 +72,14 @@ func exists(path string) bool {
 }
 
 func runCommand(ctx context.Context, command, tree, commit string, log func(string)) error {
-	const mostQuoted = 10
+	const maxQuoted = 10
 	var tail []string
 	printed, output := io.Pipe()
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
 		wire.EachLine(printed, func(line string) {
-			tail = append(tail[max(0, len(tail)+1-mostQuoted):], line)
+			tail = append(tail[max(0, len(tail)+1-maxQuoted):], line)
 			log(line)
 		})
 	}()
@@ -88,7 +88,8 @@ func runCommand(ctx context.Context, command, tree, commit string, log func(stri
 		env: append(environ(), DirVariable+"="+tree, CommitVariable+"="+commit),
 	})
 	_ = output.Close()
-	if <-read; err == nil {
+	<-read
+	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("the build command failed in %s: %w. It last printed:\n%s", tree, err, strings.Join(tail, "\n"))

@@ -11,13 +11,13 @@ import (
 	"time"
 )
 
-// queryPatience bounds a question to git, which only a hung file system exceeds.
-const queryPatience = time.Minute
+// queryTimeout bounds a question to git, which only a hung file system exceeds.
+const queryTimeout = time.Minute
 
 // A Repository is a git repository on this machine.
 type Repository string
 
-// environ leaves out what a git hook is given, which would redirect every command to the hook's repository.
+// environ leaves out the variables that git sets for a hook, which would redirect every command to the hook's repository.
 func environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		name, _, _ := strings.Cut(setting, "=")
@@ -25,12 +25,12 @@ func environ() []string {
 	})
 }
 
-// git returns what a command prints, or its complaint as the error.
+// git returns what a command prints, or its error output as the error.
 func (r Repository) git(ctx context.Context, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	err := contained(ctx, job{argv: append([]string{"git", "-C", string(r)}, args...), env: environ(), stdout: &stdout, stderr: &stderr})
-	if complaint := strings.TrimSpace(stderr.String()); err != nil && complaint != "" && ctx.Err() == nil {
-		err = errors.New(complaint)
+	if message := strings.TrimSpace(stderr.String()); err != nil && message != "" && ctx.Err() == nil {
+		err = errors.New(message)
 	}
 	return strings.TrimSpace(stdout.String()), err
 }
@@ -55,17 +55,19 @@ type Commits struct {
 // Resolve finds the candidate, and as its baseline the given commit or else the
 // merge-base. The base's tip has other people's changes, which would read as the candidate's.
 func (r Repository) Resolve(ctx context.Context, base, head, baselineSHA string) (commits Commits, err error) {
-	ctx, cancel := context.WithTimeout(ctx, queryPatience)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	if _, err := r.git(ctx, "rev-parse", "--git-dir"); err != nil {
 		return commits, fmt.Errorf("ab.git.repository %s: %w", r, err)
 	}
-	if commits.Candidate, err = r.commit(ctx, head); err != nil {
+	commits.Candidate, err = r.commit(ctx, head)
+	if err != nil {
 		return commits, err
 	}
 	if baselineSHA != "" {
-		// One that was asked for by name is never replaced by another.
-		if commits.Baseline, err = r.commit(ctx, baselineSHA); err != nil {
+		// A baseline that the user has named is never replaced by another.
+		commits.Baseline, err = r.commit(ctx, baselineSHA)
+		if err != nil {
 			return commits, err
 		}
 	} else {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
 )
@@ -17,9 +16,12 @@ type job struct {
 	stdout, stderr io.Writer
 }
 
-// leash runs a program beside a watcher, which kills their whole process group
+// killGroupScript runs a program beside a watcher, which kills their whole process group
 // once nobody holds the pipe on descriptor 3. So even a killed runner leaves no compiler.
-const leash = `{ read -r <&3; kill -KILL 0; } >/dev/null 2>&1 & exec "$@" 3<&-`
+const killGroupScript = `{ read -r <&3; kill -KILL 0; } >/dev/null 2>&1 & exec "$@" 3<&-`
+
+// killTimeout bounds the wait for killed processes to end.
+const killTimeout = 3 * time.Second
 
 // contained runs a job without input or terminal, and leaves nothing of it running.
 func contained(ctx context.Context, j job) error {
@@ -30,12 +32,19 @@ func contained(ctx context.Context, j job) error {
 	defer watched.Close()
 	defer held.Close()
 
-	cmd := exec.CommandContext(ctx, "bash", append([]string{"--noprofile", "--norc", "-c", leash, "bash"}, j.argv...)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = j.dir, j.env, j.stdout, j.stderr, []*os.File{watched}
+	cmd := supervised(ctx, append([]string{"bash", "--noprofile", "--norc", "-c", killGroupScript, "bash"}, j.argv...))
+	cmd.Dir = j.dir
+	cmd.Env = j.env
+	cmd.Stdout = j.stdout
+	cmd.Stderr = j.stderr
+	cmd.ExtraFiles = []*os.File{watched}
+	// This drops the parent-death signal: the supervisor must outlive a killed runner to clean up.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	// What the job left in the background may still hold its output.
-	cmd.WaitDelay = time.Second
-	if err = cmd.Run(); cmd.ProcessState != nil && cmd.ProcessState.Success() {
+	cmd.Cancel = held.Close
+	// A process that cannot be killed may hold the job's output open.
+	cmd.WaitDelay = killTimeout + time.Second
+	err = cmd.Run()
+	if cmd.ProcessState != nil && cmd.ProcessState.Success() {
 		return nil
 	}
 	return cmp.Or(context.Cause(ctx), err)
