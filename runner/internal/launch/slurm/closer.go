@@ -15,6 +15,7 @@ import (
 
 	"muster/artifacts"
 	"muster/runner/internal/wire"
+	"muster/runner/verdict"
 	"muster/schemas"
 )
 
@@ -99,23 +100,39 @@ func watchRunner(runner, runFile string) error {
 	return closeRecord(runFile)
 }
 
+// closeRecord finishes a run.json that is still marked as running. It leaves an altered
+// file alone, since saving would give it a fresh checksum.
 func closeRecord(runFile string) error {
 	run, err := artifacts.Read(runFile)
 	if err != nil || run.Summary.OverallStatus != schemas.RunRunning {
 		return err
 	}
-	run.Summary.OverallStatus = schemas.RunInterrupted
+	if run.Altered() {
+		return fmt.Errorf("%s was changed after muster wrote it", runFile)
+	}
 	for i := range run.Cases {
 		c := &run.Cases[i]
-		if c.Status == schemas.CaseSkipped && (c.Error == "not run yet" || c.Error == "not finished yet") {
+		ended := c.Progress == schemas.ProgressComplete || c.Progress == schemas.ProgressInapplicable
+		if c.Status == schemas.CaseSkipped && !ended {
 			c.Error = "the run was interrupted"
 		}
 	}
 	if run.Error != "" {
 		run.Error += "\n"
 	}
-	run.Error += "the runner was killed, as it is when Slurm cancels a batch script or its time is up; up to half a second of results may be missing"
-	run.Cleanup = &schemas.Check{Name: schemas.CheckCleanup, Status: schemas.NotChecked, Reason: "the runner was killed; the workers end by themselves, and Slurm kills what is left of a job"}
+	run.Error += "the runner was killed, as it is when Slurm cancels a batch script or its time is up; " +
+		"up to half a second of results may be missing"
+	run.Cleanup = &schemas.Check{
+		Name:   schemas.CheckCleanup,
+		Status: schemas.NotChecked,
+		Reason: "the runner was killed; the workers end by themselves, and Slurm kills what is left of a job",
+	}
 	run.FinishedAt = time.Now().UTC()
+	for i := range run.Stages {
+		if stage := &run.Stages[i]; stage.Progress == schemas.ProgressPartial {
+			stage.FinishedAt = run.FinishedAt
+		}
+	}
+	verdict.Finish(run, true)
 	return artifacts.Reopen(runFile).Save(run)
 }
