@@ -172,7 +172,8 @@ func TestDevicesMayBeNumberedDifferently(t *testing.T) {
 	usual, odd := numbered("mlx5_2", "mlx5_3", "mlx5_4"), numbered("mlx5_4", "mlx5_2", "mlx5_3")
 	c, _ := clusterOn(3, "", usual, odd)
 	outcome{note: "n0: port mlx5_4:1 is Ethernet"}.holds(t, named(t, c.Preflight(), schemas.CheckRDMAPorts))
-	c, _ = clusterOn(3, "NCCL_IB_HCA==mlx5_0,mlx5_1,mlx5_4", usual, odd)
+	// A site that names its ports in full expects each name to mean the same everywhere.
+	c, _ = clusterOn(3, "NCCL_IB_HCA==mlx5_0,mlx5_1,mlx5_2,mlx5_4", usual, numbered("mlx5_4", "mlx5_3", "mlx5_2"))
 	outcome{fails: "n0"}.holds(t, named(t, c.Preflight(), schemas.CheckRDMAPorts))
 }
 
