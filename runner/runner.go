@@ -168,6 +168,7 @@ func (s *session) newRun(started time.Time) *schemas.Run {
 	s.cluster = check.Cluster{Config: s.config, Needs: check.CollectiveNeeds(largest, bench.ArenaBytes(largest))}
 	if cluster := s.Setup.Cluster; cluster != nil {
 		run.Cluster.AllowSharedNodes, s.cluster.AllowSharedNodes = cluster.AllowSharedNodes, cluster.AllowSharedNodes
+		run.Cluster.Env = cluster.Env
 	}
 	for _, node := range selectNodes(s.Setup) {
 		s.cluster.Nodes = append(s.cluster.Nodes, check.Node{Node: node})

@@ -9,9 +9,11 @@ type ClusterRecord struct {
 	// "local", "ssh" or "slurm".
 	Launcher string `json:"launcher"`
 	// The id of the job, under Slurm.
-	SlurmJob         string      `json:"slurm_job,omitempty"`
-	AllowSharedNodes bool        `json:"allow_shared_nodes"`
-	Nodes            []Inventory `json:"nodes"`
+	SlurmJob         string `json:"slurm_job,omitempty"`
+	AllowSharedNodes bool   `json:"allow_shared_nodes"`
+	// The variables that the cluster file sets for every node. Releases before 0.3.0 did not record them.
+	Env   Env         `json:"env,omitempty"`
+	Nodes []Inventory `json:"nodes"`
 }
 
 // Inventory is what was found on a node. A field is absent if the node never reported it.
@@ -21,6 +23,8 @@ type Inventory struct {
 	Rack string `json:"rack,omitempty"`
 	// The variables that the cluster file sets for it.
 	Env Env `json:"env,omitempty"`
+	// The script that the cluster file names for it. Releases before 0.3.0 did not record it.
+	EnvScript Path `json:"env_script,omitempty"`
 	// The backend that its ranks started with.
 	Backend Backend `json:"backend,omitempty"`
 	Machine

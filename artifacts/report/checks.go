@@ -24,6 +24,9 @@ func scoped(scope string, checks ...schemas.Check) []scopedCheck {
 func (c scopedCheck) made() bool    { return c.Status == schemas.Passed || c.Status == schemas.Failed }
 func (c scopedCheck) notMade() bool { return !c.made() }
 
+// leavesGap is false for a check that had nothing to look at, such as one of GPUs on the host backend.
+func (c scopedCheck) leavesGap() bool { return !c.made() && !c.Inapplicable }
+
 // wouldHaveFailed relies on an ignored check still naming the nodes at fault.
 func (c scopedCheck) wouldHaveFailed() bool { return c.Ignored && len(c.Nodes) > 0 }
 
@@ -86,7 +89,12 @@ func (s *stage) caseChecks() []scopedCheck {
 }
 
 func evidence(check schemas.Check) string {
-	return joined("\n", append([]string{check.Reason}, each(check.Notes, func(note string) string { return "Note: " + note })...)...)
+	notes := each(check.Notes, func(note string) string { return "Note: " + note })
+	return joined("\n", append([]string{check.Reason, passedElsewhere(check)}, notes...)...)
+}
+
+func passedElsewhere(check schemas.Check) string {
+	return when(check.PassedNodes > 0, "it passed on "+words.Count(check.PassedNodes, "other node"))
 }
 
 func checkNames(checks []scopedCheck) []string {

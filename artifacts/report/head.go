@@ -21,6 +21,9 @@ func (v *view) notices() (notices []doc.Fact) {
 			notices = append(notices, doc.Fact{Label: label, Text: text})
 		}
 	}
+	if v.Integrity == schemas.IntegrityUnsealed {
+		notices = append(notices, unsealedNotice())
+	}
 	add(v.Backend == schemas.Host, "Host backend", "It moves host memory over TCP, so this run says nothing about "+v.beyondHost()+".")
 	known := slices.DeleteFunc(each(v.Cluster.Nodes, func(n schemas.Inventory) string { return n.BootID }), func(id string) bool { return id == "" })
 	machines := len(distinct(known))
@@ -44,6 +47,10 @@ func (v *view) notices() (notices []doc.Fact) {
 		notices = append(notices, s.own(s.section.notices)...)
 	}
 	return notices
+}
+
+func unsealedNotice() doc.Fact {
+	return doc.Fact{Label: "No checksum", Text: "The release that made these measurements wrote none, so an edit would not show."}
 }
 
 // beyondHost is what a run on the host backend has not used.
@@ -81,6 +88,6 @@ func (v *view) facts() doc.Facts {
 	return append(facts, doc.Facts{
 		{Label: "Profile", Text: string(v.Config.Validation.Profile)},
 		{Label: "Tool", Text: toolName(v.Tool)},
-		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Altered(), ", which the content does not fit")},
+		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Altered(), ", but the file was altered")},
 	}...)
 }

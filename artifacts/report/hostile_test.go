@@ -24,6 +24,7 @@ const hostileText = "=1+1; @SUM(A1) \"'></title></style></script><img src=leak.p
 // everythingRun has every part that a run can have.
 func everythingRun() *schemas.Run {
 	run := failedRun()
+	run.Command = "ab"
 	run.Error, run.Failure = "stopped", run.Cases[2].Failure
 	run.Cases[0].Resolved.Split, run.Cases[0].Source = schemas.SplitNode, &schemas.CaseSource{File: "a.log"}
 	for i := range run.Cases[0].Metrics.Rows {
@@ -72,14 +73,16 @@ func alter(value reflect.Value, change func(reflect.Value)) {
 func hostileRuns() []*schemas.Run {
 	imported := passedRun()
 	imported.Imported = &schemas.Import{Files: make([]schemas.ImportedFile, 1), Notes: []string{""}}
-	runs := []*schemas.Run{everythingRun(), everythingRun(), transportRun(), imported}
+	runs := []*schemas.Run{everythingRun(), everythingRun(), transportRun(), imported, stagedRun(transportRun(), diagnosedRun(), laterRun())}
 	for i, run := range runs {
+		command := run.Command
 		alter(reflect.ValueOf(run), func(value reflect.Value) {
 			_, fixed := reflect.TypeAssert[interface{ Choices() []string }](value)
 			if value.Kind() == reflect.String && (i == 0 || !fixed && value.Type() != reflect.TypeFor[schemas.CheckName]()) && !strings.Contains(value.String(), hostileText) {
 				value.SetString(hostileText + value.String())
 			}
 		})
+		run.Command = command // It picks the kind of report.
 	}
 	return runs
 }
@@ -89,8 +92,11 @@ func TestHostileTextStaysText(t *testing.T) {
 	// Some spreadsheets cut a line at semicolons.
 	formula := regexp.MustCompile(`(^|;) *[-=+@]`)
 	for _, run := range hostileRuns() {
+		reports := map[string]string{"the terminal": summary(t, run, true)}
 		for _, format := range schemas.HTML.Choices() {
-			report := render(t, run, schemas.ReportFormat(format))
+			reports[format] = render(t, run, schemas.ReportFormat(format))
+		}
+		for format, report := range reports {
 			if i := strings.IndexFunc(report, func(r rune) bool { return !unicode.IsGraphic(r) && r != '\n' && r != '\t' }); i >= 0 {
 				t.Errorf("%s has a raw %q", format, report[i:i+4])
 			}
@@ -140,6 +146,7 @@ func TestAnyNumbersAreRendered(t *testing.T) {
 			t.Fatal("a chart has " + strconv.Quote(found))
 		}
 		render(t, &run, schemas.Markdown)
+		summary(t, &run, true)
 		readJUnit(t, &run)
 		readCSV(t, &run)
 	})

@@ -86,6 +86,8 @@ func checkTest(check schemas.Check) junitCase {
 	return junitTest(string(check.Name), statusCell(check.Status).Tone, check.Reason, evidence(check))
 }
 
+func applicable(check schemas.Check) bool { return !check.Inapplicable }
+
 func unitCheckTest(c scopedCheck) junitCase {
 	return junitTest(fmt.Sprintf("%s (%s)", c.Name, c.scope), statusCell(c.Status).Tone, c.Reason, evidence(c.Check))
 }
@@ -133,7 +135,7 @@ func (v *view) verdictTest() junitCase {
 func (v *view) testGroups() []testGroup {
 	groups := []testGroup{{"run", []junitCase{v.verdictTest()}}, {"stages", each(v.listedStages(), stageTest)}}
 	for _, s := range v.parts {
-		preflight := testGroup{"preflight", each(s.Preflight, checkTest)}
+		preflight := testGroup{"preflight", each(filter(s.Preflight, applicable), checkTest)}
 		units := testGroup{"units", each(s.unitChecks(), unitCheckTest)}
 		for _, group := range append([]testGroup{preflight, units}, s.section.tests()...) {
 			group.name = when(v.staged(), s.Name+".") + group.name

@@ -57,7 +57,14 @@ func terminalDiagnosis(d *schemas.Diagnosis) []doc.Block {
 		racks.Add(doc.Cells(rack.Name, orDash(figure(rack.Within)), orDash(figure(rack.Across))))
 	}
 
-	blocks := []doc.Block{doc.Paragraph(when(d.StartedBy != "", cause)), fleet, racks}
+	return append([]doc.Block{doc.Paragraph(when(d.StartedBy != "", cause)), fleet, racks}, terminalSuspects(d)...)
+}
+
+// terminalSuspects is what a diagnosis has concluded, without its figures.
+func terminalSuspects(d *schemas.Diagnosis) (blocks []doc.Block) {
+	if d == nil {
+		return nil
+	}
 	list := func(caption string, items []string) {
 		if len(items) > 0 {
 			blocks = append(blocks, doc.Code{Caption: caption, Text: strings.Join(items, "\n")})

@@ -17,6 +17,7 @@ func transportSection(s *stage) section {
 	transport.title = "Transport test report"
 	transport.command = "transport"
 	transport.mayUseRDMA = slices.ContainsFunc(s.cases, func(c *caseView) bool { return valueOf(c.Transport).Part == schemas.PartPlugin })
+	transport.listsCaseNotes = true
 	transport.gaps = []gap{{what: "speed", why: "the transport suite tests delivery only"}}
 	messages := 0
 	for _, c := range s.cases {
@@ -116,13 +117,13 @@ func (s *stage) terminalTransport() []doc.Block {
 	return []doc.Block{table, footnotes}
 }
 
-// transportRemarks say why a case was skipped, or what the test itself has noted. Its check is the case's first.
+// transportRemarks say why a case was skipped, or what the checks of one that passed have noted.
 func (c *caseView) transportRemarks() []string {
 	switch {
 	case c.skipped():
 		return []string{c.Error}
-	case c.Status == schemas.CasePassed && len(c.Checks) > 0:
-		return c.Checks[0].Notes
+	case c.Status == schemas.CasePassed:
+		return slices.Concat(each(c.Checks, func(check schemas.Check) []string { return check.Notes })...)
 	default:
 		return nil
 	}

@@ -68,11 +68,33 @@ func (v *view) document() doc.Document {
 	}
 	return doc.Document{
 		Title: overall.title, Subject: "Run " + v.RunID,
-		Verdict: v.headline(), Notices: v.notices(), Figures: doc.Facts(overall.figures).Filled(), Facts: v.facts(),
+		Verdict: withoutDeadLinks(v.headline(), v.targets(chapters)), Notices: v.notices(), Figures: doc.Facts(overall.figures).Filled(), Facts: v.facts(),
 		Sections: chapters,
 		Footer: "Made by muster from run.json, which is the record. " +
 			"muster verify holds that file to its checksum, which shows up damage and edits but is no signature.",
 	}
+}
+
+// targets has the ids that a link can lead to. A kind of stage need not have every chapter.
+func (v *view) targets(chapters []doc.Section) map[string]bool {
+	ids := map[string]bool{}
+	for _, chapter := range chapters {
+		ids[chapter.ID] = len(chapter.Blocks) > 0
+		for _, block := range chapter.Blocks {
+			sheets, _ := block.(doc.Sheets)
+			for _, sheet := range sheets {
+				ids[sheet.ID] = true
+			}
+		}
+	}
+	return ids
+}
+
+func withoutDeadLinks(headline doc.Verdict, targets map[string]bool) doc.Verdict {
+	for i, reason := range headline.Reasons {
+		headline.Reasons[i].Link = when(targets[reason.Link], reason.Link)
+	}
+	return headline
 }
 
 // overall has the title, command, tallies and figures of the whole run. Those of a single stage are the stage's own.

@@ -2,6 +2,7 @@ package report
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,10 +18,16 @@ func (v *view) reproduceBlocks() []doc.Block {
 	}
 	command := v.overall().command
 	how := launcher.Recorded(v.Cluster).Reproduce
+	command += " config.yaml" + when(how.ClusterFile, " --cluster cluster.yaml") + when(how.Flag, " --launcher "+v.Cluster.Launcher)
+	steps := "With " + toolName(v.Tool) + ", save what follows under the names given" + when(how.Where != "", ", and run it "+how.Where) + "."
+	missing := joined(", ", "Secret values", how.NotRecorded) + " and the text of env scripts are not recorded."
+	// The releases that recorded no stages did not record these keys either.
+	if how.ClusterFile && len(v.Stages) == 0 {
+		missing += " Nor did that release record the cluster file's env, or a node's own env_script; the variables below show their effect."
+	}
 	blocks := []doc.Block{
-		doc.Paragraph("With " + toolName(v.Tool) + ", save what follows under the names given" + when(how.Where != "", ", and run it "+how.Where) +
-			". Secret values" + when(how.NotRecorded != "", ", "+how.NotRecorded) + " and the text of env scripts are not recorded."),
-		doc.Code{Text: "muster " + command + " config.yaml" + when(how.ClusterFile, " --cluster cluster.yaml") + when(how.Flag, " --launcher "+v.Cluster.Launcher)},
+		doc.Paragraph(steps + " " + missing),
+		doc.Code{Text: "muster " + command},
 		doc.Code{Caption: "config.yaml", Text: asYAML("rccl", v.writableConfig())},
 	}
 	if how.ClusterFile {
@@ -71,26 +78,29 @@ func (v *view) writableConfig() schemas.Config {
 	return config
 }
 
-// writableCluster folds the nodes that differ only in their number.
+// writableCluster folds the neighbouring nodes that differ only in their host's number.
 func (v *view) writableCluster() schemas.Cluster {
-	cluster := schemas.Cluster{AllowSharedNodes: v.Cluster.AllowSharedNodes}
-	var pending []string
-	var last schemas.Node
+	cluster := schemas.Cluster{AllowSharedNodes: v.Cluster.AllowSharedNodes, Env: v.Cluster.Env}
+	var hosts []string
+	var settings schemas.Node
 	flush := func() {
-		for _, last.Host = range words.Hosts(pending) {
-			cluster.Nodes = append(cluster.Nodes, last)
+		for _, pattern := range words.Hosts(hosts) {
+			node := settings
+			node.Host = pattern
+			cluster.Nodes = append(cluster.Nodes, node)
 		}
-		pending = nil
+		hosts = nil
 	}
 	for i, n := range v.Cluster.Nodes {
-		node := schemas.Node{Name: when(n.Name != n.Host, n.Name), Rack: n.Rack, Env: n.Env}
+		own := schemas.Node{Name: when(n.Name != n.Host, n.Name), Rack: n.Rack, Env: n.Env, EnvScript: n.EnvScript}
 		if i < len(v.Cluster.LaunchHosts) && v.Cluster.LaunchHosts[i] != n.Host {
-			node.DataIP = v.Cluster.LaunchHosts[i]
+			own.DataIP = v.Cluster.LaunchHosts[i]
 		}
-		if node.Name != last.Name || node.DataIP != last.DataIP || node.Rack != last.Rack || !maps.Equal(node.Env, last.Env) {
+		if !reflect.DeepEqual(own, settings) {
 			flush()
 		}
-		last, pending = node, append(pending, n.Host)
+		settings = own
+		hosts = append(hosts, n.Host)
 	}
 	flush()
 	return cluster

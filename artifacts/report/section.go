@@ -31,6 +31,8 @@ type section struct {
 	onlyChecksNodes bool
 	// listsChecks has the terminal list the checks even if the summary is not verbose.
 	listsChecks bool
+	// listsCaseNotes says that the terminal's blocks already have the notes of the cases' checks.
+	listsCaseNotes bool
 	// mayUseRDMA says that the stage can use RDMA even on the host backend.
 	mayUseRDMA bool
 }

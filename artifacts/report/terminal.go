@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	doc "muster/artifacts/report/internal/document"
+	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -32,7 +33,7 @@ func WriteSummary(w io.Writer, run *schemas.Run, options SummaryOptions) error {
 		}
 		return append([]doc.Block{terminalChecks(s.Preflight)}, s.section.terminal()...)
 	})
-	blocks = append(blocks, v.exclusionLines(), v.unusedLines(options.ClusterNodes), v.caveatLines())
+	blocks = append(blocks, v.unusedLines(options.ClusterNodes), v.caveatLines(), v.reasonLines())
 	return doc.WriteText(w, append(blocks, doc.Lines{v.verdictLine(), options.Path})...)
 }
 
@@ -40,14 +41,14 @@ func WriteSummary(w io.Writer, run *schemas.Run, options SummaryOptions) error {
 func WriteJudged(w io.Writer, judged, original *schemas.Run) error {
 	v := newView(judged)
 	blocks := v.terminalStages(func(s *stage) []doc.Block {
-		return append([]doc.Block{s.terminalGates()}, s.terminalFailures()...)
+		return slices.Concat([]doc.Block{s.terminalGates()}, s.terminalFailures(), terminalSuspects(s.Diagnosis))
 	})
 	lines := append(v.caveatLines(), fmt.Sprintf("Judged with a tolerance of %.6g%%. The run's own verdict was %s.",
 		100*judged.Config.Validation.Tolerance, original.Summary.OverallStatus))
 	if original.Error != "" {
 		lines = slices.Concat(lines, doc.Lines{"It had an error:"}, doc.Indented(original.Error))
 	}
-	return doc.WriteText(w, append(blocks, lines, doc.Lines{v.verdictLine()})...)
+	return doc.WriteText(w, append(blocks, lines, v.reasonLines(), doc.Lines{v.verdictLine()})...)
 }
 
 // WriteFailures writes as text why cases failed.
@@ -104,7 +105,7 @@ func terminalChecks(checks []schemas.Check) doc.Table {
 	table := terminalTable("CHECK", "RESULT", "DETAIL")
 	for _, check := range checks {
 		start := doc.Cells(string(check.Name), string(check.Status))
-		for _, line := range append(strings.Split(check.Reason, "\n"), check.Notes...) {
+		for _, line := range append(strings.Split(joined("\n", check.Reason, passedElsewhere(check)), "\n"), check.Notes...) {
 			table.Add(start, doc.Cells(line))
 			start = doc.Cells("", "")
 		}
@@ -142,41 +143,84 @@ func (v *view) unusedLines(clusterNodes int) doc.Lines {
 	return doc.Lines{fmt.Sprintf(format, unused, clusterNodes, v.Topology.NumRanks)}
 }
 
-// caveatLines say what a pass does not cover.
-func (v *view) caveatLines() (lines doc.Lines) {
-	if v.Cleanup != nil && v.Cleanup.Status != schemas.Passed {
-		lines = append(doc.Lines{"Processes may be left:"}, doc.Indented(v.Cleanup.Reason)...)
+// reasonLines give those of the verdict's reasons that no table, failure or error message shows.
+func (v *view) reasonLines() (lines doc.Lines) {
+	shown := []verdict.ReasonKind{
+		verdict.ReasonPreflight, verdict.ReasonDiagnosis, verdict.ReasonComparison, verdict.ReasonCleanup,
+		verdict.ReasonRunning, verdict.ReasonInterrupted, verdict.ReasonStageSkipped, verdict.ReasonRecorded,
 	}
+	for _, reason := range v.verdict.Reasons {
+		isError := reason.Text == v.Error || slices.ContainsFunc(v.stages, func(s *stage) bool { return s.Error == reason.Text })
+		if reason.Case == nil && !isError && !slices.Contains(shown, reason.Kind) {
+			lines = append(lines, "Not passed: "+joined(": ", v.subjectOf(reason), brief(reason.Text, 1)))
+		}
+	}
+	return abridgedLines(lines)
+}
+
+func abridgedLines(lines doc.Lines) doc.Lines {
+	const maxLines = 10
+	if len(lines) <= maxLines {
+		return lines
+	}
+	return append(lines[:maxLines:maxLines], fmt.Sprintf("The reports have %d more like these.", len(lines)-maxLines))
+}
+
+// caveatLines say what a pass does not cover.
+func (v *view) caveatLines() doc.Lines {
+	lines := v.exclusionLines()
+	if v.Cleanup != nil && v.Cleanup.Status != schemas.Passed {
+		lines = slices.Concat(lines, doc.Lines{"Processes may be left:"}, doc.Indented(v.Cleanup.Reason))
+	}
+	checks := v.checks()
+	var ignored doc.Lines
+	for _, c := range filter(checks, scopedCheck.wouldHaveFailed) {
+		ignored = append(ignored, fmt.Sprintf("Ignored, but would have failed: %s on %s: %s", c.Name, hosts(c.Nodes), firstFinding(c.Check)))
+	}
+	lines = slices.Concat(lines, abridgedLines(distinct(ignored)), v.noteLines())
 	if v.verdict.Status == schemas.RunError {
 		return lines
 	}
-	var unchecked, noted []string
-	for _, check := range v.preflightAndCaseChecks() {
-		switch {
-		case check.Status == schemas.NotChecked:
-			unchecked = append(unchecked, string(check.Name))
-		case check.Status == schemas.Passed && len(check.Notes) > 0:
-			noted = append(noted, string(check.Name))
-		}
-	}
+
 	if v.Backend == schemas.Host {
 		lines = append(lines, "Host backend: this says nothing about "+v.beyondHost()+".")
+	}
+	unchecked := checkNames(filter(checks, func(c scopedCheck) bool { return c.leavesGap() && !c.wouldHaveFailed() }))
+	for _, g := range v.gates {
+		if g.Status == schemas.NotChecked {
+			unchecked = append(unchecked, string(g.Name))
+		}
 	}
 	if len(unchecked) > 0 {
 		lines = append(lines, "Not checked: "+strings.Join(distinct(unchecked), ", "))
 	}
-	if len(noted) > 0 {
-		lines = append(lines, "Passed with notes in run.json: "+strings.Join(distinct(noted), ", "))
-	}
 	return lines
 }
 
-func (v *view) preflightAndCaseChecks() (checks []schemas.Check) {
+// firstFinding falls back on the reason, since releases before 0.3.0 recorded no findings.
+func firstFinding(check schemas.Check) string {
+	if len(check.Findings) == 0 {
+		return brief(check.Reason, 1)
+	}
+	more := len(check.Findings) - 1
+	return brief(check.Findings[0].Text(), 1) + when(more > 0, " (and "+words.Count(more, "more finding")+")")
+}
+
+// noteLines give the notes of the checks that passed. A note often explains a failure elsewhere.
+func (v *view) noteLines() (lines doc.Lines) {
 	for _, s := range v.parts {
-		checks = append(checks, s.Preflight...)
-		for _, c := range s.cases {
-			checks = append(checks, c.Checks...)
+		checks := s.unitChecks()
+		if !v.verbose && !s.section.listsChecks {
+			checks = append(checks, scoped("", s.Preflight...)...)
+		}
+		if !s.section.listsCaseNotes {
+			checks = append(checks, s.caseChecks()...)
+		}
+		for _, c := range checks {
+			if c.Status == schemas.Passed && len(c.Notes) > 0 {
+				lines = append(lines, fmt.Sprintf("Note on %s: %s", c.Name, brief(strings.Join(c.Notes, "\n"), 1)))
+			}
 		}
 	}
-	return checks
+	return abridgedLines(distinct(lines))
 }

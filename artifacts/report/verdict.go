@@ -95,7 +95,7 @@ func (s *stage) own(facts []doc.Fact) []doc.Fact {
 }
 
 var explanations = map[outcome]string{
-	altered:       "This run.json does not fit its checksum: it was changed after muster wrote it, and nothing below can be relied on.",
+	altered:       "This run.json was changed after muster wrote it, and nothing below can be relied on.",
 	unfinished:    "The run was still going on when this was written, or its runner was killed.",
 	interrupted:   "The run was stopped before its end.",
 	noVerdict:     "The run could not start, or could not go on.",
@@ -109,7 +109,7 @@ const maxReasons, maxReasonLines = 5, 3
 func (v *view) problems() []doc.Fact {
 	var errors, failures, cleanup, diagnoses, others []doc.Fact
 	for _, reason := range v.verdict.Reasons {
-		fact := doc.Fact{Tone: doc.Bad, Label: when(v.staged(), reason.Stage), Text: brief(reason.Text, maxReasonLines)}
+		fact := doc.Fact{Tone: doc.Bad, Label: v.subjectOf(reason), Text: brief(reason.Text, maxReasonLines)}
 		switch {
 		case v.shownOtherwise(reason):
 		case reason.Kind == verdict.ReasonError:
@@ -123,7 +123,6 @@ func (v *view) problems() []doc.Fact {
 			fact.Label, fact.Link = "Processes may be left", when(v.Cleanup.Status == schemas.Failed, checksID)
 			cleanup = append(cleanup, fact)
 		default:
-			fact.Label = joined(": ", fact.Label, string(valueOf(reason.Check).Name))
 			fact.Tone = outcomeOf(reason.Status).tone()
 			others = append(others, fact)
 		}
@@ -139,6 +138,12 @@ func (v *view) problems() []doc.Fact {
 		cleanup, diagnoses,
 		abridged(others, doc.Fact{Label: "more reason", Text: "see the stages and the checks."}),
 		first(skips, maxReasons))
+}
+
+// subjectOf names the stage, nodes and check that a reason concerns, as far as they are known and not obvious.
+func (v *view) subjectOf(reason verdict.Reason) string {
+	nodes := words.Some(words.Hosts(reason.Nodes), maxReasons)
+	return joined(": ", when(v.staged(), reason.Stage), nodes, string(valueOf(reason.Check).Name))
 }
 
 // shownOtherwise reports whether another part of the headline already says what the reason does.
@@ -188,7 +193,7 @@ func (v *view) grounds() (grounds []doc.Fact) {
 	if made := checkNames(filter(checks, scopedCheck.made)); len(made) > 0 {
 		grounds = append(grounds, doc.Fact{Tone: doc.Good, Label: "Checks", Text: fmt.Sprintf("%d passed and none failed.", len(made))})
 	}
-	if open := checkNames(filter(checks, scopedCheck.notMade)); len(open) > 0 {
+	if open := checkNames(filter(checks, scopedCheck.leavesGap)); len(open) > 0 {
 		grounds = append(grounds, doc.Fact{Tone: doc.Open, Label: "Not checked", Text: strings.Join(open, ", ") + "."})
 	}
 	for _, s := range v.parts {

@@ -160,7 +160,7 @@ func (o *outcome) goldenOnThisMachine(command, name string) {
 	}
 	golden.JSON(o.TB, name+".json", testbed.Read(o.TB, o.runDir+"/run.json"), varying, masks...)
 	masks = append(masks,
-		golden.Pattern(`(?m)^(Not checked|Passed with notes in run.json): .*\n`, ""),
+		golden.Pattern(`(?m)^(Not checked|Note on \w+|Ignored, but would have failed): .*\n`, ""),
 		golden.Pattern(`0x[0-9a-f]+ m=\d+`, "ADDRESS"),
 		golden.Pattern(`\d+\.\d+`, "FIGURE"),
 		golden.Pattern(`(\S)  +`, "$1  "),

@@ -77,6 +77,8 @@ func TestReportsOfWhatIsNoPass(t *testing.T) {
 
 func TestTheReportedConfigReproducesTheRun(t *testing.T) {
 	b := parallelBed(t).overSSH(2)
+	b.nodes("env: {NCCL_OF_NODE: a}", "env_script: "+b.write("own.sh", "export NCCL_OF_SCRIPT=b"))
+	b.write("cluster.yaml", testbed.Read(t, b.path("cluster.yaml"))+"  env: {NCCL_OF_CLUSTER: c}\n")
 	b.write("limits.yaml", "all_reduce: {bus_bw: {4K: 1e-9}, latency_us: {1000: 1e9}}")
 	config := b.write("first.yaml", `rccl:
   run: {backend: host, num_ranks: 2, ranks_per_node: 1, collectives: [all_reduce_perf], sizes: [1000, 4K], iterations: 2}
@@ -98,7 +100,8 @@ func TestTheReportedConfigReproducesTheRun(t *testing.T) {
 	essence := func(o *outcome) string {
 		config := o.Config
 		config.Artifacts, config.Validation.ThresholdsFile = schemas.ArtifactsConfig{}, ""
-		return asJSON(config) + asJSON(o.Cases[0].Resolved) + asJSON(o.Cluster.SelectedNodes) + asJSON(o.Cluster.LaunchHosts)
+		return asJSON(config) + asJSON(o.Cases[0].Resolved) + asJSON(o.Cluster.SelectedNodes) + asJSON(o.Cluster.LaunchHosts) +
+			asJSON(o.Environment)
 	}
 	report.expect(essence(first) == essence(second), "the first run had\n%s\nand the second\n%s", essence(first), essence(second))
 }

@@ -13,6 +13,7 @@ import (
 
 	"muster/artifacts/report"
 	"muster/runner"
+	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -74,7 +75,7 @@ func (s *savedRun) print(cmd *cobra.Command, summarize func()) error {
 	for _, err := range s.reportErrors {
 		cmd.PrintErrln("muster: " + words.OneLine(err.Error()))
 	}
-	return exitCodeOf(s.Run.Summary.OverallStatus)
+	return exitCodeOf(verdict.Conclude(s.Run).Status)
 }
 
 // printSummary takes the cluster that the run could use, or nil.

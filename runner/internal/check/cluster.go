@@ -25,7 +25,7 @@ type Node struct {
 
 // Inventory is the node as run.json records it.
 func (n Node) Inventory() schemas.Inventory {
-	inventory := schemas.Inventory{Name: n.Name, Host: n.Host, Rack: n.Rack, Env: n.Env}
+	inventory := schemas.Inventory{Name: n.Name, Host: n.Host, Rack: n.Rack, Env: n.Env, EnvScript: n.EnvScript}
 	if n.Info != nil {
 		inventory.Machine = n.Info.Machine
 		inventory.NICs = n.Info.NICs
