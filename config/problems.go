@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -110,8 +109,8 @@ func item(path string, index int) string { return path + "[" + strconv.Itoa(inde
 func parent(path string) string { return path[:max(0, strings.LastIndexAny(path, ".["))] }
 
 func report(documents []*document) error {
-	var lines []string
-	seen := map[string]bool{} // Several stages may read one file.
+	var mistakes Mistakes
+	seen := map[Mistake]bool{} // Several stages may read one file.
 	for _, d := range documents {
 		if d == nil {
 			continue
@@ -120,27 +119,17 @@ func report(documents []*document) error {
 			return cmp.Or(a.line-b.line, strings.Compare(a.path, b.path))
 		})
 		for _, p := range d.problems {
-			where := d.file
-			if p.line > 0 {
-				where += ":" + strconv.Itoa(p.line)
+			mistake := Mistake{File: d.file, Line: p.line, Path: p.path, Message: p.message}
+			if !seen[mistake] {
+				mistakes = append(mistakes, mistake)
 			}
-			if p.path != "" {
-				where += ": " + p.path
-			}
-			line := strings.ReplaceAll(where+": "+p.message, "\n", `\n`)
-			if !seen[line] {
-				lines = append(lines, line)
-			}
-			seen[line] = true
+			seen[mistake] = true
 		}
 	}
-	if len(lines) == 0 {
+	if len(mistakes) == 0 {
 		return nil
 	}
-	if len(lines) > maxShown {
-		lines = append(lines[:maxShown], fmt.Sprintf("and %d more mistakes", len(lines)-maxShown))
-	}
-	return errors.New(strings.Join(lines, "\n"))
+	return mistakes
 }
 
 // nearest returns the choice that a misspelt word most likely meant, or "".

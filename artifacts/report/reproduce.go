@@ -1,12 +1,14 @@
 package report
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	doc "muster/artifacts/report/internal/document"
+	"muster/config"
 	"muster/config/launcher"
 	"muster/schemas"
 	"muster/schemas/words"
@@ -64,18 +66,18 @@ func (v *view) importBlocks() []doc.Block {
 
 // writableConfig drops what a file may not combine with the keys that were filled in, and pins what may have moved since.
 func (v *view) writableConfig() schemas.Config {
-	config := v.Config
-	config.Validation.ThresholdsFile = ""
-	if len(config.Run.Sizes) > 0 {
-		config.Run.StartSize, config.Run.EndSize = 0, 0
+	writable := v.Config
+	writable.Validation.ThresholdsFile = ""
+	if len(writable.Run.Sizes) > 0 {
+		writable.Run.StartSize, writable.Run.EndSize = 0, 0
 	}
 	for _, s := range v.stages {
-		if s.Comparison != nil && config.AB.Git.Repository != "" {
-			config.AB.BaselineSHA = s.Comparison.Baseline.Commit
-			config.AB.Git.Head = s.Comparison.Candidate.Commit
+		if s.Comparison != nil && writable.AB.Git.Repository != "" {
+			writable.AB.BaselineSHA = s.Comparison.Baseline.Commit
+			writable.AB.Git.Head = s.Comparison.Candidate.Commit
 		}
 	}
-	return config
+	return writable
 }
 
 // writableCluster folds the neighbouring nodes that differ only in their host's number.
@@ -104,4 +106,18 @@ func (v *view) writableCluster() schemas.Cluster {
 	}
 	flush()
 	return cluster
+}
+
+// asYAML writes a part of a config or cluster file under its root key.
+func asYAML[T any](root string, value T) string {
+	// The way through JSON redacts the secrets of a run that is still in memory.
+	var recorded T
+	text, err := json.Marshal(value)
+	if err == nil {
+		err = json.Unmarshal(text, &recorded)
+	}
+	if err != nil {
+		return "# This cannot be written as YAML: " + err.Error()
+	}
+	return config.Marshal(root, recorded)
 }

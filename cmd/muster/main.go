@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"muster/cmd/muster/internal/perf"
 	"muster/runner"
 	"muster/schemas/words"
 )
@@ -22,7 +23,7 @@ func main() {
 		}
 	}
 	ctx, _ := interruptible() // The signals stay caught until the process ends.
-	os.Exit(execute(ctx, perfArguments(os.Args), os.Stdout, os.Stderr))
+	os.Exit(execute(ctx, perf.Arguments(os.Args), os.Stdout, os.Stderr))
 }
 
 // execute carries out a command line, which ending ctx interrupts, and returns the exit code.

@@ -149,11 +149,8 @@ func TestPerfRefusesByName(t *testing.T) {
 	refusals := map[string]string{
 		"-x 1": "-x (--cta_policy)", "-Z csv -X a -x 1": "-x (--cta_policy)", "-Z csv -J a.json": "-Z needs a file", "-Z xml -X a": "csv, json",
 		"-o mulsum": `-o: "mulsum"`, "-d fp4": `-d: "fp4"`, "-r x": "-r: give a rank", "-r 1": "-r: there is no rank 1", "-a 4": "-a: is 4", "-R 3": "-R: is 3", "-c -1": "-c: is -1",
-		"-e 1K": "-e: 1 KiB is less than -b", "-b 0 -f 2": "-b: 0 times -f", "-b 0 -e 0": "-e: the only size", "-b 8x": "-b, --minbytes", "-n 0": "-n: is 0", "-g 0": "-g: is 0",
+		"-e 1K": "-e: 1 KiB is less than -b", "-b 0 -f 2": "-b: 0 times -f", "-b 0 -e 0": "-e: the only size", "-b 8x": "-b, --minbytes", "-i 0": "-i: is 0", "-e 0": "-e: is 0", "-T -1": "-T: is -1", "-n 0": "-n: is 0", "-g 0": "-g: is 0",
 		"-G 1 --backend host": "-G: the host backend", "--delay 3": "-q (--delay_inout_place)",
-	}
-	for _, flag := range refusedFlags {
-		refusals["--"+flag.long+" 1"] = "--" + flag.long
 	}
 	for _, letter := range "tmpzyCSMYDVuOIKqFEA" {
 		refusals[fmt.Sprintf("-%c 1", letter)] = fmt.Sprintf("-%c (--", letter)

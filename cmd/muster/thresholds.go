@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"math"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -52,7 +49,7 @@ a directory of runs.`,
 				return err
 			}
 			return deliver(cmd, outputFile, func(w io.Writer) error {
-				_, err := io.WriteString(w, provenance(derivation, runs)+thresholdsYAML(thresholds))
+				_, err := io.WriteString(w, provenance(derivation, runs)+config.MarshalThresholds(thresholds))
 				return err
 			})
 		},
@@ -82,22 +79,4 @@ func provenance(derivation verdict.Derivation, runs []*schemas.Run) string {
 		comment.WriteString("# " + words.OneLine(line) + "\n")
 	}
 	return comment.String()
-}
-
-func thresholdsYAML(thresholds schemas.Thresholds) string {
-	var text strings.Builder
-	metric := func(heading string, limits map[schemas.Size]float64) {
-		if len(limits) > 0 {
-			fmt.Fprintf(&text, "  %s\n", heading)
-		}
-		for _, size := range slices.Sorted(maps.Keys(limits)) {
-			fmt.Fprintf(&text, "    %v: %s\n", size, strconv.FormatFloat(limits[size], 'f', -1, 64))
-		}
-	}
-	for _, collective := range slices.Sorted(maps.Keys(thresholds)) {
-		fmt.Fprintf(&text, "%s:\n", words.OneLine(string(collective)))
-		metric("bus_bw:      # GB/s, at least", thresholds[collective].BusBW)
-		metric("latency_us:  # at most", thresholds[collective].LatencyUS)
-	}
-	return text.String()
 }

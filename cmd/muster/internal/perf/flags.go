@@ -1,4 +1,4 @@
-package main
+package perf
 
 import (
 	"errors"
@@ -9,33 +9,40 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"muster/config"
 	"muster/schemas"
 )
 
-// perfFlags are the flags of muster perf, under rccl-tests' meanings.
-type perfFlags struct {
+// Flags are the flags of muster perf, under rccl-tests' meanings.
+type Flags struct {
 	// args are the flags as they were typed.
 	args                          []string
 	collective                    schemas.Collective
-	minBytes, maxBytes, stepBytes perfSize
+	minBytes, maxBytes, stepBytes size
 
 	stepFactor, gpus, iterations, warmups, cycles, checks int
 	graphLaunches, timeoutSeconds, average, register      int
 	datatype, op, root                                    string
+	// rootRank is the rank that root names, or allRoots.
+	rootRank int
 
 	// reportFile is -J. The records of -Z go to recordsFile, which is -X, or formerly -x.
 	reportFile, recordsFormat, recordsFile, formerRecordsFile string
 
-	backend                              schemas.Backend
-	envScript, envScriptLocal, outputDir string
-	ignoredChecks                        []string
+	backend, envScript, envScriptLocal string
+	ignoredChecks                      []string
+	// OutputDir is where run.json goes.
+	OutputDir string
 }
 
-const perfAll = "all"
+// Endless reports whether the run goes on until it is interrupted.
+func (f *Flags) Endless() bool { return f.cycles == 0 }
+
+const allRoots = -1
+
+const all = "all"
 
 // refusedFlags are the others that some release of rccl-tests or nccl-tests has.
 var refusedFlags = []struct{ short, long, remedy string }{
@@ -62,9 +69,9 @@ var refusedVariables = [][2]string{
 	{"NCCL_TESTS_DEVICE", "set HIP_VISIBLE_DEVICES or CUDA_VISIBLE_DEVICES in the env script"},
 }
 
-func addPerfFlags(cmd *cobra.Command) *perfFlags {
-	f := &perfFlags{minBytes: 32 << 20, maxBytes: 32 << 20, stepBytes: 1 << 20, backend: schemas.Auto}
-	set := cmd.Flags()
+// AddFlags defines the flags in set. choice makes the value of a flag that takes one of a few words.
+func AddFlags(set *pflag.FlagSet, choice func(value *string, choices []string) pflag.Value) *Flags {
+	f := &Flags{minBytes: 32 << 20, maxBytes: 32 << 20, stepBytes: 1 << 20, backend: string(schemas.Auto)}
 	set.SortFlags = false
 	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if usual, ok := flagSpellings[name]; ok {
@@ -89,7 +96,7 @@ func addPerfFlags(cmd *cobra.Command) *perfFlags {
 	set.IntVarP(&f.register, "local_register", "R", 0, "register the buffers: 0 no, 1 locally, 2 symmetrically")
 	set.IntVarP(&f.timeoutSeconds, "timeout", "T", 0, "fail after this many `seconds` without progress (default 120)")
 	set.StringVarP(&f.reportFile, "output_file", "J", "", "write the JSON report of nccl-tests to this `file`")
-	set.VarP(choice[string]{&f.recordsFormat, []string{"csv", "json"}}, "rccl_output_format", "Z", "write the records of rccl-tests in this format")
+	set.VarP(choice(&f.recordsFormat, []string{"csv", "json"}), "rccl_output_format", "Z", "write the records of rccl-tests in this format")
 	set.StringVarP(&f.recordsFile, "rccl_output_file", "X", "", "write the records of -Z to this `file`")
 	set.StringVarP(&f.formerRecordsFile, "former_output_file", "x", "", "with -Z, the same `file` as -X")
 	for _, refused := range refusedFlags {
@@ -97,41 +104,46 @@ func addPerfFlags(cmd *cobra.Command) *perfFlags {
 		set.Lookup(refused.long).Hidden = true
 	}
 
-	set.Var(choice[schemas.Backend]{&f.backend, f.backend.Choices()}, "backend", "the collective library")
+	set.Var(choice(&f.backend, schemas.Auto.Choices()), "backend", "the collective library")
 	set.StringVar(&f.envScript, "env-script", "", "source this `file` of the nodes' before the ranks start")
 	set.StringVar(&f.envScriptLocal, "env-script-local", "", "instead, send this `file` to the nodes and source it")
 	set.StringSliceVar(&f.ignoredChecks, "ignore-check", nil, "record the findings of these health `checks`, but fail nothing for them")
-	set.StringVar(&f.outputDir, "output-dir", "runs", "put the run in this `directory`")
+	set.StringVar(&f.OutputDir, "output-dir", "runs", "put the run in this `directory`")
 	return f
 }
 
-// settle refuses what muster does not do, and gives the rest its plain meaning.
-func (f *perfFlags) settle(cmd *cobra.Command, collective string) error {
-	mistakes := append(refusals(cmd.Flags()), refuseEmpty(cmd, "env-script", "env-script-local", "output_file", "rccl_output_file", "former_output_file"))
+// Settle refuses what muster does not do, and gives the other flags their plain meaning.
+// args is the command line as it was typed, without the program's name.
+func (f *Flags) Settle(set *pflag.FlagSet, collective string, args []string) error {
+	mistakes := append([]error{refuseLaunchers()}, refusals(set)...)
 	note := func(what string, err error) {
 		if err != nil {
 			mistakes = append(mistakes, fmt.Errorf("%s: %w", what, err))
 		}
 	}
-	f.args = slices.DeleteFunc(slices.Clone(perfArguments(os.Args)), func(arg string) bool { return arg == cmd.Name() || arg == collective })
+	f.args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "perf" || arg == collective })
 	name, err := config.ParseValue[schemas.CollectiveName](collective)
 	f.collective = name.Collective()
 	note("the collective", err)
-	if f.datatype != perfAll {
+	if f.datatype != all {
 		datatype, err := config.ParseValue[schemas.DataType](f.datatype)
 		f.datatype = string(datatype)
 		note("-d", err)
 	}
-	if f.op != perfAll {
+	if f.op != all {
 		op, err := config.ParseValue[schemas.Op](f.op)
 		f.op = string(op)
 		note("-o", err)
 	}
-	if root, err := strconv.ParseInt(f.root, 0, 32); f.root == perfAll || root == -1 {
-		f.root = perfAll
-	} else if f.root = strconv.FormatInt(root, 10); err != nil {
-		note("-r", errors.New("give a rank, or all"))
+	f.rootRank = allRoots
+	if f.root != all {
+		root, err := strconv.ParseInt(f.root, 0, 32)
+		f.rootRank = int(root)
+		if err != nil {
+			note("-r", errors.New("give a rank, or all"))
+		}
 	}
+	note("-T", within(f.timeoutSeconds, 1000*3600))
 	note("-a", within(f.average, len(schemas.AverageMean.Choices())-1))
 	note("-R", within(f.register, len(schemas.RegisterNone.Choices())-1))
 	note("-c", within(f.checks, 1_000_000))
@@ -140,13 +152,17 @@ func (f *perfFlags) settle(cmd *cobra.Command, collective string) error {
 		note("-b", errors.New("0 times -f stays 0 for ever; start at 1, or step with -i"))
 	case f.minBytes == 0 && f.maxBytes < f.stepBytes:
 		note("-e", errors.New("the only size would be 0, which shows nothing; raise it, or lower -i"))
+	case f.maxBytes == 0:
+		note("-e", errors.New("is 0; give the last size"))
+	case f.stepBytes == 0 && f.stepFactor <= 1:
+		note("-i", errors.New("is 0, so the sizes would never grow; raise it, or give -f"))
 	}
 	return errors.Join(append(mistakes, f.settleFiles())...)
 }
 
-func within(value, most int) error {
-	if value < 0 || value > most {
-		return fmt.Errorf("is %d, but must be from 0 to %d", value, most)
+func within(value, limit int) error {
+	if value < 0 || value > limit {
+		return fmt.Errorf("is %d, but must be from 0 to %d", value, limit)
 	}
 	return nil
 }
@@ -175,7 +191,7 @@ func refusals(set *pflag.FlagSet) (mistakes []error) {
 
 // settleFiles follows both generations of rccl-tests. -x and --output_file once named the
 // file of -Z, and now stand for the CTA policy and for -J.
-func (f *perfFlags) settleFiles() error {
+func (f *Flags) settleFiles() error {
 	switch {
 	case f.formerRecordsFile != "" && (f.recordsFormat == "" || f.recordsFile != ""):
 		return errors.New("-x (--cta_policy) is not supported; as the name of a file, -x needs -Z and no -X")
@@ -191,22 +207,22 @@ func (f *perfFlags) settleFiles() error {
 	return nil
 }
 
-// A perfSize is a size as rccl-tests reads it: any number, cut to whole bytes, and maybe a unit.
-type perfSize schemas.Size
+// A size is a size as rccl-tests reads it: any number, cut to whole bytes, and maybe a unit.
+type size schemas.Size
 
-var perfSizeText = regexp.MustCompile(`(?i)^([0-9.]+(?:e[+-]?[0-9]+)?) ?(?:([kmgt])(?:i?b|i)?|b)?$`)
+var sizeText = regexp.MustCompile(`(?i)^([0-9.]+(?:e[+-]?[0-9]+)?) ?(?:([kmgt])(?:i?b|i)?|b)?$`)
 
-func (s *perfSize) String() string { return schemas.Size(*s).String() }
-func (*perfSize) Type() string     { return "size" }
+func (s *size) String() string { return schemas.Size(*s).String() }
+func (*size) Type() string     { return "size" }
 
-func (s *perfSize) Set(text string) error {
-	if parts := perfSizeText.FindStringSubmatch(text); parts != nil {
+func (s *size) Set(text string) error {
+	if parts := sizeText.FindStringSubmatch(text); parts != nil {
 		bytes, err := strconv.ParseFloat(parts[1], 64)
 		if unit := strings.ToLower(parts[2]); unit != "" {
 			bytes *= float64(int64(1024) << (10 * strings.Index("kmgt", unit)))
 		}
 		if err == nil && bytes < 1<<62 {
-			*s = perfSize(bytes)
+			*s = size(bytes)
 			return nil
 		}
 	}
