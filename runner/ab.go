@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"muster/runner/internal/fleet"
+	"muster/runner/internal/node/lifecycle"
 	"muster/runner/internal/plan"
 	"muster/runner/regression"
 	"muster/runner/verdict"
@@ -44,13 +46,13 @@ func (s *session) takeSide(ctx context.Context, name schemas.Side) *schemas.Fail
 		return nil
 	}
 	s.side, s.ranks.started = s.sides[name], false
-	replies, failure := s.fleet.Together(ctx, s.configureRequest())
-	if failure != nil || ctx.Err() != nil {
+	replies, err := fleet.CallAll(ctx, s.fleet, lifecycle.Configure, s.configureRequest(), s.initLimit(schemas.PhaseEnvScript), nil)
+	if err != nil {
 		s.side = nil // some nodes have it, and some not
-		return failure
+		return fleet.FailureOf(err)
 	}
 	for i, reply := range replies {
-		s.cluster.Nodes[i].Info = reply.Node
+		s.cluster.Nodes[i].Info = reply.Result()
 	}
 	return nil
 }

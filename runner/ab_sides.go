@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"muster/runner/internal/node/lifecycle"
 	"muster/runner/internal/stage/ab/builds"
 	"muster/runner/internal/wire"
 	"muster/schemas"
@@ -28,7 +29,7 @@ type side struct {
 }
 
 // apply gives a node the side's script and variables. Outside `muster ab` there is no side.
-func (s *side) apply(setup *wire.NodeSetup) {
+func (s *side) apply(setup *lifecycle.NodeSetup) {
 	if s == nil {
 		return
 	}

@@ -4,10 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"os"
-	"slices"
 
 	"muster/runner/internal/fleet"
-	"muster/runner/internal/launch"
+	"muster/runner/internal/node/lifecycle"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -19,49 +18,28 @@ func (s *session) connect(ctx context.Context) error {
 	if err := s.launcher.Open(ctx, nodes); err != nil {
 		return err
 	}
-	var members []fleet.Member
-	for _, node := range nodes {
-		start := func(ctx context.Context, log func(string)) (*launch.Link, error) {
-			return s.launcher.Start(ctx, node, log)
-		}
-		members = append(members, fleet.Member{Name: node.Name, Launch: start})
-	}
-	s.fleet = fleet.Start(ctx, members, s.config.Run.RanksPerNode, s.config.Run.Timeouts, s.log)
-	s.fleet.Revoked = func() bool {
-		revocation := s.launcher.Revoked()
-		if revocation != nil {
-			s.stop(revocation.Reason, nil)
-			s.interrupt()
-		}
-		return revocation != nil
-	}
-	if slices.ContainsFunc(s.fleet.Nodes, func(n *fleet.Node) bool { return n.LaunchError != nil }) {
-		s.fleet.Revoked()
-	}
+	s.fleet = fleet.Start(ctx, fleet.Options{Launcher: s.launcher, Nodes: nodes, Timeouts: s.config.Run.Timeouts, Log: s.log, Cancel: s.interrupt})
 	return nil
 }
 
 // configureRequest has each node source its env script.
-func (s *session) configureRequest() fleet.Request {
+func (s *session) configureRequest() fleet.Requests[lifecycle.NodeSetup] {
 	run := s.config.Run
-	common := wire.NodeSetup{ScriptPath: string(run.EnvScript), TLSKey: s.tlsKey(), Nonce: rand.Text(), IgnoreKernelLog: s.config.Checks.IgnoreKernelLog}
+	common := lifecycle.NodeSetup{ScriptPath: string(run.EnvScript), TLSKey: s.tlsKey(), Nonce: rand.Text(), IgnoreKernelLog: s.config.Checks.IgnoreKernelLog}
 	if run.EnvScriptLocal != "" {
 		common.ScriptPath, common.ScriptText = string(run.EnvScriptLocal), &s.Setup.LocalScript
 	}
 	if s.Setup.Cluster != nil {
 		common.ClusterEnv = wire.Variables(s.Setup.Cluster.Env)
 	}
-	return fleet.Request{
-		Phase: schemas.PhaseEnvScript, Patience: run.Timeouts.Init, Setting: "timeouts.init",
-		Command: func(n *fleet.Node) wire.Command {
-			node, setup := s.cluster.Nodes[n.Index], common
-			setup.NodeEnv = wire.Variables(node.Env)
-			if node.EnvScript != "" {
-				setup.ScriptPath, setup.ScriptText = string(node.EnvScript), nil
-			}
-			s.side.apply(&setup)
-			return wire.Command{Verb: wire.Configure, Node: &setup}
-		},
+	return func(_ int, n *fleet.Node) *lifecycle.NodeSetup {
+		node, setup := s.cluster.Nodes[n.Index], common
+		setup.NodeEnv = wire.Variables(node.Env)
+		if node.EnvScript != "" {
+			setup.ScriptPath, setup.ScriptText = string(node.EnvScript), nil
+		}
+		s.side.apply(&setup)
+		return &setup
 	}
 }
 

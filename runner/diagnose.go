@@ -109,8 +109,9 @@ func (q *inquiry) noteLosses() bool {
 func (q *inquiry) inspect(ctx context.Context) {
 	tested, after := q.cluster, []check.PostCaseHealth(nil)
 	tested.Nodes = nil
-	for i, reply := range q.fleet.Inspect(ctx) {
-		if q.after[i].Health = reply.Health; q.search.Nodes[i].Unfit == nil {
+	q.inspectNodes(ctx, q.after)
+	for i := range q.after {
+		if q.search.Nodes[i].Unfit == nil {
 			tested.Nodes, after = append(tested.Nodes, q.cluster.Nodes[i]), append(after, q.after[i])
 		}
 	}

@@ -44,12 +44,14 @@ func (q *inquiry) measureRound(ctx context.Context, round search.Round) search.R
 		q.Observe(Event{Activity: fmt.Sprintf("diagnosis, round %d, %s: %d of %s done", number, purpose, done, words.Count(len(round.Tests), "test")), Done: progress})
 	}
 	announce(0)
-	teams := make([][]int, len(round.Tests))
+	teams := make([][]*fleet.Node, len(round.Tests))
 	for i, test := range round.Tests {
-		teams[i] = test.Nodes
+		for _, place := range test.Nodes {
+			teams[i] = append(teams[i], q.fleet.Nodes[place])
+		}
 	}
 	var done atomic.Int32
-	q.fleet.Apart(teams, func(i int, team *fleet.Fleet) {
+	q.fleet.RunGroups(teams, func(i int, team *fleet.Fleet) {
 		q.runTest(ctx, team, &round.Tests[i])
 		if ctx.Err() != nil {
 			round.Tests[i].Nodes = nil

@@ -47,7 +47,7 @@ func (l *ledger) enter(t *turn, interrupted bool) {
 		})))
 	}
 	if l.config.Artifacts.ExportRaw {
-		rows := tally.Raw(t.samples, t.Cycle, func(rank int) string { return l.fleet.NodeOf(rank).Name })
+		rows := tally.Raw(t.samples, t.Cycle, func(rank int) string { return l.nodeOf(rank).Name })
 		if err := l.dir.AppendRaw(l.Setup.Cases[t.Case].CaseID, rows); err != nil {
 			l.stop(fmt.Sprintf("cannot export the raw figures: %v", err), nil)
 		}

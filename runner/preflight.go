@@ -8,6 +8,7 @@ import (
 
 	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
+	"muster/runner/internal/node/lifecycle"
 	"muster/runner/internal/wire"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -77,15 +78,29 @@ func (v *survey) stage(name schemas.CheckName, evidence string, failures map[*fl
 	v.checks = append(v.checks, findings.Check(name, evidence))
 }
 
+// callEach returns the failures by node. An interruption shows in ctx.
+func callEach[Q, R any](
+	ctx context.Context, f *fleet.Fleet, work wire.Work[Q, wire.None, R], requests fleet.Requests[Q], limit fleet.Limit,
+) ([]fleet.Reply[R], map[*fleet.Node]*schemas.Failure) {
+	replies, _ := fleet.CallEach(ctx, f, work, requests, limit, nil)
+	failures := map[*fleet.Node]*schemas.Failure{}
+	for i, reply := range replies {
+		if reply.Failure != nil {
+			failures[f.Nodes[i]] = reply.Failure
+		}
+	}
+	return replies, failures
+}
+
 func (v *survey) greet(ctx context.Context) {
-	_, unreachable := v.fleet.Survey(ctx, fleet.Request{
-		Command: fleet.Same(wire.Command{Verb: wire.Hello}), Patience: v.config.Run.Timeouts.Connect, Setting: "timeouts.connect",
-	})
+	limit := fleet.Limit{Timeout: v.config.Run.Timeouts.Connect, Setting: "timeouts.connect"}
+	_, unreachable := callEach(ctx, v.fleet, lifecycle.Hello, fleet.Same(wire.None{}), limit)
 	foreign := map[*fleet.Node]*schemas.Failure{}
 	for _, n := range v.fleet.Nodes {
 		switch err := n.LaunchError; {
 		case err == nil:
 		case err.WrongArchitecture:
+			delete(unreachable, n)
 			foreign[n] = &schemas.Failure{Kind: schemas.FailureError, Node: &n.Name, Phase: err.Phase, Message: err.Error()}
 		default:
 			unreachable[n] = &schemas.Failure{Kind: schemas.FailureError, Node: &n.Name, Phase: err.Phase, Message: err.Error()}
@@ -97,9 +112,9 @@ func (v *survey) greet(ctx context.Context) {
 
 func (v *survey) configure(ctx context.Context) {
 	v.Observe(Event{Activity: "sourcing the env script"})
-	replies, failures := v.fleet.Survey(ctx, v.configureRequest())
+	replies, failures := callEach(ctx, v.fleet, lifecycle.Configure, v.configureRequest(), v.initLimit(schemas.PhaseEnvScript))
 	for i, reply := range replies {
-		v.cluster.Nodes[i].Info = reply.Node
+		v.cluster.Nodes[i].Info = reply.Result()
 	}
 	for _, failure := range failures {
 		if failure.Kind == schemas.FailureStall {
@@ -114,10 +129,10 @@ func (v *survey) configure(ctx context.Context) {
 func (v *survey) startRanks(ctx context.Context) {
 	v.Observe(Event{Activity: "starting the ranks"})
 	env := v.Setup.Cases[0].Resolved.Env
-	replies, failures := v.fleet.Survey(ctx, v.spawnRequest(env))
+	replies, failures := callEach(ctx, v.fleet, lifecycle.Spawn, v.spawnRequest(env), v.initLimit(schemas.PhaseInit))
 	if len(failures) > 0 && len(env) > 0 && len(v.failures) == 0 && v.fleet.Loss() == nil {
 		env = nil
-		replies, failures = v.fleet.Survey(ctx, v.spawnRequest(env))
+		replies, failures = callEach(ctx, v.fleet, lifecycle.Spawn, v.spawnRequest(env), v.initLimit(schemas.PhaseInit))
 	}
 	v.noteRanks(replies, env)
 	v.stage(schemas.CheckRanks, fmt.Sprintf("all %d ranks started", v.config.Run.NumRanks), failures)

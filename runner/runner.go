@@ -4,6 +4,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -71,7 +72,7 @@ type session struct {
 	sides map[schemas.Side]*side
 	side  *side
 	// interrupt ends the run's context.
-	interrupt context.CancelFunc
+	interrupt context.CancelCauseFunc
 	launcher  launch.Launcher
 }
 
@@ -91,11 +92,15 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	}
 
 	defer s.launcher.Close()
-	ctx, s.interrupt = context.WithCancel(ctx)
-	defer s.interrupt()
+	ctx, s.interrupt = context.WithCancelCause(ctx)
+	defer s.interrupt(nil)
 	s.execute(ctx)
 	interrupted := ctx.Err() != nil
 	interrupted = s.shutDown(ctx) || interrupted
+	if suspended, ok := errors.AsType[*fleet.Suspended](context.Cause(ctx)); ok {
+		s.stop(suspended.Error(), nil)
+		interrupted = false
+	}
 	return s.record.finish(func(run *schemas.Run) { s.conclude(run, interrupted) }), nil
 }
 
@@ -177,25 +182,31 @@ func (s *session) newRun(started time.Time) *schemas.Run {
 	return run
 }
 
+// noteRevocation records why the nodes were taken away, if they were.
+func (s *session) noteRevocation() *fleet.Revoked {
+	revoked, _ := errors.AsType[*fleet.Revoked](s.fleet.CheckInterrupted())
+	if revoked != nil {
+		s.stop(revoked.Reason, nil)
+	}
+	return revoked
+}
+
 // shutDown ends the workers, and reports whether a scheduler has taken the nodes away meanwhile.
 func (s *session) shutDown(ctx context.Context) (revoked bool) {
 	if s.fleet == nil {
 		return false
 	}
 	if ctx.Err() != nil {
-		s.fleet.Revoked() // records why the nodes were taken away, if they were
+		s.noteRevocation()
 	}
 	s.Observe(Event{Activity: "cleaning up", Done: 1})
 	var findings check.Findings
-	unclean := s.fleet.Shutdown(ctx)
-	for _, n := range s.fleet.Nodes {
-		switch problem, ok := unclean[n]; {
-		case !ok:
-		case n.Unconfirmed && s.fleet.Revoked():
-			findings.Unknownf(n.Name, "%s", s.launcher.Revoked().Cleanup)
+	for _, unclean := range s.fleet.Shutdown(ctx) {
+		if unclean.Unconfirmed && s.noteRevocation() != nil {
+			findings.Unknownf(unclean.Node.Name, "%s", s.noteRevocation().Cleanup)
 			revoked = true
-		default:
-			findings.Failf(n.Name, "%s", problem)
+		} else {
+			findings.Failf(unclean.Node.Name, "%s", unclean.Reason)
 		}
 	}
 	check := findings.Check(schemas.CheckCleanup, "every worker that started has left no process")

@@ -53,7 +53,7 @@ func newSimulation(t testing.TB) *simulation {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	go simulate(listener, key)
+	go serveSimulatedNodes(listener, key)
 
 	s.port = listener.Addr().(*net.TCPAddr).Port
 	s.write("key", string(pem.EncodeToMemory(block)))

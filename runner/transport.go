@@ -21,6 +21,7 @@ func transportCases(setup *config.Setup) []schemas.Case {
 // runTransport goes through the suite until it ends, ctx ends, or a node is gone.
 func (s *session) runTransport(ctx context.Context) {
 	cases, ledger := transportCases(s.Setup), newLedger(s)
+	s.ranks.started, s.ranks.logConnections = false, true
 	var link suite.Link
 	var unloadable *schemas.Case
 	for i, c := range cases {
@@ -41,9 +42,7 @@ func (s *session) runTransport(ctx context.Context) {
 		} else if ctx.Err() == nil && (i+1 == len(cases) || !t.sharesRanksWith(newTrial(s, cases[i+1], link))) {
 			t.failure = s.finishRanks(ctx)
 		}
-		for node, reply := range s.fleet.Inspect(ctx) {
-			t.after[node].Health = reply.Health
-		}
+		s.inspectNodes(ctx, t.after)
 		loss := s.fleet.Loss()
 		t.failure = cmp.Or(t.failure, loss)
 		if ctx.Err() != nil && t.failure == nil {

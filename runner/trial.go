@@ -11,7 +11,6 @@ import (
 	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/stage/transport/suite"
-	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
@@ -63,7 +62,7 @@ func (t *trial) ownVariables() schemas.Env {
 }
 
 func (t *trial) env() schemas.Env {
-	env := schemas.Env{suite.LogVariable: "1"}
+	env := schemas.Env{}
 	maps.Copy(env, t.caseEnv)
 	maps.Copy(env, t.ownVariables())
 	return env
@@ -99,31 +98,54 @@ func (t *trial) going(ctx context.Context) bool {
 func (t *trial) step(ctx context.Context, step suite.Step) (results []suite.Result) {
 	job, timeouts := t.job, t.config.Run.Timeouts
 	job.Step, job.Plan = step, t.plan
-	request := fleet.Request{
-		Phase: schemas.PhaseInit, Patience: timeouts.Init, Setting: "timeouts.init", WhileAdvancing: true,
-		Command: fleet.Same(wire.Command{Verb: wire.Run, Transport: &job}),
-	}
+	request := fleet.Limit{Phase: schemas.PhaseInit, Timeout: timeouts.Init, Setting: "timeouts.init", WhileAdvancing: true}
 	if step == suite.Move {
-		request.Phase, request.Patience, request.Setting = schemas.PhaseWarmup, timeouts.Progress, "timeouts.progress"
+		request.Phase, request.Timeout, request.Setting = schemas.PhaseWarmup, timeouts.Progress, "timeouts.progress"
 	}
 	// A rank that drives a plugin keeps the time itself, since it can tell what it was waiting for.
 	if t.Part == schemas.PartPlugin {
-		request.Patience, request.Setting = 2*timeouts.Progress, "twice timeouts.progress"
+		request.Timeout, request.Setting = 2*timeouts.Progress, "twice timeouts.progress"
 	}
-	replies, failure := t.fleet.Together(ctx, request)
-	if t.failure = failure; failure != nil || ctx.Err() != nil {
+	replies, err := fleet.CallAll(ctx, t.fleet, suite.Work, fleet.Same(job), request, nil)
+	t.failure = fleet.FailureOf(err)
+	if err != nil {
 		return nil
 	}
 	for node, reply := range replies {
-		results = append(results, reply.Transport...)
-		if t.Part == schemas.PartLibrary && reply.Outcome != nil {
-			t.noteNetworks(node, reply.Outcome.Transports)
+		results = append(results, reply.Results...)
+		if t.Part == schemas.PartLibrary {
+			t.noteNetworks(node, reply.Library.Networks)
 		}
 	}
 	for _, result := range results {
 		t.skip = cmp.Or(t.skip, result.Skip)
 	}
 	return results
+}
+
+// readLogs returns what every rank has logged up to the step with these results, or nothing if that did not end well.
+func (t *trial) readLogs(ctx context.Context, results []suite.Result) (readings []suite.LogReading) {
+	if results == nil {
+		return nil
+	}
+	perNode := t.config.Run.RanksPerNode
+	peers := func(place int, _ *fleet.Node) *[]int {
+		var peers []int
+		for _, result := range results[place*perNode:][:perNode] {
+			peers = append(peers, result.Peer)
+		}
+		return &peers
+	}
+	limit := fleet.Limit{Timeout: t.config.Run.Timeouts.Progress, Setting: "timeouts.progress"}
+	replies, err := fleet.CallAll(ctx, t.fleet, suite.ReadLogs, peers, limit, nil)
+	t.failure = fleet.FailureOf(err)
+	if err != nil {
+		return nil
+	}
+	for _, reply := range replies {
+		readings = append(readings, *reply.Result()...)
+	}
+	return readings
 }
 
 func (t *trial) noteNetworks(node int, networks []string) {
@@ -155,9 +177,9 @@ func (t *trial) connect(ctx context.Context) {
 	}
 
 	t.witnesses = nil
-	for rank, result := range t.step(ctx, suite.Connect) {
+	for rank, reading := range t.readLogs(ctx, t.step(ctx, suite.Connect)) {
 		if t.Part == schemas.PartLibrary || slices.Contains(t.job.Plugin.Ranks, rank) {
-			t.witnesses = append(t.witnesses, suite.Witness{Rank: rank, Node: t.fleet.NodeOf(rank).Name, Sightings: result.Log})
+			t.witnesses = append(t.witnesses, suite.Witness{Rank: rank, Node: t.nodeOf(rank).Name, Sightings: reading.Connection})
 		}
 	}
 	if !t.going(ctx) {
@@ -173,7 +195,7 @@ func (t *trial) connect(ctx context.Context) {
 func (t *trial) notePlugin(rank int, result suite.Result) {
 	if result.Unloadable != "" && t.failure == nil {
 		t.unloadable = true
-		t.failure = &schemas.Failure{Kind: schemas.FailureError, Node: &t.fleet.NodeOf(rank).Name, Rank: &rank, Phase: schemas.PhaseInit, Message: result.Unloadable}
+		t.failure = &schemas.Failure{Kind: schemas.FailureError, Node: &t.nodeOf(rank).Name, Rank: &rank, Phase: schemas.PhaseInit, Message: result.Unloadable}
 	}
 	if result.Plugin == nil {
 		return
@@ -182,7 +204,7 @@ func (t *trial) notePlugin(rank int, result suite.Result) {
 		t.Plugin, t.observed.Transports = result.Plugin, []string{result.Plugin.Name}
 	}
 	for _, flaw := range result.Flaws {
-		t.flaws.Failf(t.fleet.NodeOf(rank).Name, "%s", flaw)
+		t.flaws.Failf(t.nodeOf(rank).Name, "%s", flaw)
 	}
 	if t.Test != schemas.TestProperties {
 		for _, device := range result.Plugin.Devices {
@@ -205,7 +227,9 @@ func (t *trial) move(ctx context.Context) {
 	results := t.step(ctx, suite.Move)
 	for _, result := range results {
 		tally.Add(result.Tally)
-		t.Shares = append(t.Shares, result.Shares...)
+	}
+	for _, reading := range t.readLogs(ctx, results) {
+		t.Shares = append(t.Shares, reading.Shares...)
 	}
 	t.Messages, t.Bytes, t.FlushRequests = tally.Messages, schemas.Size(tally.Bytes), tally.FlushRequests
 	if slices.ContainsFunc(results, func(r suite.Result) bool { return r.Serial }) {

@@ -14,7 +14,6 @@ import (
 	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/plan"
 	"muster/runner/internal/stage/collective/tally"
-	"muster/runner/internal/wire"
 	"muster/schemas"
 	"muster/schemas/words"
 )
@@ -58,9 +57,7 @@ func (s *session) follow(ctx context.Context, schedule schedule) {
 		if t.measured && (!more || t.failure != nil || !s.shareRanks(t.Turn, next)) {
 			t.failure = cmp.Or(t.failure, s.finishRanks(ctx))
 		}
-		for i, reply := range s.fleet.Inspect(ctx) {
-			t.after[i].Health = reply.Health
-		}
+		s.inspectNodes(ctx, t.after)
 		loss := s.fleet.Loss()
 		t.failure = cmp.Or(t.failure, loss)
 		ledger.enter(t, ctx.Err() != nil)
@@ -110,26 +107,22 @@ func (s *session) measure(ctx context.Context, which plan.Turn, done func(ofTurn
 		return t
 	}
 
-	replies, failure := s.fleet.Together(ctx, fleet.Request{
-		Phase: schemas.PhaseWarmup, Patience: s.config.Run.Timeouts.Progress, Setting: "timeouts.progress", WhileAdvancing: true,
-		Command: fleet.Same(wire.Command{Verb: wire.Run, Job: &job}),
-		Watch: func(_ *fleet.Node, report wire.Report) {
-			before := t.tally.Measured()
-			for _, sample := range report.Samples {
-				t.tally.Add(sample)
+	limit := fleet.Limit{Phase: schemas.PhaseWarmup, Timeout: s.config.Run.Timeouts.Progress, Setting: "timeouts.progress", WhileAdvancing: true}
+	replies, err := fleet.CallAll(ctx, s.fleet, bench.Work, fleet.Same(job), limit, func(_ *fleet.Node, sample bench.Sample) {
+		before := t.tally.Measured()
+		t.tally.Add(sample)
+		if s.config.Artifacts.ExportRaw {
+			t.samples = append(t.samples, sample)
+		}
+		if t.tally.Measured() > before {
+			announce()
+			if s.Measured != nil {
+				s.Measured(which.Case, slices.Clone(t.tally.Rows()[before:]))
 			}
-			if s.config.Artifacts.ExportRaw {
-				t.samples = append(t.samples, report.Samples...)
-			}
-			if t.tally.Measured() > before {
-				announce()
-				if s.Measured != nil {
-					s.Measured(which.Case, slices.Clone(t.tally.Rows()[before:]))
-				}
-			}
-		},
+		}
 	})
-	t.measured = failure == nil && !slices.ContainsFunc(replies, func(reply wire.Report) bool { return reply.Outcome == nil })
+	failure := fleet.FailureOf(err)
+	t.measured = err == nil
 	t.failure = cmp.Or(failure, s.wrongData(t.tally.FirstWrong))
 	if failure != nil && t.tally.FirstWrong != nil {
 		failure.Message += "; before that, " + s.wrongData(t.tally.FirstWrong).String()
@@ -143,7 +136,7 @@ func (s *session) wrongData(sample *bench.Sample) *schemas.Failure {
 		return nil
 	}
 	failure := &schemas.Failure{
-		Kind: schemas.FailureWrongData, Node: &s.fleet.NodeOf(sample.Rank).Name, Rank: &sample.Rank, Phase: schemas.PhaseCheck,
+		Kind: schemas.FailureWrongData, Node: &s.nodeOf(sample.Rank).Name, Rank: &sample.Rank, Phase: schemas.PhaseCheck,
 		RequestedSize: sample.Size, Offset: &sample.FirstWrong,
 	}
 	inPlace := 0
@@ -154,20 +147,22 @@ func (s *session) wrongData(sample *bench.Sample) *schemas.Failure {
 	return failure
 }
 
-func (t *turn) observe(replies []wire.Report, first backend.Info) {
+func (t *turn) observe(replies []fleet.Reply[bench.Outcome], first backend.Info) {
 	t.observed.Library = first.Software.Library
 	var merged bench.Outcome
 	for i, reply := range replies {
-		outcome := reply.Outcome
-		if outcome == nil {
+		networks := reply.Library.Networks
+		if reply.Results == nil {
 			continue
 		}
 		if first.Backend == schemas.Host {
-			outcome.Transports = []string{"Socket"}
+			networks = []string{"Socket"}
 		}
-		t.after[i].Transports = outcome.Transports
-		t.observed.Transports = slices.Compact(slices.Sorted(slices.Values(append(t.observed.Transports, outcome.Transports...))))
-		merged.Merge(outcome.Outcome)
+		t.after[i].Transports = networks
+		t.observed.Transports = slices.Compact(slices.Sorted(slices.Values(append(t.observed.Transports, networks...))))
+		for _, outcome := range reply.Results {
+			merged.Merge(outcome)
+		}
 	}
 	t.observed.DataCheck = merged.DataCheck.String()
 	t.observed.FP8Encoding = merged.FP8Encoding

@@ -20,7 +20,8 @@ const TLSKeyVariable = "NCCL_TESTS_TLS_PSK"
 // Variable is the name of an environment variable.
 type Variable string
 
-var secretName = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(PSK|KEY|PASS|AUTH)(_|$)`)
+// A word that ends in KEY needs two letters before that, since PKEY, QKEY and RKEY are no secrets in InfiniBand.
+var secretName = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|[A-Z]{2}KEYS?(_|$)|(^|_)(PSK|KEYS?|PASS|AUTH)(_|$)`)
 
 // Secret reports whether the name suggests that the value must not be recorded.
 func (v Variable) Secret() bool { return secretName.MatchString(string(v)) }

@@ -8,7 +8,7 @@ import (
 // Failure says where something broke.
 type Failure struct {
 	Kind FailureKind `json:"kind"`
-	// Null when the cause cannot be told from its victims.
+	// Null when muster could not tell which node failed first.
 	Node *string `json:"node" jsonschema:"nullable"`
 	// Null when no single rank is at fault.
 	Rank  *int  `json:"rank" jsonschema:"nullable"`

@@ -167,7 +167,7 @@ func (f fault) verify(o *outcome, victim int) {
 	// In these two, every rank is inside the same call or waits for its GPU.
 	if f == (fault{"hang", "init"}) || f.action == "gpu-hang" {
 		o.blames(failure, "", -1, phase)
-		o.says("cannot be told from its victims", "waiting for other ranks")
+		o.says("could not tell which node failed first", "waiting for other ranks")
 		return
 	}
 	if f.action == "corrupt" {

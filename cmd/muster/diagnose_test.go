@@ -73,7 +73,7 @@ func TestDiagnoseNamesABrokenNode(t *testing.T) {
 		"a hang, once":    {"STANDIN_FAULT: hang@timed@1", "stuck inside the library"},
 		"a dead worker":   {"STANDIN_FAULT: kill-worker@timed@1", "is gone: "},
 		"wrong data":      {"STANDIN_FAULT: corrupt@timed@1, STANDIN_ALWAYS: 1", "wrong data out of place"},
-		"a hang on a GPU": {"STANDIN_FAULT: gpu-hang@timed@1, STANDIN_ALWAYS: 1", "cannot be told from its victims"},
+		"a hang on a GPU": {"STANDIN_FAULT: gpu-hang@timed@1, STANDIN_ALWAYS: 1", "could not tell which node failed first"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := parallelBed(t)

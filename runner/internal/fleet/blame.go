@@ -13,26 +13,31 @@ import (
 type nodeFault struct {
 	node *Node
 	wire.Fault
+	// order is the fault's place among all that have reached the runner.
+	order uint64
 }
 
 // decisive reports whether nothing on another node can have caused the fault.
-func (f nodeFault) decisive() bool { return f.Kind != schemas.FailureError && !f.Secondary }
+func (f nodeFault) decisive() bool {
+	return f.node.LaunchError != nil || f.Kind != schemas.FailureError && !f.Secondary
+}
 
 // evidence is what is known after a failure.
 type evidence struct {
 	nodes []*Node
-	// steps goes with nodes.
+	// steps has the ranks of each of the nodes.
 	steps  [][]wire.Step
 	faults []nodeFault
 	phase  schemas.Phase
-	inJob  bool
-	// stall says which deadline passed, should there be no fault.
+	// onRanks says that the failed request was work on ranks.
+	onRanks bool
+	// stall says which deadline has passed. It is the explanation if there is no fault.
 	stall string
 }
 
-const undetermined = "; the cause cannot be told from its victims, so see each rank's last step"
+const undetermined = "; muster could not tell which node failed first, so see each rank's last step"
 
-// blame names a culprit only on evidence that its victims could not have produced.
+// blame names a node only on evidence that a failure on another node could not have produced.
 func (e evidence) blame() *schemas.Failure {
 	failure := e.fromFaults()
 	if failure == nil {
@@ -40,11 +45,11 @@ func (e evidence) blame() *schemas.Failure {
 	}
 	failure.LastSteps = e.lastSteps()
 
-	const mostTails = 16
+	const maxTails = 16
 	failure.LogTails = map[string][]string{}
 	for _, n := range e.nodes {
 		blamed := failure.Node != nil && *failure.Node == n.Name
-		if tail := n.logTail(); len(tail) > 0 && (blamed || len(failure.LogTails) < mostTails) {
+		if tail := n.logTail(); len(tail) > 0 && (blamed || len(failure.LogTails) < maxTails) {
 			failure.LogTails[n.Name] = tail
 		}
 	}
@@ -86,8 +91,9 @@ func (e evidence) fromFaults() *schemas.Failure {
 			failure.Message += fmt.Sprintf("; %d more nodes failed after it, first %s", len(names)-1, names[1])
 		}
 	}
-	// A lost node's own last report may be a beat old.
-	if waiter, _ := e.sortSteps(); first.node.lost != nil && waiter != nil && e.inJob {
+	// The last report of a lost node may be a beat old, so the ranks that wait for it know better where it was.
+	waiter, _ := e.sortSteps()
+	if first.node.loss() != nil && waiter != nil && e.onRanks {
 		failure.Phase, failure.RequestedSize = waiter.Phase, waiter.Size
 	}
 	return failure
@@ -97,7 +103,8 @@ func nodeNames(faults []nodeFault) (names []string) {
 	seen := map[*Node]bool{}
 	for _, f := range faults {
 		if !seen[f.node] {
-			seen[f.node], names = true, append(names, f.node.Name)
+			seen[f.node] = true
+			names = append(names, f.node.Name)
 		}
 	}
 	return names
@@ -112,7 +119,8 @@ type nodeStep struct {
 func (e evidence) sortSteps() (waiter *nodeStep, busy []nodeStep) {
 	for i, steps := range e.steps {
 		for _, step := range steps {
-			switch s := (nodeStep{e.nodes[i], step}); {
+			s := nodeStep{e.nodes[i], step}
+			switch {
 			case !step.Waiting:
 				busy = append(busy, s)
 			case waiter == nil || step.Compare(waiter.Position) < 0:
@@ -123,15 +131,16 @@ func (e evidence) sortSteps() (waiter *nodeStep, busy []nodeStep) {
 	return waiter, busy
 }
 
-// fromSteps explains a stall. If all ranks wait for others, but for some on one
-// node, then those hold everyone up.
+// fromSteps explains a stall. If the only ranks that are not waiting for others
+// are on one node, that node holds everyone up.
 func (e evidence) fromSteps() *schemas.Failure {
 	failure := &schemas.Failure{Kind: schemas.FailureStall, Phase: e.phase, Message: e.stall}
 	waiter, busy := e.sortSteps()
 	oneNode := len(busy) > 0 && busy[0].node == busy[len(busy)-1].node
 	switch {
 	case oneNode:
-		failure.Node, failure.Phase, failure.RequestedSize = &busy[0].node.Name, busy[0].Phase, busy[0].Size
+		failure.Node = &busy[0].node.Name
+		failure.Phase, failure.RequestedSize = busy[0].Phase, busy[0].Size
 		if len(busy) == 1 {
 			failure.Rank = &busy[0].Rank
 		}
@@ -180,7 +189,8 @@ func spans(numbers []int) string {
 		if end > start {
 			part += "-" + strconv.Itoa(numbers[end])
 		}
-		parts, start = append(parts, part), end+1
+		parts = append(parts, part)
+		start = end + 1
 	}
 	return strings.Join(parts, ",")
 }

@@ -12,7 +12,7 @@ import (
 func TestBlame(t *testing.T) {
 	nodes := []*Node{{Name: "a"}, {Name: "b"}, {Name: "c"}}
 	fault := func(node int, kind schemas.FailureKind, secondary bool) nodeFault {
-		return nodeFault{nodes[node], wire.Fault{Kind: kind, Step: wire.Step{Rank: node}, Secondary: secondary}}
+		return nodeFault{node: nodes[node], Fault: wire.Fault{Kind: kind, Step: wire.Step{Rank: node}, Secondary: secondary}}
 	}
 	own, victim := func(n int) nodeFault { return fault(n, schemas.FailureError, false) }, func(n int) nodeFault { return fault(n, schemas.FailureError, true) }
 	lost := func(n int) nodeFault { return fault(n, schemas.FailureNodeLost, false) }

@@ -1,12 +1,13 @@
-// Package fleet drives the workers of a run in step, bounds every wait on them,
-// and tells the cause of a failure from its victims.
+// Package fleet sends requests to the workers of a run, bounds every wait for them,
+// and finds out which node caused a failure. It knows no kind of work.
 package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"muster/runner/internal/launch"
@@ -14,257 +15,152 @@ import (
 	"muster/schemas"
 )
 
-// A Fleet is the workers of one run. It is used from one goroutine.
+// A Fleet is a view of some or all of a run's workers. A node can take part in one call
+// at a time, so views that share no node can be used from different goroutines at once.
 type Fleet struct {
+	// Nodes must not be changed. A node's index in it is its place in this view.
 	Nodes []*Node
-	// Revoked tells whether the nodes have been taken from the run, as by a scheduler. If so
-	// it has ended the run's context, and no node is to blame. It may be called from any goroutine.
-	Revoked func() bool
-
-	ranksPerNode int
-	timeouts     schemas.Timeouts
-	onLog        func(node string, lines []string)
-	events       chan event
-	life         context.Context
-	end          context.CancelFunc
-
-	// faults are those since the last Abort, in the order in which they came.
-	faults []nodeFault
-	// phase is that of the latest command, for a node that cannot tell its own.
-	phase schemas.Phase
-	// inJob says that the latest command with a phase runs a job, which has phases of its own.
-	inJob bool
-	// whole is the fleet that this one is a team of, if any.
-	whole *Fleet
+	*shared
 }
 
-// Member is a node to start.
-type Member struct {
-	Name   string
-	Launch func(ctx context.Context, log func(line string)) (*launch.Link, error)
+// shared is what all views of one run have in common.
+type shared struct {
+	options Options
+	clock   *clock
+	// life ends with Shutdown, and with it every goroutine of the fleet.
+	life context.Context
+	end  context.CancelFunc
+
+	lastID    atomic.Uint64
+	lastFault atomic.Uint64
+	// interruption is the first reason for which the fleet has ended the run.
+	interruption atomic.Pointer[error]
+	shuttingDown atomic.Bool
 }
 
-// Start launches all workers at once. onLog is called from any goroutine.
-func Start(ctx context.Context, members []Member, ranksPerNode int, timeouts schemas.Timeouts, onLog func(node string, lines []string)) *Fleet {
-	f := &Fleet{ranksPerNode: ranksPerNode, timeouts: timeouts, onLog: onLog, events: make(chan event, 4*len(members)), phase: schemas.PhaseUpload}
-	f.Revoked = func() bool { return false }
+// Options say which workers to start.
+type Options struct {
+	// Launcher must have been opened for the nodes.
+	Launcher launch.Launcher
+	Nodes    []schemas.Node
+	Timeouts schemas.Timeouts
+	// Log receives what the nodes print. It is called from any goroutine.
+	Log func(node string, lines []string)
+	// Cancel ends the run's context. The fleet calls it with a [*Revoked] or a [*Suspended]
+	// when it finds that the run cannot go on and that no node is to blame.
+	Cancel context.CancelCauseFunc
+}
+
+// An Error is a failure on the nodes. Any other error of a call is the cause of an interruption.
+type Error struct{ Failure *schemas.Failure }
+
+func (e *Error) Error() string { return e.Failure.String() }
+
+// FailureOf returns the failure in the error of a call. It is nil if the call succeeded or was interrupted.
+func FailureOf(err error) *schemas.Failure {
+	if failed, ok := errors.AsType[*Error](err); ok {
+		return failed.Failure
+	}
+	return nil
+}
+
+// Revoked is the cause of an interruption when the nodes were taken from the run, as by a scheduler.
+type Revoked struct{ launch.Revocation }
+
+func (r *Revoked) Error() string { return r.Reason }
+
+// Suspended is the cause of an interruption when the runner itself stood still
+// for so long that the workers gave up on it. Such a run has no verdict.
+type Suspended struct{ For time.Duration }
+
+func (s *Suspended) Error() string {
+	return fmt.Sprintf("the runner itself was suspended for %v, as by Ctrl-Z or a sleeping machine, and workers "+
+		"end when they hear nothing from it (timeouts.heartbeat); no node is to blame", s.For.Round(100*time.Millisecond))
+}
+
+// Start launches all workers at once. A node that cannot be launched is part of
+// the fleet too, and fails every call. The caller must call Shutdown in the end.
+func Start(ctx context.Context, options Options) *Fleet {
+	f := &Fleet{shared: &shared{options: options, clock: newClock(options.Timeouts)}}
 	f.life, f.end = context.WithCancel(context.Background())
+	for i, node := range options.Nodes {
+		f.Nodes = append(f.Nodes, newNode(f.shared, node.Name, i))
+	}
+	go f.monitor()
+
 	var launches sync.WaitGroup
-	for i, member := range members {
-		n := &Node{Name: member.Name, Index: i, commands: make(chan wire.Command, 16)}
-		f.Nodes = append(f.Nodes, n)
-		launches.Go(func() {
-			link, err := member.Launch(ctx, func(line string) { f.log(n, []string{line}) })
-			if err != nil {
-				n.LaunchError = launch.AsError(err)
-				return
-			}
-			n.link = link
-			go n.write(f.life, time.Duration(timeouts.Heartbeat))
-			go f.read(n)
-		})
+	for i, n := range f.Nodes {
+		launches.Go(func() { n.launch(ctx, options.Nodes[i]) })
 	}
 	launches.Wait()
+	for _, n := range f.Nodes {
+		if n.LaunchError != nil {
+			_ = f.CheckInterrupted() // the caller learns of it through its context
+			break
+		}
+	}
 	return f
 }
 
-func (f *Fleet) log(n *Node, lines []string) {
-	if len(lines) > 0 {
-		n.remember(lines)
-		f.onLog(n.Name, lines)
-	}
-}
-
-func (f *Fleet) post(e event) {
-	select {
-	case f.events <- e:
-	case <-f.life.Done():
-	}
-}
-
-// A Request is a command for every living worker.
-type Request struct {
-	Phase   schemas.Phase
-	Command func(*Node) wire.Command
-	// Patience bounds the wait. With WhileAdvancing it starts anew whenever any rank gets further.
-	Patience       schemas.Duration
-	WhileAdvancing bool
-	// Setting names the config key that Patience comes from.
-	Setting string
-	// Watch, if set, sees every report.
-	Watch func(*Node, wire.Report)
-}
-
-// Same makes a request's command when it is the same for all nodes.
-func Same(command wire.Command) func(*Node) wire.Command {
-	return func(*Node) wire.Command { return command }
-}
-
-// ask sends a request and takes in events until every worker has replied or is
-// gone, time is up, or ctx ends. With failFast, a fault ends the wait too. It
-// returns the replies by node, and the nodes that still owe one.
-func (f *Fleet) ask(ctx context.Context, request Request, failFast bool) (replies []wire.Report, owing map[*Node]wire.Verb) {
-	replies, owing = make([]wire.Report, len(f.Nodes)), map[*Node]wire.Verb{}
-	if request.Phase != "" {
-		f.phase, f.inJob = request.Phase, false
-	}
-	for _, n := range f.Nodes {
-		if n.Alive() {
-			command := request.Command(n)
-			owing[n], f.inJob = command.Verb, f.inJob || command.Job != nil
-			select {
-			case n.commands <- command:
-			default: // its link is blocked, so its silence will be reported
-			}
-		}
-	}
-	patience := time.NewTimer(time.Duration(request.Patience))
-	defer patience.Stop()
-	for len(owing) > 0 && (!failFast || len(f.faults) == 0) {
+// monitor keeps the clock running, and gives up the nodes that have fallen silent.
+func (f *Fleet) monitor() {
+	ticks := time.NewTicker(f.clock.tick)
+	defer ticks.Stop()
+	for {
 		select {
-		case <-ctx.Done():
-			return replies, owing
-		case <-patience.C:
-			if !f.behind() {
-				return replies, owing
-			}
-			patience.Reset(100 * time.Millisecond) // the runner is behind, not the nodes
-		case e := <-f.events:
-			f.note(e, request.Watch)
-			if verb, owes := owing[e.node]; owes && (e.gone || e.Reply == verb) {
-				replies[f.Place(e.node)] = e.Report
-				delete(owing, e.node)
-			}
-			if request.WhileAdvancing && e.Advanced {
-				patience.Reset(time.Duration(request.Patience))
-			}
+		case <-f.life.Done():
+			return
+		case <-ticks.C:
+		}
+		now := f.clock.now()
+		for _, n := range f.Nodes {
+			n.checkSilence(now)
 		}
 	}
-	return replies, owing
 }
 
-func (f *Fleet) note(e event, watch func(*Node, wire.Report)) {
-	n := e.node
-	if len(e.Steps) > 0 {
-		n.lastStep = e.Steps[0]
-	}
-	if e.Reply == wire.Exit {
-		n.farewell = &e.Report
-	}
-	if e.gone {
-		e.Fault.Phase = f.phase
-		if f.inJob && n.lastStep.Phase != "" {
-			e.Fault.Position = n.lastStep.Position
-		}
-		n.lost = e.Fault
-	}
-	if e.Fault != nil {
-		f.faults = append(f.faults, nodeFault{n, *e.Fault})
-	}
-	if watch != nil {
-		watch(n, e.Report)
+func (s *shared) nextID() wire.ID { return wire.ID(s.lastID.Add(1)) }
+
+func (s *shared) heartbeat() time.Duration { return time.Duration(s.options.Timeouts.Heartbeat) }
+
+// interrupt ends the run for a reason that is no node's fault.
+func (s *shared) interrupt(cause error) {
+	if s.interruption.CompareAndSwap(nil, &cause) {
+		s.options.Cancel(cause)
 	}
 }
 
-// Survey asks all workers and lets each succeed or fail on its own. It returns
-// the replies and the failures by node.
-func (f *Fleet) Survey(ctx context.Context, request Request) ([]wire.Report, map[*Node]*schemas.Failure) {
-	replies, owing := f.ask(ctx, request, false)
-	failures := map[*Node]*schemas.Failure{}
-	if ctx.Err() != nil || len(f.faults)+len(owing) == 0 {
-		return replies, failures
-	}
-	all := f.abort(ctx, request)
-	if f.Revoked() {
-		return replies, failures
-	}
-	for i, n := range f.Nodes {
-		own := all
-		own.steps, own.nodes = all.steps[i:i+1], f.Nodes[i:i+1]
-		own.faults = slices.DeleteFunc(slices.Clone(all.faults), func(fault nodeFault) bool { return fault.node != n })
-		if _, silent := owing[n]; silent || len(own.faults) > 0 {
-			failures[n] = own.blame()
+// CheckInterrupted asks the launcher whether the nodes were taken away, which may take
+// seconds, and ends the run's context if so. It returns the [*Revoked] or [*Suspended]
+// with which the fleet has ended the run, or nil. Every call does this before it blames a node.
+func (f *Fleet) CheckInterrupted() error {
+	if f.interruption.Load() == nil {
+		if revocation := f.options.Launcher.Revoked(); revocation != nil {
+			f.interrupt(&Revoked{*revocation})
 		}
 	}
-	return replies, failures
+	if cause := f.interruption.Load(); cause != nil {
+		return *cause
+	}
+	return nil
 }
 
-// Together has all workers do something that one's failure spoils for all. On a
-// failure, or when ctx ends, the replies are incomplete; a failure has also killed every rank.
-func (f *Fleet) Together(ctx context.Context, request Request) ([]wire.Report, *schemas.Failure) {
-	replies, owing := f.ask(ctx, request, true)
-	if len(f.faults) == 0 && (len(owing) == 0 || ctx.Err() != nil) {
-		return replies, nil
-	}
-	// A victim's error often comes before the news of the death that caused it.
-	const grace = 600 * time.Millisecond
-	for over := time.After(grace); len(f.faults) > 0 && !slices.ContainsFunc(f.faults, nodeFault.decisive) && over != nil; {
-		select {
-		case e := <-f.events:
-			f.note(e, request.Watch)
-		case <-over:
-			over = nil
-		}
-	}
-	all := f.abort(ctx, request)
-	if f.Revoked() {
-		return replies, nil
-	}
-	return replies, all.blame()
-}
-
-// abort kills all ranks after a request has gone wrong, and returns what is known.
-func (f *Fleet) abort(ctx context.Context, failed Request) evidence {
-	e := evidence{nodes: f.Nodes, phase: f.phase, inJob: f.inJob, stall: fmt.Sprintf("not done within %v (%s)", failed.Patience, failed.Setting)}
-	if failed.WhileAdvancing {
-		e.stall = fmt.Sprintf("no rank got any further for %v (%s)", failed.Patience, failed.Setting)
-	}
-	// A silent worker is lost within the heartbeat timeout; one that beats but does not answer, just after.
-	tell := func(verb wire.Verb) []wire.Report {
-		patience := f.timeouts.Heartbeat + schemas.Duration(time.Second)
-		replies, owing := f.ask(ctx, Request{Command: Same(wire.Command{Verb: verb}), Patience: patience, Watch: failed.Watch}, false)
-		for n := range owing {
-			if ctx.Err() == nil {
-				n.lost = wire.NodeFault(schemas.FailureNodeLost, f.phase, "the worker is stuck, perhaps on a hung file system")
-			}
-		}
-		return replies
-	}
-	// Every node is looked at before any kills its ranks, which would disturb the others'.
-	for _, reply := range tell(wire.Halt) {
-		e.steps = append(e.steps, reply.Steps)
-	}
-	tell(wire.Kill)
-	e.faults, f.faults = f.faults, nil
-	return e
-}
-
-// Abort kills all ranks.
-func (f *Fleet) Abort(ctx context.Context) { f.abort(ctx, Request{}) }
-
-// Inspect returns each node's report; it has no health if the node does not tell.
-func (f *Fleet) Inspect(ctx context.Context) []wire.Report {
-	replies, _ := f.ask(ctx, Request{Command: Same(wire.Command{Verb: wire.Inspect}), Patience: f.timeouts.Progress}, false)
-	return replies
-}
-
-// Loss describes the first worker that has gone away, or is nil.
+// Loss describes how the first of the view's workers that is gone went away. See LossOf.
 func (f *Fleet) Loss() *schemas.Failure {
 	for _, n := range f.Nodes {
-		if n.lost != nil {
+		if n.loss() != nil {
 			return f.LossOf(n)
 		}
 	}
 	return nil
 }
 
-// LossOf describes how a node's worker has gone away, or is nil.
+// LossOf describes how a node's worker went away. It is nil if the worker is still there or
+// never started. It is also nil if the node is not to blame, and the run's context has then ended.
 func (f *Fleet) LossOf(n *Node) *schemas.Failure {
-	if n.lost == nil || f.Revoked() {
+	loss := n.loss()
+	if loss == nil || f.CheckInterrupted() != nil {
 		return nil
 	}
-	return evidence{nodes: f.Nodes, faults: []nodeFault{{n, *n.lost}}}.blame()
+	return evidence{nodes: f.Nodes, faults: []nodeFault{*loss}}.blame()
 }
-
-// NodeOf returns the node that has a rank.
-func (f *Fleet) NodeOf(rank int) *Node { return f.Nodes[rank/f.ranksPerNode] }

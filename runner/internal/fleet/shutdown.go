@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,56 +12,93 @@ import (
 	"muster/schemas"
 )
 
-// Together these keep an interrupt within 5 seconds.
 const (
+	exitTimeout = time.Minute
+	// A sweep through a busy scheduler takes its time.
+	sweepTimeout = 10 * time.Second
+	// Together these two keep an interrupt within 5 seconds.
 	hurriedExit  = 2 * time.Second
 	hurriedSweep = 2 * time.Second
 )
 
-// patience returns a context that outlasts ctx, but only by so much.
-func patience(ctx context.Context, longest, afterCtx time.Duration) (context.Context, context.CancelFunc) {
-	patient, hurry := context.WithTimeout(context.WithoutCancel(ctx), longest)
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(afterCtx, hurry) })
-	return patient, func() {
-		stop()
-		hurry()
-	}
+// Unclean says why a node cannot be said to be free of the run's processes.
+type Unclean struct {
+	Node   *Node
+	Reason string
+	// Unconfirmed says that the clean-up could not be verified, rather than that a process was seen to stay.
+	Unconfirmed bool
 }
 
-// Shutdown ends every worker, in a hurry once ctx has ended. It returns why
-// some nodes cannot be said to be clean.
-func (f *Fleet) Shutdown(ctx context.Context) map[*Node]string {
+// Shutdown ends the workers, in a hurry once ctx has ended. It must be called on the fleet
+// that Start returned, when no call is under way. The result is in the order of the nodes.
+func (f *Fleet) Shutdown(ctx context.Context) []Unclean {
 	defer f.end()
-	exitCtx, cancel := patience(ctx, time.Minute, hurriedExit)
-	defer cancel()
-	f.ask(exitCtx, Request{Phase: schemas.PhaseTeardown, Command: Same(wire.Command{Verb: wire.Exit}), Patience: schemas.Duration(time.Minute)}, false)
+	f.shuttingDown.Store(true)
+	f.askToExit(ctx)
 
-	var sweeps sync.WaitGroup
-	// A sweep through a busy scheduler takes its time.
-	sweepCtx, cancel := patience(ctx, 10*time.Second, hurriedSweep)
+	sweepCtx, cancel := f.outlast(ctx, sweepTimeout, hurriedSweep)
 	defer cancel()
-	problems := make([]string, len(f.Nodes))
+	results := make([]Unclean, len(f.Nodes))
+	var sweeps sync.WaitGroup
 	for i, n := range f.Nodes {
-		if n.link == nil {
-			continue
+		if n.link != nil {
+			sweeps.Go(func() { results[i] = n.close(sweepCtx) })
 		}
-		sweeps.Go(func() {
-			defer n.link.Close()
-			if n.farewell != nil {
-				problems[i] = strings.Join(n.farewell.Leftovers, ", ")
-			} else if n.link.Sweep(sweepCtx) != nil {
-				n.Unconfirmed = true
-				problems[i] = fmt.Sprintf("clean-up is unconfirmed; if the node still runs, its worker and ranks end by themselves %v after the last heartbeat", f.timeouts.Heartbeat)
-			}
-		})
 	}
 	sweeps.Wait()
+	return slices.DeleteFunc(results, func(result Unclean) bool { return result.Reason == "" })
+}
 
-	unclean := map[*Node]string{}
-	for i, problem := range problems {
-		if problem != "" {
-			unclean[f.Nodes[i]] = problem
-		}
+func (f *Fleet) askToExit(ctx context.Context) {
+	ctx, cancel := f.outlast(ctx, exitTimeout, hurriedExit)
+	defer cancel()
+	c := f.newCall(Limit{Phase: schemas.PhaseTeardown, Timeout: schemas.Duration(exitTimeout)})
+	defer c.detach()
+	c.attach()
+	c.askAll(wire.Exit, f.Nodes)
+	c.wait(ctx, c.limit, c.answered)
+}
+
+// close sweeps the node unless its worker has cleaned up by itself.
+func (n *Node) close(ctx context.Context) Unclean {
+	defer n.link.Close()
+	n.mutex.Lock()
+	exit := n.exit
+	n.mutex.Unlock()
+	if exit != nil {
+		return Unclean{Node: n, Reason: strings.Join(exit.Leftovers, ", ")}
 	}
-	return unclean
+	if n.link.Sweep(ctx) == nil {
+		return Unclean{}
+	}
+	const format = "clean-up is unconfirmed; if the node still runs, its worker and ranks end by themselves %v after the last heartbeat"
+	return Unclean{Node: n, Reason: fmt.Sprintf(format, n.run.options.Timeouts.Heartbeat), Unconfirmed: true}
+}
+
+// outlast returns a context that ends after timeout of running time, or at the latest afterCtx after ctx has ended.
+func (f *Fleet) outlast(ctx context.Context, timeout, afterCtx time.Duration) (context.Context, context.CancelFunc) {
+	outlasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		defer cancel()
+		deadline := f.clock.deadline(timeout)
+		defer deadline.Stop()
+		interrupted := ctx.Done()
+		var hurried <-chan time.Time
+		for {
+			select {
+			case <-interrupted:
+				interrupted = nil
+				hurried = time.After(afterCtx)
+			case <-hurried:
+				return
+			case <-outlasting.Done():
+				return
+			case <-deadline.C:
+				if deadline.passed() {
+					return
+				}
+			}
+		}
+	}()
+	return outlasting, cancel
 }

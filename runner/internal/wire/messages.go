@@ -1,134 +1,101 @@
 // Package wire is the protocol between the runner and a worker, and between a
 // worker and its ranks. Both ends are always the same build.
+//
+// The package has the framing and the envelope, and knows no kind of work. The
+// requests and results inside the envelope get their types from a [Work].
 package wire
 
 import (
+	"encoding/json"
 	"time"
 
-	"muster/runner/internal/node/backend"
-	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/rankstate"
-	"muster/runner/internal/node/workload/bench"
-	"muster/runner/internal/stage/transport/suite"
 	"muster/schemas"
 )
 
-// MarkerVariable is in the environment of a worker and all that it starts, with
-// a value of its own, so that what is left of them can be found without names.
+// MarkerVariable is in the environment of a worker and of all that it starts. Its
+// value is unique to the worker, so that leftover processes can be found by it.
 const MarkerVariable = "MUSTER_WORKER_ID"
 
 // BeatInterval is how often each process gives a sign of life.
 func BeatInterval(heartbeatTimeout time.Duration) time.Duration { return heartbeatTimeout / 5 }
 
-// ReportInterval is how often a worker reports while its ranks get further.
+// ReportInterval is how often a worker reports while its ranks make progress.
 func ReportInterval(heartbeatTimeout time.Duration) time.Duration {
 	return min(BeatInterval(heartbeatTimeout), 250*time.Millisecond)
 }
 
-// Verb says what a command asks for. Each but Beat gets one reply.
+// Verb says what a command asks for.
 type Verb string
 
-// The verbs.
+// The verbs. Every command but Beat gets one reply, unless a Halt cancels it first.
 const (
 	Beat      Verb = ""
-	Hello     Verb = "hello"     // only reply
-	Configure Verb = "configure" // source the env script and look at the node
-	Spawn     Verb = "spawn"     // start the ranks, up to but without the communicator
-	Join      Verb = "join"      // form the communicator
-	Run       Verb = "run"       // run a job
-	Finish    Verb = "finish"    // destroy the communicator and let the ranks end
-	Halt      Verb = "halt"      // give up the command before, and tell where the ranks stand
-	Kill      Verb = "kill"      // kill the ranks
-	Inspect   Verb = "inspect"   // report kernel errors and counters since the last time
-	Exit      Verb = "exit"      // end everything and say what would not end
+	Hello     Verb = "hello"       // do nothing but reply
+	Configure Verb = "configure"   // source the env script and describe the node
+	Spawn     Verb = "spawn"       // start the ranks, without a communicator
+	Join      Verb = "join"        // form the communicator
+	Run       Verb = "run"         // do a kind of work on every rank
+	RunOnNode Verb = "run-on-node" // do a kind of work in the worker, which needs no ranks
+	Finish    Verb = "finish"      // destroy the communicator and let the ranks end
+	Halt      Verb = "halt"        // cancel all earlier commands, and tell where the ranks stand
+	Kill      Verb = "kill"        // kill the ranks
+	Inspect   Verb = "inspect"     // report kernel errors and counters since the last Inspect
+	Exit      Verb = "exit"        // end everything, and list the processes that would not end
 )
 
-// Command goes down: from the runner to a worker, or from a worker to a rank.
+// Kind names a kind of work.
+type Kind string
+
+// ID ties replies and updates to their command. The IDs that one worker receives
+// ascend, and zero stands for no command.
+type ID uint64
+
+// A Command goes from the runner to a worker, or from a worker to a rank.
 type Command struct {
-	Verb       Verb                `json:",omitempty"`
-	Node       *NodeSetup          `json:",omitempty"`
-	Ranks      *RankSetup          `json:",omitempty"`
-	Rendezvous *backend.Rendezvous `json:",omitempty"`
-	// Run has one of these.
-	Job       *bench.Job `json:",omitempty"`
-	Transport *suite.Job `json:",omitempty"`
+	ID   ID   `json:",omitempty"`
+	Verb Verb `json:",omitempty"`
+	// Kind goes with Run and RunOnNode.
+	Kind    Kind            `json:",omitempty"`
+	Request json.RawMessage `json:",omitempty"`
+}
+
+// A Report goes from a rank to its worker, or from a worker to the runner. Every
+// report is a sign of life, and all of its parts are optional.
+type Report struct {
+	// Reply is the command that this report answers.
+	Reply ID `json:",omitempty"`
+	// Results has one result for each rank, in order, or the one result of the worker
+	// itself. It is empty if the command has failed, and a fault then says why.
+	Results []json.RawMessage `json:",omitempty"`
+	// Library has what the ranks' library has logged, in a worker's reply to Run or Inspect.
+	Library json.RawMessage `json:",omitempty"`
+
+	// Updates are what the command UpdatesOf has produced since the last report.
+	UpdatesOf ID      `json:",omitempty"`
+	Updates   Updates `json:"-"`
+
+	// Steps has every rank in the reply to Halt, and otherwise only the node's first.
+	Steps []Step `json:",omitempty"`
+	// Advanced says that the work has made progress since the last report.
+	Advanced bool     `json:",omitempty"`
+	Fault    *Fault   `json:",omitempty"`
+	Log      []string `json:",omitempty"`
+
+	// Exit is in the last report of a rank or a worker, even of a worker that was not asked to exit.
+	Exit *ExitReport `json:",omitempty"`
+}
+
+// An ExitReport tells how a worker's clean-up went.
+type ExitReport struct {
+	// Leftovers describes the processes that did not end.
+	Leftovers []string `json:",omitempty"`
 }
 
 // Variables are environment variables to set. Unlike [schemas.Env] they keep their secrets when sent.
 type Variables map[schemas.Variable]string
 
-// NodeSetup goes with Configure.
-type NodeSetup struct {
-	// ScriptPath is a file on the node, unless ScriptText is given.
-	ScriptPath string
-	ScriptText *string
-	// ClusterEnv is set before the script, and NodeEnv before and after it.
-	ClusterEnv, NodeEnv Variables
-	TLSKey              *string
-	// Nonce salts the proof of the TLS key.
-	Nonce           string
-	IgnoreKernelLog []string
-}
-
-// RankSetup goes with Spawn. A worker gets its first rank's options, and the count.
-type RankSetup struct {
-	backend.Options
-	Count int
-	Split schemas.Split
-	Env   Variables
-	// PeerAddress lets a worker without a DataAddress find one: that of its route to this other node.
-	PeerAddress string `json:",omitempty"`
-	// The worker adds these.
-	TLSKey       *string
-	BeatInterval time.Duration
-}
-
-// Report goes up. One without a Reply is a sign of life, and may carry the rest.
-type Report struct {
-	Reply Verb `json:",omitempty"`
-
-	Node    *NodeInfo     `json:",omitempty"` // for Configure
-	Ranks   []RankInfo    `json:",omitempty"` // for Spawn
-	Outcome *Outcome      `json:",omitempty"` // for Run
-	Health  *probe.Health `json:",omitempty"` // for Inspect
-	// Transport has every rank for a Run of the transport suite.
-	Transport []suite.Result `json:",omitempty"`
-	// Steps has every rank for Halt, and otherwise the node's first.
-	Steps []Step `json:",omitempty"`
-	// Leftovers describes the processes that did not end, for Exit.
-	Leftovers []string `json:",omitempty"`
-
-	Fault   *Fault         `json:",omitempty"`
-	Samples []bench.Sample `json:",omitempty"`
-	Log     []string       `json:",omitempty"`
-	// Advanced says that a rank has got further since the last report.
-	Advanced bool `json:",omitempty"`
-}
-
-// NodeInfo is a node after its env script.
-type NodeInfo struct {
-	probe.Node
-	ScriptPath, ScriptSHA256 string
-	// Vars are the variables that bear on the result.
-	Vars schemas.Env
-	// KeyProof is equal on nodes with the same TLS key, and empty without one.
-	KeyProof, KeyProblem string
-}
-
-// RankInfo is a rank that is ready to join.
-type RankInfo struct {
-	backend.Info
-	Limits probe.Limits
-}
-
-// Outcome is how a job was run.
-type Outcome struct {
-	bench.Outcome
-	// Transports are the networks that the library has logged as chosen.
-	Transports []string `json:",omitempty"`
-}
-
-// Step is where a rank stands.
+// A Step is where a rank stands.
 type Step struct {
 	Rank int
 	rankstate.Position
@@ -137,7 +104,7 @@ type Step struct {
 // NoRank is the rank of a fault that concerns a whole node.
 const NoRank = -1
 
-// Fault is something that went wrong on a node.
+// A Fault is something that went wrong on a node.
 type Fault struct {
 	Kind schemas.FailureKind
 	Step

@@ -39,8 +39,8 @@ func TestAnOverlongLineIsCutAndTheNextIsWhole(t *testing.T) {
 
 // FuzzReader wants every message that is read to be passed on unchanged.
 func FuzzReader(f *testing.F) {
-	f.Add([]byte("noise\n\x1e{\"Reply\":\"run\",\"Samples\":[{\"Rank\":1,\"Size\":8,\"Microseconds\":2.5}],\"Fault\":{\"Rank\":-1}}\n"))
-	f.Add([]byte("\x1e{\"Verb\":\"spawn\",\"Ranks\":{\"Count\":2,\"Env\":{\"A\":\"b\"}},\"Rendezvous\":{\"Contacts\":[\"AA==\"]}}\n\x1e{"))
+	f.Add([]byte("noise\n\x1e[{\"Rank\":1}]\n\x1e{\"Reply\":3,\"UpdatesOf\":3,\"Results\":[{\"A\":2.5}],\"Fault\":{\"Rank\":-1}}\n"))
+	f.Add([]byte("\x1e{\"ID\":2,\"Verb\":\"run\",\"Kind\":\"bench\",\"Request\":{\"Sizes\":[8]}}\n\x1e{"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		relay[Report](t, stream)
 		relay[Command](t, stream)

@@ -13,7 +13,7 @@ import (
 type deadman struct {
 	timeout time.Duration
 	orderly *time.Timer
-	// timer is the kernel's id, or -1 where it refuses one.
+	// timer is the id of the kernel's timer, or -1 if the kernel has refused one.
 	timer int32
 }
 

@@ -15,10 +15,10 @@ import (
 
 // askForTransportLines turns on the library's start-up log, the only place where
 // it tells which network it chose. quiet says that the user did not ask for that log.
-func askForTransportLines(env wire.Variables) (quiet bool) {
+func askForTransportLines(env wire.Variables, connections bool) (quiet bool) {
 	const level, subsystems, file = "NCCL_DEBUG", "NCCL_DEBUG_SUBSYS", "NCCL_DEBUG_FILE"
 	wanted := "INIT"
-	if env[suite.LogVariable] != "" {
+	if connections {
 		wanted = "INIT,NET,ENV"
 	}
 	switch chosen := strings.ToUpper(env[subsystems]); {

@@ -3,42 +3,67 @@ package worker
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"muster/runner/internal/node/workload/bench"
+	"muster/runner/internal/redact"
 	"muster/runner/internal/wire"
-	"muster/schemas"
 )
 
-// The outbox is the one way to the runner. It never blocks, sends samples and
-// log lines along with the next report, and takes secrets out of all text.
+// The outbox is the only way to the runner. It never blocks, sends updates and log
+// lines along with the next report, and takes the secrets out of all that it sends.
 type outbox struct {
-	mutex    sync.Mutex
-	queue    []wire.Report
-	samples  []bench.Sample
-	lines    []string
-	dropped  int
-	secrets  []string
-	lastSent time.Time
-	// wake and idle tell that the queue has been filled and emptied.
-	wake, idle chan struct{}
+	redactor redact.Redactor
+
+	mutex sync.Mutex
+	// queue has the reports that are not yet written. The first stays in it while it is being written.
+	queue []wire.Report
+	// updates, which belong to the command updatesOf, and lines wait for the next report.
+	updatesOf wire.ID
+	updates   wire.Updates
+	lines     []string
+	dropped   int
+	lastSent  time.Time
+
+	// filled and emptied signal changes of the queue.
+	filled, emptied chan struct{}
 }
 
-func newOutbox(w io.Writer) *outbox {
-	o := &outbox{wake: make(chan struct{}, 1), idle: make(chan struct{}, 1)}
-	go func() {
-		for range o.wake {
-			for report, ok := o.next(false); ok; report, ok = o.next(true) {
-				_ = wire.Write(w, report) // if the runner is gone, the deadman acts
-			}
-			notify(o.idle)
-		}
-	}()
+func newOutbox(to io.Writer) *outbox {
+	o := &outbox{filled: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
+	go o.write(to)
 	return o
+}
+
+func (o *outbox) write(to io.Writer) {
+	for range o.filled {
+		for report := o.first(); report != nil; report = o.first() {
+			_ = wire.Write(to, redacted(*report, &o.redactor)) // if the runner is gone, the deadman acts
+			o.dropFirst()
+		}
+		notify(o.emptied)
+	}
+}
+
+// redacted covers every field of a report that can hold text. A test fails if the report gains another.
+func redacted(report wire.Report, r *redact.Redactor) wire.Report {
+	report.Results = slices.Clone(report.Results)
+	for i, result := range report.Results {
+		report.Results[i] = r.JSON(result)
+	}
+	report.Library = r.JSON(report.Library)
+	report.Updates = r.JSON(report.Updates)
+	report.Log = r.Lines(report.Log)
+	if report.Fault != nil {
+		fault := *report.Fault
+		fault.Message = r.Text(fault.Message)
+		report.Fault = &fault
+	}
+	if report.Exit != nil {
+		report.Exit = &wire.ExitReport{Leftovers: r.Lines(report.Exit.Leftovers)}
+	}
+	return report
 }
 
 func notify(signal chan<- struct{}) {
@@ -48,26 +73,29 @@ func notify(signal chan<- struct{}) {
 	}
 }
 
-// next returns the head of the queue, after dropping the one just written.
-func (o *outbox) next(written bool) (report wire.Report, ok bool) {
+// first returns a copy of the report that is next to be written, or nil.
+func (o *outbox) first() *wire.Report {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if written {
-		o.queue = slices.Delete(o.queue, 0, 1)
-	}
 	if len(o.queue) == 0 {
-		return report, false
+		return nil
 	}
-	return o.queue[0], true
+	return new(o.queue[0])
+}
+
+func (o *outbox) dropFirst() {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	o.queue = slices.Delete(o.queue, 0, 1)
 }
 
 // drain waits until all is written.
-func (o *outbox) drain(patience time.Duration) {
-	timeout := time.After(patience)
-	for _, busy := o.next(false); busy; _, busy = o.next(false) {
+func (o *outbox) drain(timeout time.Duration) {
+	over := time.After(timeout)
+	for o.first() != nil {
 		select {
-		case <-o.idle:
-		case <-timeout:
+		case <-o.emptied:
+		case <-over:
 			return
 		}
 	}
@@ -76,80 +104,52 @@ func (o *outbox) drain(patience time.Duration) {
 func (o *outbox) send(report wire.Report) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	report.Samples, o.samples = o.samples, nil
-	// On a slow link the log waits, and then overflows, so as not to hold up signs of life.
-	if len(o.queue) == 0 || report.Reply != wire.Beat || report.Fault != nil {
+	o.enqueue(report)
+}
+
+func (o *outbox) enqueue(report wire.Report) {
+	if len(o.updates) > 0 {
+		report.UpdatesOf, report.Updates = o.updatesOf, o.updates
+		o.updates = nil
+	}
+	// On a slow link the log waits, and then overflows, so that it does not hold up the signs of life.
+	if len(o.queue) == 0 || report.Reply != 0 || report.Fault != nil || report.Exit != nil {
 		if o.dropped > 0 {
 			o.lines = append(o.lines, fmt.Sprintf("[muster dropped %d earlier lines, which came too fast]", o.dropped))
 		}
-		report.Log, o.lines, o.dropped = o.lines, nil, 0
+		report.Log = o.lines
+		o.lines, o.dropped = nil, 0
 	}
-	if report.Fault != nil {
-		report.Fault.Message = o.redact(report.Fault.Message)
-	}
-	if report.Node != nil {
-		for name, value := range report.Node.Vars {
-			report.Node.Vars[name] = o.redact(value)
-		}
-	}
-	o.queue, o.lastSent = append(o.queue, report), time.Now()
-	notify(o.wake)
+	o.queue = append(o.queue, report)
+	o.lastSent = time.Now()
+	notify(o.filled)
 }
 
-// due reports whether there is something to send, or has been nothing for a while.
+// due reports whether something waits to be sent, or nothing has been sent for a while.
 func (o *outbox) due(silence time.Duration) bool {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	return len(o.samples)+len(o.lines) > 0 || time.Since(o.lastSent) >= silence
+	return len(o.updates)+len(o.lines) > 0 || time.Since(o.lastSent) >= silence
 }
 
-func (o *outbox) addSamples(samples []bench.Sample) {
+func (o *outbox) addUpdates(of wire.ID, updates wire.Updates) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.samples = append(o.samples, samples...)
+	// A report has the updates of only one command.
+	if of != o.updatesOf && len(o.updates) > 0 {
+		o.enqueue(wire.Report{})
+	}
+	o.updatesOf = of
+	o.updates = o.updates.Append(updates)
 }
 
 func (o *outbox) log(line string) {
-	const mostWaiting = 8192
+	const maxWaiting = 8192
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	if len(o.lines) == mostWaiting {
-		o.lines, o.dropped = slices.Delete(o.lines, 0, mostWaiting/2), o.dropped+mostWaiting/2
+	if len(o.lines) == maxWaiting {
+		o.lines = slices.Delete(o.lines, 0, maxWaiting/2)
+		o.dropped += maxWaiting / 2
 	}
-	o.lines = append(o.lines, o.redact(line))
-}
-
-// hide keeps the values of secret-looking variables out of all later text.
-func (o *outbox) hide(variables wire.Variables) {
-	const shortest = 6 // hiding "1" would garble every line
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	for name, value := range variables {
-		for line := range strings.SplitSeq(value, "\n") {
-			if name.Secret() && len(line) >= shortest && !slices.Contains(o.secrets, line) {
-				o.secrets = append(o.secrets, line)
-			}
-		}
-	}
-	slices.SortFunc(o.secrets, func(a, b string) int { return len(b) - len(a) })
-}
-
-var assignment = regexp.MustCompile(`[A-Za-z_][A-Za-z0-9_]*=`)
-
-// redact also cuts a line at the assignment of a secret whose value is not
-// known, as when a script under `set -x` fails halfway.
-func (o *outbox) redact(text string) string {
-	for _, secret := range o.secrets {
-		text = strings.ReplaceAll(text, secret, schemas.Redacted)
-	}
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		for _, at := range assignment.FindAllStringIndex(line, -1) {
-			if schemas.Variable(line[at[0] : at[1]-1]).Secret() {
-				lines[i] = line[:at[1]] + schemas.Redacted
-				break
-			}
-		}
-	}
-	return strings.Join(lines, "\n")
+	o.lines = append(o.lines, line)
 }

@@ -8,13 +8,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"muster/runner/internal/reexec"
-	"muster/runner/internal/wire"
 )
 
 // shellState is what a sourced script leaves for the processes after it.
@@ -31,7 +28,7 @@ func currentState() shellState {
 	state.Dir, _ = os.Getwd()
 	for resource := range unix.RLIMIT_RTTIME + 1 {
 		var limit unix.Rlimit
-		if unix.Getrlimit(resource, &limit) == nil {
+		if resource != markLimit && unix.Getrlimit(resource, &limit) == nil {
 			state.Limits[resource] = limit
 		}
 	}
@@ -46,7 +43,7 @@ func reportEnviron([]string) error {
 // adopt gives the worker, and so the ranks, all of the state but the variables.
 func (s shellState) adopt() error {
 	unix.Umask(s.Umask)
-	_ = os.Chdir(s.Dir) // it may have removed its own
+	_ = os.Chdir(s.Dir) // the script may have removed its own directory
 	for resource, limit := range s.Limits {
 		var now unix.Rlimit
 		err := unix.Setrlimit(resource, &limit)
@@ -71,51 +68,50 @@ _muster_status=$?
 if [ "$_muster_status" != 0 ]; then exit "$_muster_status"; fi
 exec "$_muster_binary" ` + string(reexec.Environ) + ` 3>&217`
 
-// source runs a script in bash without input, and returns what it printed, even
-// on failure. A script that is sent as text is read from memory, not from path.
-func source(ctx context.Context, path string, text *string, environ []string) (state shellState, printed []string, err error) {
-	var files [3]*os.File
-	for i := range files {
-		if files[i], err = reexec.MemoryFile("env-script"); err != nil {
-			return state, nil, err
-		}
-		defer files[i].Close()
+// sentScriptFile is where bash finds a script that was sent as text.
+const sentScriptFile = "/dev/fd/4"
+
+// source runs a script in bash, without input. A script that is given as text is read from memory, not from path.
+func source(ctx context.Context, path string, text *string, environ []string, output *os.File) (shellState, error) {
+	var state shellState
+	result, err := reexec.MemoryFile("env-state")
+	if err != nil {
+		return state, err
 	}
-	result, output, sent := files[0], files[1], files[2]
-	readFrom := path
+	defer result.Close()
+	sent, err := reexec.MemoryFile("env-script")
+	if err != nil {
+		return state, err
+	}
+	defer sent.Close()
 	if text != nil {
-		readFrom = "/dev/fd/4"
+		path = sentScriptFile
 		if _, err := sent.WriteAt([]byte(*text), 0); err != nil {
-			return state, nil, err
+			return state, err
 		}
 	}
 
 	// Under an emulator, /proc/PID/exe is muster only to this process itself.
 	binary, err := os.Open("/proc/self/exe")
 	if err != nil {
-		return state, nil, err
+		return state, err
 	}
 	defer binary.Close()
+	binaryPath := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), binary.Fd())
 
-	cmd := exec.CommandContext(ctx, "bash", "--noprofile", "--norc", "-c", sourceLine, "bash", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), binary.Fd()), readFrom)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = environ, output, output, []*os.File{result, sent}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	cmd.Cancel = func() error { return unix.Kill(-cmd.Process.Pid, unix.SIGKILL) }
+	cmd := supervisedCommand(ctx, environ, "bash", "--noprofile", "--norc", "-c", sourceLine, "bash", binaryPath, path)
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.ExtraFiles = []*os.File{result, sent}
 	err = cmd.Run()
-
-	const mostPrinted = 1 << 20
-	end, _ := output.Seek(0, io.SeekEnd)
-	wire.EachLine(io.NewSectionReader(output, max(0, end-mostPrinted), mostPrinted), func(line string) {
-		printed = append(printed, strings.ReplaceAll(line, readFrom, path))
-	})
 	if _, exited := errors.AsType[*exec.ExitError](err); exited {
-		return state, printed, fmt.Errorf("it failed (%w); its status is that of its last command", err)
+		return state, fmt.Errorf("it failed (%w); its status is that of its last command", err)
 	}
 	if err != nil {
-		return state, printed, err
+		return state, err
 	}
-	if json.NewDecoder(io.NewSectionReader(result, 0, 1<<30)).Decode(&state) != nil {
-		return state, printed, errors.New("it ended the shell with `exit` or `exec`; it is sourced, so use `return`")
+	const maxStateBytes = 1 << 30
+	if json.NewDecoder(io.NewSectionReader(result, 0, maxStateBytes)).Decode(&state) != nil {
+		return state, errors.New("it ended the shell with `exit` or `exec`; it is sourced, so use `return`")
 	}
-	return state, printed, nil
+	return state, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"strconv"
 	"strings"
@@ -17,10 +18,47 @@ import (
 // adoptOrphans makes this process the parent of any descendant whose own has ended.
 func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
-// sweepOwn spares a worker without children the look at every process of the node.
+// markLimit is the limit on file locks, which Linux has ignored since 2.4.25. The worker sets it to a
+// number of its own. Every descendant inherits that, even a daemon that clears its environment,
+// closes its files and leaves the session, so a sweep can find it after the worker was killed.
+const markLimit = unix.RLIMIT_LOCKS
+
+// markOf is between 2^61 and 2^62, where no limit that anybody has chosen lies.
+func markOf(marker string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(marker))
+	return 1<<61 | hash.Sum64()>>3
+}
+
+func canMark(marker string) bool {
+	var limit unix.Rlimit
+	return unix.Getrlimit(markLimit, &limit) == nil && limit.Max >= markOf(marker)
+}
+
+// markDescendants does nothing under a lower hard limit. A sweep that needs the mark then says so.
+func markDescendants(marker string) {
+	var limit unix.Rlimit
+	if unix.Getrlimit(markLimit, &limit) == nil {
+		limit.Cur = markOf(marker)
+		_ = unix.Setrlimit(markLimit, &limit)
+	}
+}
+
+// isMarked reports whether a process has a worker's mark in its environment or in its limits.
+func isMarked(pid int, marker string) bool {
+	var limit unix.Rlimit
+	if unix.Prlimit(pid, markLimit, nil, &limit) == nil && limit.Cur == markOf(marker) {
+		return true
+	}
+	environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	return bytes.Contains(environ, []byte(wire.MarkerVariable+"="+marker+"\x00"))
+}
+
+// sweepOwn is the worker's own sweep. A worker without children need not look at every process of the node.
 func sweepOwn(marker string) []string {
 	for {
-		switch pid, err := unix.Wait4(-1, nil, unix.WNOHANG, nil); {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG, nil)
+		switch {
 		case errors.Is(err, unix.ECHILD):
 			return nil
 		case pid <= 0:
@@ -29,7 +67,7 @@ func sweepOwn(marker string) []string {
 	}
 }
 
-// A process is what /proc shows of one. It is zero if that is gone.
+// A process is what /proc/PID/stat shows. It is the zero value if the process is gone.
 type process struct {
 	state                           string
 	parent, session, flags, threads int
@@ -50,7 +88,7 @@ func readProcess(pid int) (p process) {
 // ended is false for a zombie whose other threads still hold what it had.
 func (p process) ended() bool { return p.state == "" || p.state == "Z" && p.threads <= 1 }
 
-// exiting tells a process that has begun to end. It may then show no environment, and still be stuck in a driver.
+// exiting reports whether a process has begun to end. It then shows no environment, but may be stuck in a driver.
 func (p process) exiting() bool {
 	const pfExiting = 4
 	return p.flags&pfExiting != 0 && !p.ended()
@@ -60,9 +98,8 @@ func (p process) exiting() bool {
 // what the env script or a library left in the background. It describes those that stay,
 // and those of the worker's session that do not get to the end of their exit.
 func sweep(marker string, session int) (left []string) {
-	const patience = 2 * time.Second
-	setting := []byte(wire.MarkerVariable + "=" + marker + "\x00")
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
+	const timeout = 2 * time.Second
+	for deadline := time.Now().Add(timeout); ; time.Sleep(5 * time.Millisecond) {
 		entries, err := os.ReadDir("/proc")
 		if err != nil {
 			return []string{"the processes cannot be listed: " + err.Error()}
@@ -73,11 +110,12 @@ func sweep(marker string, session int) (left []string) {
 			if err != nil || pid == os.Getpid() {
 				continue
 			}
-			environ, _ := os.ReadFile("/proc/" + entry.Name() + "/environ")
-			switch p := readProcess(pid); {
+			p := readProcess(pid)
+			switch {
+			case p.ended():
 			case p.exiting() && p.session == session:
 				left = append(left, fmt.Sprintf("process %d is stuck while it exits, perhaps in the GPU's driver", pid))
-			case bytes.Contains(environ, setting) || p.parent == os.Getpid() && !p.ended():
+			case p.parent == os.Getpid() || isMarked(pid, marker):
 				_ = unix.Kill(pid, unix.SIGKILL) // the next round shows whether it worked
 				left = append(left, fmt.Sprintf("process %d does not end", pid))
 			}

@@ -8,9 +8,6 @@ import (
 	"muster/schemas"
 )
 
-// LogVariable in a rank's environment has its worker follow the library's log of connections.
-const LogVariable = "MUSTER_LOG_CONNECTIONS"
-
 // A Step is a stage of a case. No rank starts one until all have ended the one before.
 type Step string
 
@@ -64,10 +61,6 @@ type Result struct {
 	Tally
 	// Serial says that the library could not be let run several communicators at once.
 	Serial bool `json:",omitempty"`
-
-	// The worker adds these from the logs.
-	Log    Sightings                `json:",omitzero"`
-	Shares []schemas.QueuePairShare `json:",omitempty"`
 }
 
 // A Tally counts the work that was done and found right.

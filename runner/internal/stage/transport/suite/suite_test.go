@@ -77,11 +77,11 @@ func FuzzLog(f *testing.F) {
 	f.Add(schedulerLog)
 	f.Add("NCCL INFO Max Nqps=9999\n NCCL INFO (IB-CAST) RCCL_IB_QP_SCHED_SPLIT_DATA_MIN set to 999999999 bytes")
 	f.Fuzz(func(t *testing.T, text string) {
-		result := Result{Log: read(text).Sightings(3, 11), Shares: Shares(0, text)}
+		result := LogReading{Connection: read(text).Sightings(3, 11), Shares: Shares(0, text)}
 		if _, err := json.Marshal(result); err != nil {
 			t.Fatal(err)
 		}
-		link := Agree([]Witness{{Sightings: result.Log}})
+		link := Agree([]Witness{{Sightings: result.Connection}})
 		if plan, _ := NewPlan(schemas.TestSplitThreshold, 1, link, nil); slices.ContainsFunc(plan.Sizes, func(size schemas.Size) bool { return size < 0 }) {
 			t.Fatalf("got the sizes %v", plan.Sizes)
 		}

@@ -13,45 +13,47 @@ import (
 	"regexp"
 	"strings"
 
+	"muster/runner/internal/node/lifecycle"
+	"muster/runner/internal/redact"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
-// A site is the environment that the cluster file and the env script give a node's ranks.
-type site struct {
-	env                      wire.Variables // never holds the TLS key
+// A rankEnv is the environment that the cluster file and the env script give a node's ranks.
+type rankEnv struct {
+	variables                wire.Variables // never holds the TLS key
 	scriptPath, scriptSHA256 string
 	tlsKey                   *string
 	keyProblem               string
 }
 
-func prepareSite(ctx context.Context, setup wire.NodeSetup, out *outbox) (*site, error) {
-	s := &site{env: parseEnviron(os.Environ()), scriptPath: withHome(setup.ScriptPath)}
+func prepareEnv(ctx context.Context, setup lifecycle.NodeSetup, out *outbox) (*rankEnv, error) {
+	e := &rankEnv{variables: parseEnviron(os.Environ()), scriptPath: withHome(setup.ScriptPath)}
 	for name, value := range setup.ClusterEnv {
-		s.env[name] = extend(name, withHome(value), s.env[name])
+		e.variables[name] = extend(name, withHome(value), e.variables[name])
 	}
-	s.env = overlay(s.env, setup.NodeEnv)
-	out.hide(s.env)
+	e.variables = overlay(e.variables, setup.NodeEnv)
+	out.redactor.Add(e.variables)
 	if setup.TLSKey != nil {
-		out.hide(wire.Variables{schemas.TLSKeyVariable: *setup.TLSKey})
+		out.redactor.Add(wire.Variables{schemas.TLSKeyVariable: *setup.TLSKey})
 	}
-	if s.scriptPath != "" {
-		if err := s.runScript(ctx, setup.ScriptText, out); err != nil {
-			return nil, fmt.Errorf("env script %s: %w", s.scriptPath, err)
+	if e.scriptPath != "" {
+		if err := e.runScript(ctx, setup.ScriptText, out); err != nil {
+			return nil, fmt.Errorf("env script %s: %w", e.scriptPath, err)
 		}
-		s.env = overlay(s.env, setup.NodeEnv)
+		e.variables = overlay(e.variables, setup.NodeEnv)
 	}
 	for _, name := range []schemas.Variable{"NCCL_TESTS_SPLIT", "NCCL_TESTS_SPLIT_MASK"} {
-		if s.env[name] != "" {
+		if e.variables[name] != "" {
 			return nil, fmt.Errorf("%s is set, but only nccl-tests reads it; unset it, and use rccl.run.split", name)
 		}
 	}
-	s.settleKey(setup.TLSKey)
-	return s, nil
+	e.settleKey(setup.TLSKey)
+	return e, nil
 }
 
-func (s *site) runScript(ctx context.Context, sent *string, out *outbox) error {
-	text, path := sent, s.scriptPath
+func (e *rankEnv) runScript(ctx context.Context, sent *string, out *outbox) error {
+	text, path := sent, e.scriptPath
 	if sent == nil {
 		content, err := os.ReadFile(path)
 		if err != nil {
@@ -63,29 +65,40 @@ func (s *site) runScript(ctx context.Context, sent *string, out *outbox) error {
 	if strings.Contains(*text, "\r\n") {
 		return errors.New("it has Windows line ends, which bash would put into every value; convert it with dos2unix")
 	}
-	s.scriptSHA256 = fmt.Sprintf("%x", sha256.Sum256([]byte(*text)))
+	e.scriptSHA256 = fmt.Sprintf("%x", sha256.Sum256([]byte(*text)))
 
-	state, printed, err := source(ctx, path, sent, formatEnviron(s.env))
-	s.env = parseEnviron(state.Environ)
-	out.hide(s.env)
-	out.hide(literalAssignments(*text))
-	for _, line := range printed {
-		out.log("[env script] " + line)
-	}
+	output, err := newScriptOutput()
 	if err != nil {
-		const mostQuoted = 10
+		return err
+	}
+	state, err := source(ctx, path, sent, formatEnviron(e.variables), output.writeEnd)
+	printed := output.finish()
+	// No line is logged before the secrets that it may hold are known.
+	e.variables = parseEnviron(state.Environ)
+	out.redactor.Add(e.variables)
+	out.redactor.Add(literalAssignments(*text))
+	log := func(line string) { out.log("[env script] " + line) }
+	for i, line := range printed {
+		if sent != nil {
+			printed[i] = strings.ReplaceAll(line, sentScriptFile, path)
+		}
+		log(printed[i])
+	}
+	output.logJobs(log)
+	if err != nil {
+		const maxQuoted = 10
 		if len(printed) > 0 {
-			err = fmt.Errorf("%w. It printed:\n%s", err, strings.Join(printed[max(0, len(printed)-mostQuoted):], "\n"))
+			err = fmt.Errorf("%w. It printed:\n%s", err, strings.Join(printed[max(0, len(printed)-maxQuoted):], "\n"))
 		}
 		return err
 	}
-	s.env[wire.MarkerVariable] = os.Getenv(wire.MarkerVariable)
+	e.variables[wire.MarkerVariable] = os.Getenv(wire.MarkerVariable)
 	return state.adopt()
 }
 
 var literalAssignment = regexp.MustCompile(`([A-Za-z_][A-Za-z0-9_]*)=["']?([^\s"'$;]+)`)
 
-// literalAssignments finds the secrets of a script that fails before it has handed over its variables.
+// literalAssignments finds values in a script's text, since a script that fails hands over no variables.
 func literalAssignments(script string) wire.Variables {
 	variables := wire.Variables{}
 	for _, match := range literalAssignment.FindAllStringSubmatch(script, -1) {
@@ -95,31 +108,31 @@ func literalAssignments(script string) wire.Variables {
 }
 
 // settleKey takes the TLS key from the runner or else from the environment.
-func (s *site) settleKey(fromRunner *string) {
-	s.tlsKey = fromRunner
-	if own, set := s.env[schemas.TLSKeyVariable]; set {
-		delete(s.env, schemas.TLSKeyVariable)
-		s.tlsKey = cmp.Or(fromRunner, &own)
-		if own != *s.tlsKey {
-			s.keyProblem = "the env script sets another TLS key than the runner has; keep only one"
+func (e *rankEnv) settleKey(fromRunner *string) {
+	e.tlsKey = fromRunner
+	if own, set := e.variables[schemas.TLSKeyVariable]; set {
+		delete(e.variables, schemas.TLSKeyVariable)
+		e.tlsKey = cmp.Or(fromRunner, &own)
+		if own != *e.tlsKey {
+			e.keyProblem = "the env script sets another TLS key than the runner has; keep only one"
 		}
 	}
-	if s.tlsKey != nil {
-		if err := schemas.CheckTLSKey(*s.tlsKey); err != nil {
-			s.keyProblem = err.Error()
+	if e.tlsKey != nil {
+		if err := schemas.CheckTLSKey(*e.tlsKey); err != nil {
+			e.keyProblem = err.Error()
 		}
 	}
 }
 
-func (s *site) describe(nonce string) wire.NodeInfo {
-	info := wire.NodeInfo{ScriptPath: s.scriptPath, ScriptSHA256: s.scriptSHA256, Vars: schemas.Env{}, KeyProblem: s.keyProblem}
-	for name, value := range s.env {
+func (e *rankEnv) describe(nonce string, redactor *redact.Redactor) lifecycle.NodeInfo {
+	info := lifecycle.NodeInfo{ScriptPath: e.scriptPath, ScriptSHA256: e.scriptSHA256, Vars: schemas.Env{}, KeyProblem: e.keyProblem}
+	for name, value := range e.variables {
 		if name.Captured() {
-			info.Vars[name] = value
+			info.Vars[name] = redactor.Text(value)
 		}
 	}
-	if s.tlsKey != nil {
-		proof := hmac.New(sha256.New, []byte(*s.tlsKey))
+	if e.tlsKey != nil {
+		proof := hmac.New(sha256.New, []byte(*e.tlsKey))
 		proof.Write([]byte(nonce))
 		info.KeyProof = fmt.Sprintf("%x", proof.Sum(nil))
 	}

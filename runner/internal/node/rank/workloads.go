@@ -1,0 +1,15 @@
+package rank
+
+import (
+	"muster/runner/internal/node/workload"
+	"muster/runner/internal/node/workload/bench"
+	"muster/runner/internal/node/workload/stress"
+)
+
+// workloads is the table of what a rank can do.
+func workloads() []workload.OnRank {
+	return []workload.OnRank{
+		bench.Workload(),
+		stress.Workload(),
+	}
+}

@@ -1,0 +1,10 @@
+package worker
+
+import "muster/runner/internal/node/workload"
+
+// workloads is the table of what the worker can do on the node itself.
+func (w *worker) workloads() []workload.OnNode {
+	return []workload.OnNode{
+		w.connectionsWorkload(),
+	}
+}
