@@ -68,7 +68,7 @@ func hasLaterParts(run *schemas.Run) bool {
 		return c.Stage != "" || c.Progress != "" || c.Transport != nil || c.Side != "" || c.Source != nil
 	}
 	return run.Command != "run" && run.Command != "preflight" ||
-		len(run.Stages) > 0 || slices.ContainsFunc(run.Cases, laterCase) ||
+		len(run.Stages) > 0 || len(run.Attempts) > 0 || run.Note != "" || slices.ContainsFunc(run.Cases, laterCase) ||
 		run.Exclusion != nil || run.Diagnosis != nil || run.Comparison != nil || run.Imported != nil
 }
 

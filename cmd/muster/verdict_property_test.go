@@ -52,8 +52,9 @@ func TestEveryReaderGivesTheSameVerdictAndNoneAFalsePass(t *testing.T) {
 	seen := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		h := &history{T: t, recipe: drawRecipe(t), integrity: schemas.IntegrityIntact}
-		h.dir, err = os.MkdirTemp(parent, "")
+		dir, err := os.MkdirTemp(parent, "")
 		h.must(err)
+		h.dir = dir
 		h.begin(template)
 		steps := map[string]func(){
 			"edit": h.edit, "strip": h.strip, "backdate": h.stripAndBackdate, "copy": h.copy,
@@ -69,6 +70,10 @@ func TestEveryReaderGivesTheSameVerdictAndNoneAFalsePass(t *testing.T) {
 		h.checkThresholds()
 		h.checkCompare()
 		seen[h.word()]++
+
+		// Stripping is the edit that takes the least effort, so every run ends with it.
+		h.strip()
+		h.checkJudge()
 	})
 	for _, word := range []string{"passed", "failed", "inconclusive", "no verdict", "interrupted", "not finished", "altered"} {
 		if seen[word] == 0 && !t.Failed() {
@@ -80,7 +85,7 @@ func TestEveryReaderGivesTheSameVerdictAndNoneAFalsePass(t *testing.T) {
 func drawRecipe(t *rapid.T) recipe {
 	kinds := []schemas.StageKind{schemas.KindCollective, schemas.KindAB, schemas.KindDiagnose, schemas.KindTransport, schemas.KindPreflight}
 	r := recipe{kinds: rapid.SliceOfN(rapid.SampledFrom(kinds), 1, 3).Draw(t, "kinds")}
-	switch rapid.SampledFrom([]string{"stages", "without stages", "one stage", "last pending"}).Draw(t, "layout") {
+	switch rapid.SampledFrom([]string{"without stages", "stages", "one stage", "last pending"}).Draw(t, "layout") {
 	case "without stages":
 		r.withoutStages = true
 		r.kinds = r.kinds[:1]

@@ -6,36 +6,37 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"muster/schemas"
 )
 
 // An origin is the same for a measurement and all its copies: a copied file,
-// a copy made by `muster judge`, and a second import of the same output.
+// a copy made by `muster judge`, a resumed run, and a second import of the same output.
 type origin struct {
-	// source is the stage's start time, or the hash of an imported file.
+	// source is the start time of the unit, or the hash of an imported file.
 	source string
-	// place is the case's index in its stage, or its line in the imported file.
-	place int
+	// line is the case's line in an imported file.
+	line  int
 	key   string
 	side  schemas.Side
 	times [sha256.Size]byte
 }
 
-func originOf(run *schemas.Run, view schemas.StageView, index int) origin {
-	c := view.Cases[index]
+// originOf takes the time at which the case's unit started, which stays the same when a later attempt carries it over.
+func originOf(run *schemas.Run, c schemas.Case, started time.Time) origin {
 	var times []byte
 	for _, row := range c.Metrics.Rows {
 		times = binary.BigEndian.AppendUint64(times, math.Float64bits(row.Time))
 	}
-	o := origin{source: view.StartedAt.UTC().String(), place: index, key: c.Resolved.Key(), side: c.Side, times: sha256.Sum256(times)}
+	o := origin{source: started.UTC().String(), key: c.Resolved.Key(), side: c.Side, times: sha256.Sum256(times)}
 	if run.Imported == nil || c.Source == nil {
 		return o
 	}
 	for _, file := range run.Imported.Files {
 		if file.Path == c.Source.File {
 			o.source = file.SHA256
-			o.place = c.Source.Line
+			o.line = c.Source.Line
 		}
 	}
 	return o

@@ -1,10 +1,12 @@
 package regression
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -23,8 +25,16 @@ type measurement struct {
 func measurementsOf(run *schemas.Run) []measurement {
 	var all []measurement
 	for _, view := range verdict.PoolableStages(run) {
-		for i, c := range view.Cases {
-			all = append(all, measurement{Case: c, run: run, group: groupOf(run, view, c), origin: originOf(run, view, i)})
+		unitStarts := map[string]time.Time{}
+		for _, unit := range view.Units {
+			unitStarts[strings.Join(unit.Nodes, ",")] = unit.StartedAt
+		}
+		for _, c := range view.Cases {
+			started := cmp.Or(unitStarts[strings.Join(c.Nodes, ",")], view.StartedAt)
+			if len(view.Units) == 1 {
+				started = cmp.Or(view.Units[0].StartedAt, view.StartedAt)
+			}
+			all = append(all, measurement{Case: c, run: run, group: groupOf(run, view, c), origin: originOf(run, c, started)})
 		}
 	}
 	return all

@@ -12,7 +12,8 @@ type kindRules struct {
 	timesCollectives bool
 	// maySkip, if set, tells the skipped cases that do not keep the stage from passing.
 	maySkip func(schemas.Case) bool
-	// missing lists what the stage must show for a pass, and has not.
+	// missing lists what the stage must show for a pass, and has not. It is
+	// also asked about each unit alone, with a view that has only that unit and its cases.
 	missing func(schemas.StageView) []Reason
 }
 

@@ -38,10 +38,12 @@ const (
 	ReasonRecorded ReasonKind = "recorded"
 	// ReasonOriginal is a judged copy of a run that came to no verdict.
 	ReasonOriginal ReasonKind = "original"
-	// ReasonError is the error of the run or of a stage.
+	// ReasonError is the error of the run, a stage or a unit.
 	ReasonError ReasonKind = "error"
 	// ReasonPreflight is a check of the preflight that failed.
 	ReasonPreflight ReasonKind = "preflight"
+	// ReasonUnitCheck is a check of a unit that failed.
+	ReasonUnitCheck ReasonKind = "unit_check"
 	// ReasonCaseFailed is a case that failed.
 	ReasonCaseFailed ReasonKind = "case_failed"
 	// ReasonUnfinished is a case, a unit or a stage whose work was not done to the end.

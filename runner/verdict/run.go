@@ -38,12 +38,12 @@ func Conclude(run *schemas.Run) Outcome {
 	for i, view := range run.StageViews() {
 		stage := &outcome.Stages[i]
 		stage.Status = withRecorded(stage.Status, view.Status)
-		explained := stage.Status == schemas.StagePassed || len(outcome.Reasons) > 0
+		allPassed := stage.Status == schemas.StagePassed
 		for j, unit := range view.Units {
 			stage.Units[j].Status = withRecorded(stage.Units[j].Status, unit.Status)
-			explained = explained && (stage.Units[j].Status == schemas.StagePassed || len(outcome.Reasons) > 0)
+			allPassed = allPassed && stage.Units[j].Status == schemas.StagePassed
 		}
-		if !explained && run.Summary.OverallStatus == schemas.RunPassed {
+		if !allPassed && len(outcome.Reasons) == 0 && run.Summary.OverallStatus == schemas.RunPassed {
 			text := "the stage, or one of its units, is not recorded as passed"
 			outcome.Reasons = []Reason{{Kind: ReasonRecorded, Status: schemas.RunError, Stage: view.Name, Text: text}}
 		}

@@ -82,6 +82,22 @@ func TestFinishAndConcludeAgreeOnEveryPartOfARun(t *testing.T) {
 			change: func(r *schemas.Run) { r.Cases = slices.Delete(r.Cases, 1, 2) },
 		},
 		{
+			name: "a unit's node is dead", want: "failed; failed: passed failed" + net, reason: ReasonError,
+			change: func(r *schemas.Run) { r.Stages[0].Units[1].Failure = &schemas.Failure{Kind: schemas.FailureNodeLost} },
+		},
+		{
+			name: "a unit's error", want: "error; error: error passed" + net, reason: ReasonError,
+			change: func(r *schemas.Run) { r.Stages[0].Units[0].Error = "it could not start" },
+		},
+		{
+			name: "a unit's check", want: "failed; passed: passed passed; failed: failed", reason: ReasonUnitCheck,
+			change: func(r *schemas.Run) { r.Stages[1].Units[0].Checks = []schemas.Check{{Status: schemas.Failed}} },
+		},
+		{
+			name: "a unit has work left", want: "error; error: passed error" + net, reason: ReasonUnfinished,
+			change: func(r *schemas.Run) { r.Stages[0].Units[1].Progress = schemas.ProgressPartial },
+		},
+		{
 			name: "the preflight faults one node", want: "failed; failed: failed passed" + net, reason: ReasonPreflight,
 			change: func(r *schemas.Run) {
 				r.Stages[0].Preflight = []schemas.Check{{Name: schemas.CheckGPUs, Status: schemas.Failed, Nodes: []string{"n1"}}}

@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,17 +59,23 @@ func stageReasons(view schemas.StageView) []Reason {
 	notRun := view.Progress == schemas.ProgressPending || view.Progress == schemas.ProgressInapplicable
 
 	reasons := resultReasons(view.StageResult)
+	finished := isComplete(view.Progress)
+	for _, unit := range view.Units {
+		reasons = append(reasons, unitReasons(unit)...)
+		finished = finished && isComplete(unit.Progress)
+	}
 	for i, c := range view.Cases {
 		mayBeSkipped := notRun || rules.maySkip != nil && rules.maySkip(c)
 		reasons = append(reasons, caseReasons(c, indexInRun(view, i), mayBeSkipped)...)
 	}
 	switch {
 	case notRun:
-		return append(reasons, Reason{Kind: ReasonStageSkipped, Status: schemas.RunInconclusive, Text: "the stage was not run"})
+		text := cmp.Or(view.SkipReason, "the stage was not run")
+		return append(reasons, Reason{Kind: ReasonStageSkipped, Status: schemas.RunInconclusive, Text: text})
 	case !known:
 		text := fmt.Sprintf("this release does not know stages of kind %q; open the run with a newer muster", view.Kind)
 		return append(reasons, Reason{Kind: ReasonUnknownStage, Status: schemas.RunError, Text: text})
-	case len(reasons) == 0 && view.Progress != "" && view.Progress != schemas.ProgressComplete:
+	case len(reasons) == 0 && !finished:
 		return []Reason{{Kind: ReasonUnfinished, Status: schemas.RunError, Text: "the stage did not finish"}}
 	case len(reasons) == 0:
 		return rules.missing(view)
@@ -80,6 +87,11 @@ func stageReasons(view schemas.StageView) []Reason {
 		}
 	}
 	return reasons
+}
+
+// isComplete takes a progress that is not recorded for complete. The statuses on record then tell the rest.
+func isComplete(progress schemas.Progress) bool {
+	return progress == "" || progress == schemas.ProgressComplete
 }
 
 func indexInRun(view schemas.StageView, i int) int {
@@ -108,12 +120,17 @@ func resultReasons(result schemas.StageResult) []Reason {
 	for i := range reasons {
 		reasons[i].Status = schemas.RunError
 	}
-	stopped := Reason{Kind: ReasonError, Status: schemas.RunError, Text: result.Error}
-	if result.Error == "" {
-		stopped.Text = result.Failure.String()
+	return append([]Reason{errorReason(result.Error, result.Failure)}, reasons...)
+}
+
+// errorReason needs a text or a failure.
+func errorReason(text string, failure *schemas.Failure) Reason {
+	reason := Reason{Kind: ReasonError, Status: schemas.RunError, Text: text}
+	if text == "" {
+		reason.Text = failure.String()
 	}
-	if result.Failure != nil && result.Failure.Node != nil {
-		stopped.Nodes = []string{*result.Failure.Node}
+	if failure != nil && failure.Node != nil {
+		reason.Nodes = []string{*failure.Node}
 	}
-	return append([]Reason{stopped}, reasons...)
+	return reason
 }

@@ -24,9 +24,10 @@ func unitStatuses(view schemas.StageView, units []schemas.Unit) []schemas.StageS
 		own := view
 		own.Cases = casesOn[nodeSetKey(unit.Nodes)]
 		own.CaseIndexes = nil
+		own.Units = []schemas.Unit{unit}
 		if len(view.Units) > 1 {
 			own.StageResult = resultConcerning(view.StageResult, unit.Nodes)
-			own.Progress = unitProgress(view, own.Cases)
+			own.Progress = unitProgress(view, unit, own.Cases)
 		}
 		statuses[i] = stageStatusOf(stageReasons(own))
 	}
@@ -37,10 +38,35 @@ func nodeSetKey(nodes []string) string {
 	return strings.Join(slices.Sorted(slices.Values(nodes)), "\x00")
 }
 
-// unitProgress lets the cases say how far one of several units has come, since it may be done while others are not.
-func unitProgress(view schemas.StageView, cases []schemas.Case) schemas.Progress {
+// unitReasons judges what a unit records beside its cases.
+func unitReasons(unit schemas.Unit) []Reason {
+	var reasons []Reason
+	if unit.Error != "" || unit.Failure != nil {
+		reason := errorReason(unit.Error, unit.Failure)
+		reason.Nodes = unit.Nodes
+		// A crash or a dead node is a finding about the unit, since the other units go on.
+		if unit.Failure != nil {
+			reason.Status = schemas.RunFailed
+		}
+		reasons = append(reasons, reason)
+	}
+	for _, check := range unit.Checks {
+		if check.Status == schemas.Failed {
+			reasons = append(reasons, Reason{
+				Kind: ReasonUnitCheck, Status: schemas.RunFailed, Check: &check, Nodes: unit.Nodes, Text: Problems([]schemas.Check{check}),
+			})
+		}
+	}
+	return reasons
+}
+
+// unitProgress says how far one of several units has come, since it may be done while others are not.
+// For a unit that does not record that, its cases tell.
+func unitProgress(view schemas.StageView, unit schemas.Unit, cases []schemas.Case) schemas.Progress {
 	begun := func(c schemas.Case) bool { return c.Progress != schemas.ProgressPending }
 	switch {
+	case unit.Progress != "":
+		return unit.Progress
 	case len(view.Cases) == 0 || view.Progress == schemas.ProgressPending || view.Progress == schemas.ProgressInapplicable:
 		return view.Progress
 	case slices.ContainsFunc(cases, begun):
