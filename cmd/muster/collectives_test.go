@@ -46,19 +46,30 @@ func (o *outcome) allCorrect(cases int) {
 	}
 }
 
-func TestEveryCombinationOnEveryBackend(t *testing.T) {
+func TestEveryCombinationOnEveryBackend(t *testing.T) { testEveryCombination(t, false) }
+
+func TestSlowEveryCombinationOnMoreRanks(t *testing.T) {
+	slowTest(t)
+	testEveryCombination(t, true)
+}
+
+func testEveryCombination(t *testing.T, slow bool) {
+	t.Parallel()
 	for _, test := range []struct {
 		name              string
 		standIn           schemas.Backend
 		script, checkedOn string
 		encoding          schemas.FP8Encoding
-		ranks             []int
+		ranks, slowRanks  []int
 	}{
-		{"host", "", "", "host", schemas.OCP, []int{1, 2, 3, 5}},
-		{"rccl", schemas.RCCL, "", "device", schemas.FNUZ, []int{1, 2, 3}},
-		{"rccl on gfx950", schemas.RCCL, "export STANDIN_ARCH=gfx950", "device", schemas.OCP, []int{2}},
-		{"nccl without the kernel", schemas.NCCL, "", "host, because", schemas.OCP, []int{3}},
+		{"host", "", "", "host", schemas.OCP, []int{3}, []int{1, 2, 5}},
+		{"rccl", schemas.RCCL, "", "device", schemas.FNUZ, []int{2}, []int{1, 3}},
+		{"rccl on gfx950", schemas.RCCL, "export STANDIN_ARCH=gfx950", "device", schemas.OCP, nil, []int{2}},
+		{"nccl without the kernel", schemas.NCCL, "", "host, because", schemas.OCP, nil, []int{3}},
 	} {
+		if slow {
+			test.ranks = test.slowRanks
+		}
 		for _, ranks := range test.ranks {
 			t.Run(fmt.Sprint(test.name, "/", ranks), func(t *testing.T) {
 				s := everyCombination(ranks, "start_size: 37, end_size: 9K, step_factor: 15")
@@ -77,6 +88,7 @@ func TestEveryCombinationOnEveryBackend(t *testing.T) {
 }
 
 func TestMessagesLongerThanTilesAndSegments(t *testing.T) {
+	t.Parallel()
 	for _, backend := range []schemas.Backend{"", schemas.RCCL, schemas.NCCL} {
 		t.Run(string(backend), func(t *testing.T) {
 			parallelBed(t).run(spec{
@@ -88,6 +100,7 @@ func TestMessagesLongerThanTilesAndSegments(t *testing.T) {
 }
 
 func TestNodesOverSSHWithMatrixAndStrictThresholds(t *testing.T) {
+	t.Parallel()
 	for _, layout := range [][2]int{{4, 2}, {3, 1}, {5, 1}} {
 		t.Run(fmt.Sprint(layout[0], "x", layout[1]), func(t *testing.T) {
 			nodes, ranks := layout[0], layout[0]*layout[1]
@@ -120,6 +133,7 @@ func TestNodesOverSSHWithMatrixAndStrictThresholds(t *testing.T) {
 }
 
 func TestWrongDataFailsUnderEveryProfile(t *testing.T) {
+	t.Parallel()
 	gated := "thresholds: {all_reduce: {bus_bw: {1K: 1e-9}}}"
 	for name, test := range map[string]struct {
 		backend           schemas.Backend
@@ -146,6 +160,7 @@ func TestWrongDataFailsUnderEveryProfile(t *testing.T) {
 }
 
 func TestAKernelThatCannotBeTrustedIsNotUsed(t *testing.T) {
+	t.Parallel()
 	for script, reason := range map[string]string{"export STANDIN_BLIND_KERNEL=1": "self-test", "export STANDIN_ARCH=gfx9999": "hiprtc failed"} {
 		t.Run(reason, func(t *testing.T) {
 			o := parallelBed(t).run(spec{standIn: schemas.RCCL, script: script + " STANDIN_FAULT=corrupt@timed@1"}).exits(1).says("wrong data")

@@ -18,7 +18,6 @@ var overShapedLinks = spec{ranks: 8, perNode: 1, run: "start_size: 64K, end_size
 func shapedBed(t *testing.T) (*bed, *testbed.Network) {
 	t.Parallel()
 	b, network := networkBed(t, overShapedLinks.ranks)
-	b.prepareRun("preflight", b.config(spec{ranks: 1})).start().finish().exits(0) // uploads the binary to the nodes' one home
 	for node := range network.Hosts {
 		network.Throttle(t, node, fullRate, nil)
 	}
@@ -36,7 +35,8 @@ func TestShapedLinksHealthy(t *testing.T) {
 	}
 }
 
-func TestShapedLinksSlowNodes(t *testing.T) {
+func TestSlowShapedLinksSlowNodes(t *testing.T) {
+	slowTest(t)
 	b, network := shapedBed(t)
 	network.Throttle(t, 2, quarterRate, nil)
 	o := b.diagnose(overShapedLinks).exits(1).suspects("node n3").says("--exclude n3\n")
@@ -46,7 +46,8 @@ func TestShapedLinksSlowNodes(t *testing.T) {
 	b.diagnose(overShapedLinks).exits(1).suspects("node n3", "node n4").says("--exclude 'n[3-4]'").logFigures()
 }
 
-func TestShapedLinksOneSlowPair(t *testing.T) {
+func TestSlowShapedLinksOneSlowPair(t *testing.T) {
+	slowTest(t)
 	b, network := shapedBed(t)
 	network.Throttle(t, 1, fullRate, map[int]int{6: quarterRate})
 	network.Throttle(t, 6, fullRate, map[int]int{1: quarterRate})

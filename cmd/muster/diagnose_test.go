@@ -68,6 +68,7 @@ func TestDiagnosePinsRingForPairs(t *testing.T) {
 }
 
 func TestDiagnoseNamesABrokenNode(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ env, evidence string }{
 		"a crash, once":   {"STANDIN_FAULT: crash@timed@1", "the process crashed"},
 		"a hang, once":    {"STANDIN_FAULT: hang@timed@1", "stuck inside the library"},

@@ -76,6 +76,7 @@ func fullPipe(t *testing.T) *os.File {
 }
 
 func TestASignalEndsARunWhoseOutputIsBlocked(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		signal syscall.Signal
 		run    string

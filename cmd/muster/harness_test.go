@@ -5,12 +5,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -28,26 +31,49 @@ import (
 // The tests in this folder run the real binary, as a user would.
 var binary, buildDir string
 
+var slow = flag.Bool("slow", false, "also run the tests whose names start with TestSlow")
+
 func TestMain(m *testing.M) {
-	var err error
-	if buildDir, err = os.MkdirTemp("", "muster-test-"); err == nil {
-		// A machine without Go, such as a GPU node, is given a binary.
-		if binary = os.Getenv("MUSTER_TEST_BINARY"); binary == "" {
-			binary = filepath.Join(buildDir, "muster")
-			// As .ci/release builds it.
-			build := exec.Command("go", "build", "-tags=validator_novalidatefn", "-ldflags=-s", "-o", binary, ".")
-			build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-			err = build.Run()
-		}
-	}
+	// Most tests wait for much of their time, so more of them run at once than there are
+	// cores. A -parallel on the command line is parsed later, and overrides this.
+	const minParallel = 6
+	_ = flag.Set("test.parallel", fmt.Sprint(max(minParallel, runtime.GOMAXPROCS(0))))
+
 	code := 1
-	if err == nil {
-		code = m.Run()
-	} else {
+	if err := prepareBinary(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
+	} else {
+		code = m.Run()
 	}
 	_ = os.RemoveAll(buildDir)
 	os.Exit(code)
+}
+
+func prepareBinary() error {
+	var err error
+	buildDir, err = os.MkdirTemp("", "muster-test-")
+	// A machine without Go, such as a GPU node, is given a binary. So is a run under the race detector.
+	binary = os.Getenv("MUSTER_TEST_BINARY")
+	if err != nil || binary != "" {
+		return err
+	}
+	binary = filepath.Join(buildDir, "muster")
+	// As .ci/release builds it.
+	build := exec.Command("go", "build", "-tags=validator_novalidatefn", "-ldflags=-s", "-o", binary, ".")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
+	return build.Run()
+}
+
+// slowTest skips a test unless -slow is given. CI finds such tests by their names.
+func slowTest(t *testing.T) {
+	t.Helper()
+	if !strings.HasPrefix(t.Name(), "TestSlow") {
+		t.Fatal("the name of a slow test must start with TestSlow")
+	}
+	if !*slow {
+		t.Skip("needs -slow")
+	}
 }
 
 // A bed is one test's directory, nodes and environment.
@@ -67,6 +93,7 @@ type bed struct {
 func newBed(t testing.TB) *bed {
 	b := &bed{TB: t, dir: t.TempDir(), tag: "MUSTER_TEST_TAG=" + rand.Text()}
 	b.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.dir, "TMPDIR=" + b.dir, b.tag}
+	b.env = append(b.env, testbed.RaceSettings()...)
 	t.Cleanup(func() {
 		for pid := range testbed.Processes(b.tag) {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
@@ -85,15 +112,46 @@ func (b *bed) path(name string) string { return filepath.Join(b.dir, name) }
 func (b *bed) write(name, text string) string { return testbed.Write(b, b.path(name), text) }
 
 // overSSH starts a server, and makes the runs use that many nodes, n1 and so on.
+// The nodes have the binary already, since an upload costs more than most tests do.
 func (b *bed) overSSH(nodes int, sshdOptions ...string) *bed {
 	b.sshd = testbed.NewSSHD(b, b.tag, sshdOptions...).Start(b)
+	b.fillCache()
 	return b.nodes(make([]string, nodes)...)
+}
+
+// cachedBinary is a copy of the binary, under the name that it has on nodes.
+var cachedBinary = sync.OnceValues(func() (string, error) {
+	content, err := os.ReadFile(binary)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(buildDir, fmt.Sprintf("muster-%.8x", sha256.Sum256(content)))
+	// A child that is forked meanwhile would inherit the open file, and keep it from being executed.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return path, os.WriteFile(path, content, 0o700)
+})
+
+func (b *bed) fillCache() {
+	source, err := cachedBinary()
+	testbed.Must(b, err)
+	dir := b.sshd.Home + "/.cache/muster"
+	testbed.Must(b, os.MkdirAll(dir, 0o700))
+	testbed.Must(b, os.Link(source, filepath.Join(dir, filepath.Base(source))))
+}
+
+// withEmptyCache makes the next run upload the binary. A test that changes the
+// cached file must call it first, since all tests share the one from overSSH.
+func (b *bed) withEmptyCache() *bed {
+	testbed.Must(b, os.RemoveAll(b.sshd.Home+"/.cache"))
+	return b
 }
 
 // networkBed has its nodes in network namespaces.
 func networkBed(t testing.TB, nodes int, sshdOptions ...string) (*bed, *testbed.Network) {
 	b := newBed(t)
 	b.sshd = testbed.NewSSHD(t, b.tag, sshdOptions...)
+	b.fillCache()
 	network := testbed.NewNetwork(t, b.sshd, nodes)
 	b.wrapper = network.InHub(t)
 	var keys []string

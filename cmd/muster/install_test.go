@@ -137,7 +137,7 @@ func TestTheRunnerBuildsForMacOS(t *testing.T) {
 
 func TestAWorkerBinaryMustBeOfThisBuild(t *testing.T) {
 	b := parallelBed(t)
-	b.overSSH(1, fmt.Sprintf(`ForceCommand %s sh -c "$SSH_ORIGINAL_COMMAND"`, claimingARM(b)))
+	b.overSSH(1, fmt.Sprintf(`ForceCommand %s sh -c "$SSH_ORIGINAL_COMMAND"`, claimingARM(b))).withEmptyCache()
 	own := testbed.Read(t, binary)
 	altered := func(name, from, to string) string { return b.write(name, strings.ReplaceAll(own, from, to)) }
 	arm := altered("arm64", "GOARCH=amd64", "GOARCH=arm64")

@@ -9,6 +9,7 @@ import (
 )
 
 func TestSplitsGiveARowForEachGroup(t *testing.T) {
+	t.Parallel()
 	for _, backend := range []schemas.Backend{"", schemas.RCCL} {
 		for split, shape := range map[string][3]int{"rail": {3, 3, 1}, "node": {2, 1, 2}} {
 			t.Run(fmt.Sprint(backend, split), func(t *testing.T) {
@@ -52,6 +53,7 @@ func TestRegisteredBuffers(t *testing.T) {
 }
 
 func TestPerIterationTimes(t *testing.T) {
+	t.Parallel()
 	for backend, least := range map[schemas.Backend]float64{"": 0, schemas.RCCL: 5000} {
 		t.Run(string(backend), func(t *testing.T) {
 			o := parallelBed(t).run(spec{standIn: backend, script: "export STANDIN_DELAY_MS=5", run: "iterations: 5, per_iteration: true"}, "--output", "verbose")

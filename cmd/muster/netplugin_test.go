@@ -35,6 +35,7 @@ func (b *bed) drive(s spec, transport, plugin string) *outcome {
 }
 
 func TestPluginPassesEveryTest(t *testing.T) {
+	t.Parallel()
 	t.Run("host memory on two nodes", func(t *testing.T) {
 		s := spec{ranks: 4, perNode: 2, script: "export NCCL_IB_QPS_PER_CONNECTION=2 NETPLUGIN_POSTED_WRITES=1"}
 		o := parallelBed(t).overSSH(2).drive(s, "", "").skipsOnly()
@@ -60,6 +61,7 @@ func TestPluginPassesEveryTest(t *testing.T) {
 }
 
 func TestPluginInEveryVersion(t *testing.T) {
+	t.Parallel()
 	for version := 8; version <= 12; version++ {
 		t.Run(fmt.Sprint(version), func(t *testing.T) {
 			o := parallelBed(t).drive(spec{script: "export NCCL_DEBUG=INFO"}, "tests: [properties, connect, tags, reported_sizes, fused_unaligned]", fmt.Sprint("version: ", version))
@@ -88,6 +90,7 @@ func TestPluginThatFillsItsTableInInit(t *testing.T) {
 }
 
 func TestPluginBugsFailTheirCases(t *testing.T) {
+	t.Parallel()
 	const crash, stall, wrong, failure = schemas.FailureCrash, schemas.FailureStall, schemas.FailureWrongData, schemas.FailureError
 	// The innocent test comes later where it can, to show that the suite goes on.
 	for _, test := range []struct {

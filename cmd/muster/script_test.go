@@ -19,6 +19,7 @@ func bothLaunchers(t *testing.T, test func(b *bed, node string)) {
 }
 
 func TestUnrulyEnvScriptsWork(t *testing.T) {
+	t.Parallel()
 	const script = `set -euo pipefail
 echo '{"Reply":"exit"} on stdout'; printf '\036{garbage\n' >&2
 read -r line || cat
@@ -37,6 +38,7 @@ export NCCL_ODD=$'two\nlines "$(touch pwned)"' UNRELATED=x
 }
 
 func TestBrokenEnvScriptsStopTheRun(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ script, message string }{
 		"missing":      {"", "no such file"},
 		"fails":        {"echo no licence >&2; false", "no licence"},

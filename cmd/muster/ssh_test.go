@@ -27,6 +27,7 @@ func (b *bed) withKnownHosts(more string) *bed {
 }
 
 func TestLoginShellsAndBanners(t *testing.T) {
+	t.Parallel()
 	for _, shell := range []string{"dash", "tcsh", "fish"} {
 		t.Run(shell, func(t *testing.T) {
 			b := parallelBed(t)
@@ -157,15 +158,15 @@ Host *
 	o.expect(strings.Count(testbed.Read(t, bastion.Log), "Accepted publickey") == 1, "want one login to the jump host")
 
 	b.clusterFile("", "{host: gpu01, port: 1}").run(spec{}).exits(3).says("127.0.0.2:1, reached through 127.0.0.1:")
-	b.clusterFile("jump: 'nobody@bastion'", "gpu01").run(spec{}).exits(3).says("jump host: 127.0.0.1:", "login as nobody was refused")
+	b.clusterFile("jump: 'no-such-user@bastion'", "gpu01").run(spec{}).exits(3).says("jump host: 127.0.0.1:", "login as no-such-user was refused")
 	b.cluster = []string{"--hosts", "gpu01"}
 	b.run(spec{}).exits(0)
-	b.write(".ssh/config", "Host gpu01\n  User nobody\n"+config)
-	b.run(spec{}).exits(3).says("login as nobody was refused")
+	b.write(".ssh/config", "Host gpu01\n  User no-such-user\n"+config)
+	b.run(spec{}).exits(3).says("login as no-such-user was refused")
 }
 
 func TestTheCachedBinary(t *testing.T) {
-	b := parallelBed(t).overSSH(3)
+	b := parallelBed(t).overSSH(3).withEmptyCache()
 	dir := b.sshd.Home + "/.cache/muster"
 	run := func() (string, *syscall.Stat_t) {
 		o := b.run(spec{ranks: 3, perNode: 1}).exits(0)
@@ -199,7 +200,7 @@ func TestTheCachedBinary(t *testing.T) {
 }
 
 func TestLongUnusedBinariesArePruned(t *testing.T) {
-	b := parallelBed(t).overSSH(1)
+	b := parallelBed(t).overSSH(1).withEmptyCache()
 	dir := b.sshd.Home + "/.cache/muster/"
 	files := []struct {
 		name       string
@@ -228,7 +229,7 @@ func TestAllowSharedNodesWithoutAClusterFile(t *testing.T) {
 
 func TestABinaryOfAnotherUserIsNotRun(t *testing.T) {
 	testbed.NeedRoot(t)
-	b := parallelBed(t).overSSH(1)
+	b := parallelBed(t).overSSH(1).withEmptyCache()
 	b.run(spec{}).exits(0)
 	files, _ := filepath.Glob(b.sshd.Home + "/.cache/muster/*")
 	testbed.Must(t, os.Chown(files[0], 12345, 12345))

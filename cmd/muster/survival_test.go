@@ -20,6 +20,7 @@ var stuckInSecondCase = spec{
 }
 
 func TestSignalsInterrupt(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		t.Run(signal.String(), func(t *testing.T) {
 			p := parallelBed(t).overSSH(2).start(stuckInSecondCase)
@@ -40,6 +41,7 @@ func TestInterruptDuringTheEnvScript(t *testing.T) {
 }
 
 func TestAKilledRunnerLeavesItsFinishedCasesAndNoProcess(t *testing.T) {
+	t.Parallel()
 	for _, where := range []string{"ssh", "local"} {
 		t.Run(where, func(t *testing.T) {
 			b, s := parallelBed(t), stuckInSecondCase

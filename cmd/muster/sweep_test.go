@@ -38,6 +38,7 @@ func holdExit(t *testing.T, pid int) {
 }
 
 func TestALostWorkersRankThatIsStuckInItsExitIsNotClean(t *testing.T) {
+	t.Parallel()
 	for _, where := range []string{"ssh", "local"} {
 		t.Run(where, func(t *testing.T) {
 			b := parallelBed(t)

@@ -20,6 +20,7 @@ func (o *outcome) keepsSecret(secrets ...string) *outcome {
 }
 
 func TestEachSourceOfATLSKey(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ env, script, run string }{
 		"runner's environment": {env: schemas.TLSKeyVariable + "=" + tlsKey},
 		"env script":           {script: fmt.Sprintf("set -x; export %s=%s; echo $%[1]s", schemas.TLSKeyVariable, tlsKey)},
@@ -47,6 +48,7 @@ func TestEachSourceOfATLSKey(t *testing.T) {
 }
 
 func TestAKeyNeverLeadsToAPlaintextRun(t *testing.T) {
+	t.Parallel()
 	export := "export " + schemas.TLSKeyVariable + "="
 	for name, test := range map[string]struct {
 		backend         schemas.Backend

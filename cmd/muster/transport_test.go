@@ -69,6 +69,7 @@ func TestTransportOnTheHostBackend(t *testing.T) {
 }
 
 func TestTransportThroughTheLibrary(t *testing.T) {
+	t.Parallel()
 	t.Run("every test", func(t *testing.T) {
 		o := parallelBed(t).transport(spec{standIn: schemas.RCCL}, "threads: [2], rounds: 20").skipsOnly(schemas.TestSplitThreshold).
 			says("each communicator's exchange ended before the next began")
@@ -90,6 +91,7 @@ func TestTransportThroughTheLibrary(t *testing.T) {
 }
 
 func TestTransportFindsMisdeliveryInTheLibrary(t *testing.T) {
+	t.Parallel()
 	for replay, want := range map[string]string{
 		"crossed": "it was sent on another connection, by thread 0 as its message 1",
 		"stale":   "it is stale or out of place, from message 1 of this connection",
@@ -105,6 +107,7 @@ func TestTransportFindsMisdeliveryInTheLibrary(t *testing.T) {
 }
 
 func TestTransportGoesOnAfterTheLibraryFails(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []string{"crash@warmup@1", "gpu-hang@warmup@1", "error@init@1"} {
 		t.Run(fault, func(t *testing.T) {
 			s := spec{standIn: schemas.RCCL, script: "export STANDIN_FAULT=" + fault, run: "timeouts: {progress: 5s, init: 5s}"}
@@ -132,6 +135,7 @@ func castLog(queuePairs int) string {
 }
 
 func TestTransportTakesTheWiringFromTheLog(t *testing.T) {
+	t.Parallel()
 	t.Run("agreed", func(t *testing.T) {
 		b := parallelBed(t)
 		script := fmt.Sprintf(`export NCCL_IB_QPS_PER_CONNECTION=2 STANDIN_SCHEDULER_LOG=%[1]s STANDIN_CONNECTION_LOG='%[2]s;(IB-CAST) NCCL_IB_QP_SCHED_LOG_PATH: opened %[1]s'`, b.path("cast_log"), castLog(4))

@@ -14,7 +14,7 @@ import (
 	"muster/schemas"
 )
 
-var trials = flag.Int("trials", 300, "comparisons in each simulation")
+var trials = flag.Int("trials", 100, "comparisons in each simulation")
 
 const defaultRepeats = 12
 

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -56,6 +57,7 @@ func writeKey(t testing.TB, path string, key any) string {
 // NewSSHD writes a server's files. Its logins get the setting in their
 // environment, and options come before its own configuration, which they override.
 func NewSSHD(t testing.TB, setting string, options ...string) *SSHD {
+	needLoginShell(t)
 	dir := t.TempDir()
 	s := &SSHD{Home: filepath.Join(dir, "home"), KeyFile: filepath.Join(dir, "user"), KnownHosts: filepath.Join(dir, "known_hosts"), Log: filepath.Join(dir, "log")}
 	Must(t, os.Mkdir(s.Home, 0o700))
@@ -69,8 +71,30 @@ func NewSSHD(t testing.TB, setting string, options ...string) *SSHD {
 	s.config = Write(t, dir+"/sshd_config", strings.Join(append(options,
 		"HostKey "+dir+"/host2", "HostKey "+dir+"/host", "AuthorizedKeysFile "+s.KeyFile+".pub",
 		"PasswordAuthentication no", "KbdInteractiveAuthentication no", "UsePAM no", "StrictModes no", "PidFile none",
-		"SetEnv HOME="+s.Home+" "+setting, ""), "\n"))
+		"SetEnv HOME="+s.Home+" "+setting+quotedRaceSettings(), ""), "\n"))
 	return s
+}
+
+// account is the line of the user database for the user who runs the tests.
+var account = sync.OnceValue(func() string {
+	entry, _ := exec.Command("getent", "passwd", fmt.Sprint(os.Geteuid())).Output()
+	return strings.TrimSpace(string(entry))
+})
+
+// needLoginShell skips the test for a user such as nobody, for whom sshd runs no command.
+func needLoginShell(t testing.TB) {
+	entry := account()
+	if entry == "" || strings.HasSuffix(entry, "/nologin") || strings.HasSuffix(entry, "/false") {
+		Lacking(t, "a user with a login shell")
+	}
+}
+
+func quotedRaceSettings() string {
+	var quoted strings.Builder
+	for _, setting := range RaceSettings() {
+		fmt.Fprintf(&quoted, " %q", setting)
+	}
+	return quoted.String()
 }
 
 // Start listens on loopback. It has no SFTP subsystem.

@@ -42,6 +42,15 @@ func NeedRoot(t testing.TB) {
 	}
 }
 
+// RaceSettings returns the test's own GORACE, if it has one. Every process of a binary with
+// the race detector needs it, or a race in a worker or rank would go unnoticed.
+func RaceSettings() []string {
+	if options := os.Getenv("GORACE"); options != "" {
+		return []string{"GORACE=" + options}
+	}
+	return nil
+}
+
 // Must fails the test on an error.
 func Must(t testing.TB, err error) {
 	t.Helper()

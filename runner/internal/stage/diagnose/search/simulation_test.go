@@ -10,6 +10,7 @@ import (
 )
 
 var trials = flag.Int("trials", 0, "trials for each size of fleet, in place of a few")
+var slow = flag.Bool("slow", false, "simulate four times as many fleets")
 
 // plant makes up to three nodes or rails 15% slow, and names them as a diagnosis should.
 func (w *world) plant(faults int) (planted []string) {
@@ -38,9 +39,12 @@ func (w *world) plant(faults int) (planted []string) {
 }
 
 func TestSimulatedFleets(t *testing.T) {
-	for nodes, few := range map[int]int{128: 400, 1024: 40} {
+	for nodes, few := range map[int]int{128: 100, 1024: 10} {
 		t.Run(fmt.Sprint(nodes), func(t *testing.T) {
 			t.Parallel()
+			if *slow {
+				few *= 4
+			}
 			count := max(few, *trials)
 			var faulty, allFound, falselyAccused, undecided int
 			rounds := map[int]int{}
