@@ -1,6 +1,7 @@
 package report
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,7 +103,12 @@ func TestHTMLPrints(t *testing.T) {
 	}
 }
 
-func TestHTMLStaysUsableWhenLarge(t *testing.T) {
+var slow = flag.Bool("slow", false, "also run the tests whose names start with TestSlow")
+
+func TestSlowHTMLStaysUsableWhenLarge(t *testing.T) {
+	if !*slow {
+		t.Skip("needs -slow")
+	}
 	b := newTab(t)
 	b.open(largeRun())
 	b.want(`document.documentElement.scrollHeight < 30 * innerHeight && document.documentElement.scrollWidth <= innerWidth`)

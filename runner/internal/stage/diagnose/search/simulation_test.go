@@ -10,7 +10,7 @@ import (
 )
 
 var trials = flag.Int("trials", 0, "trials for each size of fleet, in place of a few")
-var slow = flag.Bool("slow", false, "simulate four times as many fleets")
+var slowRun = flag.Bool("slow", false, "simulate four times as many fleets")
 
 // plant makes up to three nodes or rails 15% slow, and names them as a diagnosis should.
 func (w *world) plant(faults int) (planted []string) {
@@ -42,7 +42,7 @@ func TestSimulatedFleets(t *testing.T) {
 	for nodes, few := range map[int]int{128: 100, 1024: 10} {
 		t.Run(fmt.Sprint(nodes), func(t *testing.T) {
 			t.Parallel()
-			if *slow {
+			if *slowRun {
 				few *= 4
 			}
 			count := max(few, *trials)
