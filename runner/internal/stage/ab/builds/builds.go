@@ -14,6 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"muster/runner/internal/redact"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -74,11 +75,14 @@ func exists(path string) bool {
 func runCommand(ctx context.Context, command, tree, commit string, log func(string)) error {
 	const maxQuoted = 10
 	var tail []string
+	var secrets redact.Redactor
+	secrets.AddEnviron(environ())
 	printed, output := io.Pipe()
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
 		wire.EachLine(printed, func(line string) {
+			line = secrets.Text(line)
 			tail = append(tail[max(0, len(tail)+1-maxQuoted):], line)
 			log(line)
 		})

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"muster/schemas"
 )
 
 const runnerVariable = "MUSTER_TEST_BUILD_COMMAND"
@@ -93,4 +95,20 @@ func TestADaemonEndsWithAKilledRunner(t *testing.T) {
 	_ = runner.Process.Kill()
 	_ = runner.Wait()
 	eventually(t, "the daemon to end", gone)
+}
+
+func TestSecretsStayOutOfTheLogAndOfErrors(t *testing.T) {
+	const inherited, assigned = "glcbt-1234567890", "hunter2hunter2"
+	t.Setenv("CI_JOB_TOKEN", inherited)
+	var log []string
+	command := "set -x; export API_TOKEN=" + assigned + `; echo "fetching with $CI_JOB_TOKEN"; false`
+	buildErr := runCommand(t.Context(), command, t.TempDir(), "", func(line string) { log = append(log, line) })
+	_, gitErr := Repository(filepath.Join(t.TempDir(), inherited)).git(t.Context(), "status")
+	for name, text := range map[string]string{
+		"the log": strings.Join(log, "\n"), "the build's error": fmt.Sprint(buildErr), "git's error": fmt.Sprint(gitErr),
+	} {
+		if strings.Contains(text, inherited) || strings.Contains(text, assigned) || !strings.Contains(text, schemas.Redacted) {
+			t.Errorf("%s is %q", name, text)
+		}
+	}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"muster/runner/internal/redact"
 )
 
 // queryTimeout bounds a question to git, which only a hung file system exceeds.
@@ -30,7 +32,10 @@ func (r Repository) git(ctx context.Context, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	err := contained(ctx, job{argv: append([]string{"git", "-C", string(r)}, args...), env: environ(), stdout: &stdout, stderr: &stderr})
 	if message := strings.TrimSpace(stderr.String()); err != nil && message != "" && ctx.Err() == nil {
-		err = errors.New(message)
+		// It may hold the output of a hook, or the URL of a remote with a token in it.
+		var secrets redact.Redactor
+		secrets.AddEnviron(environ())
+		err = errors.New(secrets.Text(message))
 	}
 	return strings.TrimSpace(stdout.String()), err
 }
