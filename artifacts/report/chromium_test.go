@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
@@ -28,20 +29,44 @@ func program(t *testing.T, name string) string {
 	return path
 }
 
-// A tab is headless Chromium. Any request but for the report, and any word on the console, fails the test.
+// A tab is a page of headless Chromium. Any request but for the report, and any word on the console, fails the test.
 type tab struct {
 	*testing.T
 	ctx context.Context
 	dir string
 }
 
+// stopBrowser is set once a test has started the browser.
+var stopBrowser = func() {}
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	stopBrowser()
+	os.Exit(code)
+}
+
+// browser starts the one Chromium that all tests share, since starting it costs more than most of them.
+var browser = sync.OnceValues(func() (context.Context, error) {
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.WindowSize(1280, 900),
+		// No name resolves, so that the browser's own services reach nothing either.
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"),
+		// An emulated GPU, spare processes and the pages of the browser's own toolbar only cost time.
+		chromedp.DisableGPU, chromedp.Flag("disable-software-rasterizer", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-features", "Translate,SpareRendererForSitePerProcess,RenderDocument,BackForwardCache,"+
+			"WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,InitialWebUI,WebUIReloadButton"))
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	stopBrowser = stop
+	ctx, _ := chromedp.NewContext(allocator) // It ends with the allocator.
+	return ctx, chromedp.Do(ctx)
+})
+
 func newTab(t *testing.T) *tab {
+	program(t, "chromium")
 	b := &tab{T: t, dir: t.TempDir()}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
-	t.Cleanup(cancel)
-	// No name resolves, so that the browser's own services reach nothing either.
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program(t, "chromium")), chromedp.NoSandbox, chromedp.WindowSize(1280, 900), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))...)
+	ctx, err := browser()
+	must(t, err)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	t.Cleanup(cancel)
 	b.ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
@@ -134,7 +159,9 @@ func (b *tab) click(selector string) {
 // print gives the text of each page of the PDF.
 func (b *tab) print() []string {
 	b.Helper()
-	pdf, err := chromedp.Run(b.ctx, chromedp.PrintToPDF(chromedp.PDFPreferCSSPageSize()))
+	// For tags, the browser would build the accessibility tree of the whole page.
+	untagged := func(params *page.PrintToPDFParams) { params.GenerateTaggedPDF = new(false) }
+	pdf, err := chromedp.Run(b.ctx, chromedp.PrintToPDF(chromedp.PDFPreferCSSPageSize(), untagged))
 	must(b, err)
 	reader := exec.Command(program(b.T, "pdftotext"), "-layout", "-", "-")
 	reader.Stdin = strings.NewReader(string(pdf))

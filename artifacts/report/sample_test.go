@@ -121,6 +121,10 @@ func largeRun() *schemas.Run {
 			peak = 200
 		}
 		addCase(run, schemas.AllReduce, peak, schemas.Env{"NCCL_MIN_NCHANNELS": fmt.Sprint(i + 1)})
+		// Most of a browser's time would go into the figures of cases that no test looks at. Those keep two sizes.
+		if rows := &run.Cases[i].Metrics.Rows; i >= maxShown && i != 776 && i != 999 {
+			*rows = slices.Concat(first(*rows, 2), last(*rows, 2))
+		}
 	}
 	run.Cluster.Nodes[1000].Kernel = "5.15.0"
 	run.Diagnosis = diagnosisOf(run)

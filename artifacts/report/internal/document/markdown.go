@@ -23,7 +23,8 @@ type markdown struct {
 func (d Document) WriteMarkdown(w io.Writer) error {
 	for rows := wholeUpTo; ; rows /= 2 {
 		m := &markdown{maxRows: rows}
-		if d.markdown(m); m.Len() <= ticketBytes || rows == 1 {
+		d.markdown(m)
+		if m.Len() <= ticketBytes || rows == 1 {
 			_, err := io.WriteString(w, m.String())
 			return err
 		}
@@ -67,7 +68,8 @@ func (m *markdown) lines(count int, line func(int) string) {
 }
 
 func (m *markdown) firstLines(count int, line func(int) string) {
-	if m.lines(min(count, m.maxRows), line); count > m.maxRows {
+	m.lines(min(count, m.maxRows), line)
+	if count > m.maxRows {
 		m.block("*And %d more, which the HTML report shows.*", count-m.maxRows)
 	}
 }
