@@ -20,7 +20,8 @@ var forbidden = map[string][]string{
 	"runner/regression":       {"artifacts", "config", "runner/internal/stage", "runner/internal/node"},
 	"runner/internal/node":    {"artifacts", "config", "ssh", "runner/internal/launch", "runner/internal/fleet", "runner/internal/check"},
 	"runner/internal/launch":  {"runner/internal/fleet", "runner/internal/check"},
-	"runner/internal/fleet":   {"config", "artifacts", "runner/internal/check"},
+	"runner/internal/fleet":   {"config", "artifacts", "runner/internal/check", "runner/internal/stage", "runner/internal/node/workload"},
+	"runner/internal/wire":    {"runner/internal/stage", "runner/internal/node/workload", "runner/internal/node/backend", "runner/internal/node/probe"},
 	"runner/internal/cluster": {"config", "artifacts"},
 }
 

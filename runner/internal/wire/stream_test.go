@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -63,5 +64,32 @@ func relay[M Command | Report](t *testing.T, stream []byte) {
 		if err != nil || once.String() != twice.String() {
 			t.Fatalf("%q became %q: %v", &once, &twice, err)
 		}
+	}
+}
+
+func TestWorkKeepsItsTypesAndALostUpdateIsAnError(t *testing.T) {
+	work := Work[[]float64, float64, int]{Verb: Run, Kind: "roots"}
+	handler := Handle(work, func(_ None, numbers []float64, update func(float64)) (int, error) {
+		for _, number := range numbers {
+			update(math.Sqrt(number))
+		}
+		return len(numbers), nil
+	})
+	var report Report
+	do := func(numbers ...float64) error {
+		command, _ := work.Command(1, numbers)
+		_, err := handler.Do(None{}, command, func(updates Updates) { report.Updates = report.Updates.Append(updates) })
+		return err
+	}
+	var stream bytes.Buffer
+	if err := errors.Join(do(4, 9), Write(&stream, report)); err != nil {
+		t.Fatal(err)
+	}
+	received, _ := NewReader[Report](&stream).Read()
+	if roots, err := work.Updates(received); !slices.Equal(roots, []float64{2, 3}) {
+		t.Errorf("got %v, %v", roots, err)
+	}
+	if do(-1) == nil {
+		t.Error("an update that JSON cannot hold was dropped without an error")
 	}
 }
