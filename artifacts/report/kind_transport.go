@@ -99,15 +99,16 @@ func (s *stage) terminalTransport() []doc.Block {
 	var remarks []string
 	table := terminalTable("CASE", "RESULT", "MESSAGES", "NETWORK", "DEVICES", "QUEUE PAIRS", "SECONDS")
 	for _, c := range s.cases {
-		result := string(c.Status)
+		result := []string{string(c.Status)}
 		for _, remark := range c.transportRemarks() {
 			if !slices.Contains(remarks, remark) {
 				remarks = append(remarks, remark)
 			}
-			result += fmt.Sprintf(" (%d)", slices.Index(remarks, remark)+1)
+			result = append(result, fmt.Sprintf("(%d)", slices.Index(remarks, remark)+1))
 		}
 		t := valueOf(c.Transport)
-		table.Add(doc.Cells(c.CaseID, result, countOrDash(t.Messages), orDash(strings.Join(c.Observed.Transports, ", ")),
+		table.Add(doc.Cells(c.CaseID, strings.Join(result, " "), countOrDash(t.Messages),
+			orDash(strings.Join(c.Observed.Transports, ", ")),
 			orDash(deviceNames(t)), countOrDash(int64(t.Wiring.QueuePairs)), fmt.Sprintf("%.1f", t.Seconds)))
 	}
 	var footnotes doc.List
