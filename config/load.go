@@ -54,6 +54,7 @@ func (l loader) check(d *document, setup *Setup, entry schemas.StageConfig) []*d
 	checkSettings(d, setup)
 	checkNodeCount(d, setup, l.sources, l.clusterDoc)
 	ranks := unitRanks(d, setup, entry)
+	growTimeouts(d, &setup.Config.Run.Timeouts, ranks[len(ranks)-1])
 	if kinds[entry.Kind].timesCollectives || d.has(runPath+".collectives") {
 		others = append(others, l.checkCases(d, setup, ranks)...)
 	} else {

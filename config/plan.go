@@ -62,7 +62,7 @@ func (s *Setup) Plan(flags Flags) (*Plan, error) {
 			}
 		}
 		stage.Deselected = flags.Only != nil && !slices.Contains(flags.Only, stage.Entry.Name)
-		plan.Config.Stages = append(plan.Config.Stages, stage.recorded())
+		plan.Config.Stages = append(plan.Config.Stages, stage.Recorded())
 	}
 	if s.stages == nil {
 		plan.Config = plan.Stages[0].Config
@@ -102,8 +102,8 @@ func (s *Setup) resolveInPlace(flags Flags) error {
 	return nil
 }
 
-// recorded is the stage's entry with the sections that it runs with.
-func (s Stage) recorded() schemas.StageConfig {
+// Recorded is the stage's entry with the sections that it runs with.
+func (s Stage) Recorded() schemas.StageConfig {
 	entry := s.Entry
 	entry.Run = s.Config.Run
 	entry.Checks = s.Config.Checks

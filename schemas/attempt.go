@@ -26,8 +26,9 @@ func (r *Run) AttemptNumber() int { return len(r.Attempts) + 1 }
 // stays on record, and has no bearing on the verdict.
 type StageAttempt struct {
 	// The unit as it was. For a stage that could not start, it has the stage's nodes and error.
-	Unit  Unit   `json:"unit"`
-	Cases []Case `json:"cases,omitempty"`
+	Unit      Unit       `json:"unit"`
+	Cases     []Case     `json:"cases,omitempty"`
+	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
 	// The number of the attempt that replaced it, and why the result did not carry over.
 	ReplacedBy int    `json:"replaced_by"`
 	Reason     string `json:"reason"`

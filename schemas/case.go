@@ -17,7 +17,7 @@ type Case struct {
 	Status   CaseStatus `json:"status"`
 	// The name of the case's stage. This and the next two are absent where the run records no stage.
 	Stage string `json:"stage,omitempty"`
-	// The nodes that the case ran on, in the order of their ranks. Absent if those are all of the run's.
+	// The nodes that the case ran on, in the order of their ranks.
 	Nodes []string `json:"nodes,omitempty"`
 	// How much of the case's work was done.
 	Progress Progress `json:"progress,omitempty"`
@@ -219,6 +219,9 @@ type SoakSize struct {
 	TimeUS        Spread `json:"time_us"`
 	BusBW         Spread `json:"bus_bw"`
 	WorstCycle    int    `json:"worst_cycle"`
+	// Until the soak has ended: the count of cycles by time, from which a resumed
+	// run goes on. The key k stands for 1.005 to the power of k microseconds.
+	Histogram map[int]int `json:"histogram,omitempty"`
 }
 
 // Spread has an exact minimum and maximum, and a median within 0.25%.

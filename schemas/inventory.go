@@ -4,6 +4,8 @@ package schemas
 type ClusterRecord struct {
 	// The nodes' names.
 	SelectedNodes []string `json:"selected_nodes"`
+	// The nodes that were named, were not excluded, and that no stage has used.
+	UnusedNodes []string `json:"unused_nodes,omitempty"`
 	// Each node's data_ip, or else its host.
 	LaunchHosts []string `json:"launch_hosts"`
 	// "local", "ssh" or "slurm".

@@ -25,6 +25,8 @@ type Stage struct {
 	// Why the stage did not run in this attempt.
 	SkipReason string `json:"skip_reason,omitempty"`
 	StageResult
+	// What the ranks were started with, if that differs from the run's environment.
+	Environment *Environment `json:"environment,omitempty"`
 	// A digest of the settings that bear on the stage's results.
 	Settings string `json:"settings,omitempty"`
 	// Each node as the stage found it, by name.

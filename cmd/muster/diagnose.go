@@ -3,13 +3,10 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"muster/config"
 	"muster/runner"
-	"muster/schemas"
 )
 
 func newDiagnoseCommand() *cobra.Command {
-	var exhaustive bool
 	cmd := &cobra.Command{
 		Use:   "diagnose CONFIG",
 		Short: "Find the slow or broken node, rail or link",
@@ -18,12 +15,7 @@ largest size on each node alone, then in pairs, then on suspects with good partn
 Exit codes: 0 nothing found; 1 suspects or a missed limit; 3 inconclusive.`,
 		Example: "  muster diagnose config.yaml --cluster cluster.yaml\n  muster diagnose config.yaml --hosts 'gpu[01-16]' --exhaustive",
 	}
-	cmd.Flags().BoolVar(&exhaustive, "exhaustive", false, "test every pair, in as many rounds as there are nodes, to find a bad link between good ones")
-	return nodeCommand(cmd, runner.Options{Task: runner.TaskDiagnose}, func(setup *config.Setup) error {
-		if exhaustive {
-			setup.Config.Diagnose.Mode = schemas.DiagnoseExhaustive
-		}
-		_, err := setup.DiagnoseSettings()
-		return err
-	})
+	c := newNodeCommand(cmd, runner.TaskDiagnose)
+	cmd.Flags().BoolVar(&c.flags.Exhaustive, "exhaustive", false, "test every pair, in as many rounds as there are nodes, to find a bad link between good ones")
+	return cmd
 }

@@ -2,27 +2,34 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"muster/artifacts"
 	"muster/config"
 	"muster/runner"
-	"muster/schemas"
 )
 
 func newRunCommand() *cobra.Command {
-	return nodeCommand(&cobra.Command{
-		Use:     "run CONFIG",
-		Short:   "Run a config's cases, and write run.json",
-		Example: "  muster run config.yaml --cluster cluster.yaml\n  muster run config.yaml --hosts 'gpu[01-16]'",
-	}, runner.Options{})
+	c := newNodeCommand(&cobra.Command{
+		Use:   "run CONFIG",
+		Short: "Run a config's stages or cases, and write run.json",
+		Example: `  muster run config.yaml --cluster cluster.yaml
+  muster run config.yaml --hosts 'gpu[01-16]'
+  muster run config.yaml --cluster cluster.yaml --resume runs --note 'new cable on gpu07'`,
+	}, runner.TaskRun)
+	c.addStageFlags()
+	return c.Command
 }
 
 func newPreflightCommand() *cobra.Command {
-	return nodeCommand(&cobra.Command{
+	c := newNodeCommand(&cobra.Command{
 		Use:   "preflight CONFIG",
 		Short: "Check the nodes as a run would, without running a case",
-	}, runner.Options{PreflightOnly: true})
+	}, runner.TaskRun)
+	c.options.PreflightOnly = true
+	return c.Command
 }
 
 func addClusterFlags(cmd *cobra.Command, sources *config.Sources) {
@@ -43,30 +50,70 @@ func load(cmd *cobra.Command, sources config.Sources, configFile string) (*confi
 	return config.Load(sources)
 }
 
-// nodeCommand completes a command that reaches the nodes and ends with a run.json.
-// adjust applies the command's own flags, and refuses a config that it cannot use.
-func nodeCommand(cmd *cobra.Command, options runner.Options, adjust ...func(*config.Setup) error) *cobra.Command {
-	sources := config.Sources{Local: true}
-	var outputDir string
-	mode := compact
-	addClusterFlags(cmd, &sources)
+// A nodeCommand reaches the nodes, and ends with a run.json.
+type nodeCommand struct {
+	*cobra.Command
+	options runner.Options
+	sources config.Sources
+	flags   config.Flags
+	mode    outputMode
+	resume  string
+	// checkFlags, if set, refuses values of the command's own flags.
+	checkFlags func() error
+}
+
+// newNodeCommand gives a command the flags that all such commands have.
+func newNodeCommand(cmd *cobra.Command, task runner.Task) *nodeCommand {
+	c := &nodeCommand{
+		Command: cmd, options: runner.Options{Task: task}, mode: compact,
+		sources: config.Sources{Local: true, Kind: task.Kind()}, flags: config.Flags{Kind: task.Kind()},
+	}
+	addClusterFlags(cmd, &c.sources)
 	cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\nWith neither --cluster nor --hosts, the nodes are those of the Slurm allocation,\nor outside one this machine."
-	cmd.Flags().StringVar(&outputDir, "output-dir", "", "put the run in this `directory` instead of artifacts.output_dir")
-	cmd.Flags().Var(mode.flag(), "output", "how much to print")
+	cmd.Flags().StringVar(&c.sources.OutputDir, "output-dir", "", "put the run in this `directory` instead of artifacts.output_dir")
+	cmd.Flags().Var(c.mode.flag(), "output", "how much to print")
 	cmd.Args = arguments(1, 1)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if options.Setup, err = load(cmd, sources, args[0]); err != nil {
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := c.prepare(args[0]); err != nil {
 			return err
 		}
-		if outputDir != "" {
-			options.Setup.Config.Artifacts.OutputDir = schemas.Path(outputDir)
-		}
-		for _, apply := range adjust {
-			if err := apply(options.Setup); err != nil {
-				return err
-			}
-		}
-		return runAndPrint(cmd, options, mode)
+		return runAndPrint(cmd, c.options, c.mode)
 	}
-	return cmd
+	return c
+}
+
+// addStageFlags adds the flags that choose among a plan's stages and results.
+func (c *nodeCommand) addStageFlags() {
+	c.Flags().StringSliceVar(&c.flags.Only, "stage", nil, "run only the stage of this `name`, so that the whole is no pass; may be repeated")
+	c.Flags().StringVar(&c.resume, "resume", "", "run only what has not passed in this `run`, or in the newest of a directory of runs")
+	c.Flags().StringVar(&c.options.Note, "note", "", "record this `text` with the run, such as what was repaired")
+}
+
+// prepare reads and checks all input. Its error is the user's to mend, and nothing has been started.
+func (c *nodeCommand) prepare(configFile string) (err error) {
+	if c.checkFlags != nil {
+		if err := c.checkFlags(); err != nil {
+			return err
+		}
+	}
+	if c.Flag("resume") != nil {
+		if err := refuseEmpty(c.Command, "resume"); err != nil {
+			return err
+		}
+	}
+	if c.options.Setup, err = load(c.Command, c.sources, configFile); err != nil {
+		return err
+	}
+	if c.options.Plan, err = c.options.Setup.Plan(c.flags); err != nil {
+		return fmt.Errorf("%s: %w", configFile, err)
+	}
+	if c.resume == "" {
+		return nil
+	}
+	archive, err := openNewest(c.Command, c.resume, func(artifacts.Archive) error { return nil })
+	if err != nil {
+		return err
+	}
+	c.options.Resume, err = runner.Resumable(archive, c.options.Plan)
+	return err
 }

@@ -3,16 +3,15 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"muster/config"
 	"muster/runner"
 )
 
 func newTransportCommand() *cobra.Command {
-	return nodeCommand(&cobra.Command{
+	return newNodeCommand(&cobra.Command{
 		Use:   "transport CONFIG",
 		Short: "Stress the network layer with concurrent threads, and test a net plugin",
 		Long: "Stress the network layer under the collective library with concurrent threads.\n" +
 			"If rccl.transport.plugin names a net plugin, also drive that directly. See docs/transport.md.",
 		Example: "  muster transport config.yaml --hosts gpu01,gpu02",
-	}, runner.Options{Task: runner.TaskTransport}, (*config.Setup).ForTransport)
+	}, runner.TaskTransport).Command
 }

@@ -101,11 +101,7 @@ func judgeRun(run *schemas.Run) Outcome {
 	inStage := make([]bool, len(run.Cases))
 	for _, view := range run.StageViews() {
 		judged := judgeStage(view)
-		stage := StageOutcome{Name: view.Name, Kind: view.Kind, Status: judged.status, Units: slices.Clone(view.Units)}
-		for i, status := range judged.units {
-			stage.Units[i].Status = status
-		}
-		outcome.Stages = append(outcome.Stages, stage)
+		outcome.Stages = append(outcome.Stages, judged.outcome(view))
 		outcome.Reasons = append(outcome.Reasons, judged.reasons...)
 		for _, index := range view.CaseIndexes {
 			inStage[index] = true
@@ -195,7 +191,7 @@ func Finish(run *schemas.Run, interrupted bool) {
 func markInterrupted(stage *schemas.Stage) {
 	stage.Status = schemas.StageInterrupted
 	for i, unit := range stage.Units {
-		if len(stage.Units) == 1 || unit.Status == schemas.StageError {
+		if unit.Progress != schemas.ProgressComplete && (len(stage.Units) == 1 || unit.Status == schemas.StageError) {
 			stage.Units[i].Status = schemas.StageInterrupted
 		}
 	}

@@ -15,6 +15,17 @@ func StageStatus(view schemas.StageView) schemas.StageStatus {
 	return judgeStage(view).status
 }
 
+// Stage is [StageStatus], and also gives the statuses of the stage's units.
+func Stage(view schemas.StageView) StageOutcome { return judgeStage(view).outcome(view) }
+
+func (v stageVerdict) outcome(view schemas.StageView) StageOutcome {
+	outcome := StageOutcome{Name: view.Name, Kind: view.Kind, Status: v.status, Units: slices.Clone(view.Units)}
+	for i, status := range v.units {
+		outcome.Units[i].Status = status
+	}
+	return outcome
+}
+
 // UnitStatus gives the status of one unit of a stage that has ended. It follows from the
 // cases that ran on the unit's nodes, and from what the stage has found about those nodes.
 func UnitStatus(view schemas.StageView, unit schemas.Unit) schemas.StageStatus {

@@ -84,7 +84,8 @@ func resultConcerning(result schemas.StageResult, nodes []string) schemas.StageR
 	}
 	own := schemas.StageResult{Comparison: result.Comparison}
 	for _, check := range result.Preflight {
-		if len(check.Nodes) == 0 || concerns(check.Nodes) {
+		// A check that fails without naming a node stops the whole stage, unless the fit nodes pass it among themselves.
+		if check.Status != schemas.Failed || concerns(check.Nodes) {
 			own.Preflight = append(own.Preflight, check)
 		}
 	}

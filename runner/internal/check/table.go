@@ -133,3 +133,8 @@ func (d definition) enforce(policy schemas.ChecksConfig, check schemas.Check) sc
 	}
 	return check
 }
+
+// AfterCase reports whether a check looks at what happened on the nodes during a case.
+func AfterCase(name schemas.CheckName) bool {
+	return slices.ContainsFunc(definitions(), func(d definition) bool { return d.name == name && d.when == afterCase })
+}

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"muster/artifacts"
+	"muster/runner/internal/record"
 	"muster/runner/internal/wire"
-	"muster/runner/verdict"
 	"muster/schemas"
 )
 
@@ -110,29 +110,14 @@ func closeRecord(runFile string) error {
 	if run.Altered() {
 		return fmt.Errorf("%s was changed after muster wrote it", runFile)
 	}
-	for i := range run.Cases {
-		c := &run.Cases[i]
-		ended := c.Progress == schemas.ProgressComplete || c.Progress == schemas.ProgressInapplicable
-		if c.Status == schemas.CaseSkipped && !ended {
-			c.Error = "the run was interrupted"
-		}
-	}
-	if run.Error != "" {
-		run.Error += "\n"
-	}
-	run.Error += "the runner was killed, as it is when Slurm cancels a batch script or its time is up; " +
-		"up to half a second of results may be missing"
+	const killed = "the runner was killed, as it is when Slurm cancels a batch script or its time is up; " +
+		"the results of its last moments may be missing"
+	run.Error = record.JoinLines(run.Error, killed)
 	run.Cleanup = &schemas.Check{
 		Name:   schemas.CheckCleanup,
 		Status: schemas.NotChecked,
 		Reason: "the runner was killed; the workers end by themselves, and Slurm kills what is left of a job",
 	}
-	run.FinishedAt = time.Now().UTC()
-	for i := range run.Stages {
-		if stage := &run.Stages[i]; stage.Progress == schemas.ProgressPartial {
-			stage.FinishedAt = run.FinishedAt
-		}
-	}
-	verdict.Finish(run, true)
+	record.Close(run, true)
 	return artifacts.Reopen(runFile).Save(run)
 }

@@ -83,9 +83,9 @@ func (l *libraryLog) transports() []string {
 }
 
 // connections returns what the log has told so far, and the shares that the scheduler has logged since the last call.
-func (l *libraryLog) connections(rank, peer int) (suite.Sightings, []schemas.QueuePairShare) {
+func (l *libraryLog) connections(rank, peer int) (suite.ConnectionInfo, []schemas.QueuePairShare) {
 	l.mutex.Lock()
-	sightings := l.wiring.Sightings(rank, peer)
+	sightings := l.wiring.ConnectionInfo(rank, peer)
 	l.mutex.Unlock()
 	file, err := os.Open(sightings.SchedulerLog)
 	if err != nil {

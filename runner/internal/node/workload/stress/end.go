@@ -52,8 +52,8 @@ func (e *end) await(what func() string, try func() (done, further bool, err erro
 			e.tracker.Tick()
 			since, polls = time.Now(), 0
 		case polls%pollsBetweenRests != 0:
-		case time.Since(since) > e.job.Patience:
-			return &Finding{Kind: schemas.FailureStall, Secondary: true, text: fmt.Sprintf("%s within %v (timeouts.progress)", what(), e.job.Patience)}
+		case time.Since(since) > e.job.Timeout:
+			return &Finding{Kind: schemas.FailureStall, Secondary: true, text: fmt.Sprintf("%s within %v (timeouts.progress)", what(), e.job.Timeout)}
 		default:
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(rest))), nil)
 		}

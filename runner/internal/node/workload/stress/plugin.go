@@ -46,7 +46,7 @@ func (s *pluginSuite) Do(job suite.Job) (result suite.Result, err error) {
 	s.Tracker.Enter(phase, 0)
 	return result, s.atOnce(0, min(job.Threads, len(s.ends)), func(thread int) error {
 		switch e := s.ends[thread]; job.Step {
-		case suite.Knock:
+		case suite.ConnectBeforeAccept:
 			return e.connectBeforeAccept(job.Contacts[peer][thread])
 		case suite.Connect:
 			return e.connect(job.Contacts[peer][thread], side == 0)
@@ -59,7 +59,7 @@ func (s *pluginSuite) Do(job suite.Job) (result suite.Result, err error) {
 // watchCalls gives up on a call that does not return. It does so before a peer
 // gives up waiting, so that the cause is reported first.
 func (s *pluginSuite) watchCalls(job suite.Job) func() error {
-	limit := job.Patience / 2
+	limit := job.Timeout / 2
 	if job.Test == schemas.TestConnect {
 		limit = min(limit, 10*time.Second)
 	}

@@ -65,6 +65,9 @@ func (c *Cycle) Rows() []schemas.Row {
 	return c.rows
 }
 
+// Groups counts the groups of the split.
+func (c *Cycle) Groups() int { return len(c.groups) }
+
 // Measured counts the sizes and placements that are done, averaged over groups.
 func (c *Cycle) Measured() int { return len(c.rows) / len(c.groups) }
 

@@ -15,10 +15,10 @@ type Step string
 const (
 	// Open starts the threads, which give their contacts.
 	Open Step = "open"
-	// Knock, in the test `connect`, calls connect while no peer accepts.
-	Knock   Step = "knock"
-	Connect Step = "connect"
-	Move    Step = "move"
+	// ConnectBeforeAccept, in the test `connect`, calls connect while no peer accepts.
+	ConnectBeforeAccept Step = "knock"
+	Connect             Step = "connect"
+	Move                Step = "move"
 	// Close ends a plugin's connections. Communicators stay for the next case.
 	Close Step = "close"
 )
@@ -31,10 +31,10 @@ type Job struct {
 	Threads int
 	Memory  schemas.Memory       `json:",omitempty"`
 	Plugin  schemas.PluginConfig `json:",omitzero"`
-	// Patience is how long a rank waits for a plugin.
-	Patience time.Duration
+	// Timeout is how long a rank waits for a plugin.
+	Timeout time.Duration
 
-	// Contacts holds those of each rank, by thread, for Knock and Connect.
+	// Contacts holds those of each rank, by thread, for ConnectBeforeAccept and Connect.
 	Contacts [][][]byte `json:",omitempty"`
 	Token    string     `json:",omitempty"`
 	// Plan goes with Move.

@@ -11,14 +11,14 @@ import (
 // defaultSplitDataMin is IB-CAST's, which it does not log.
 const defaultSplitDataMin = 64 * kib
 
-// A Witness is a rank that takes part in a case, and what its log has told.
-type Witness struct {
+// A RankLog is a rank that takes part in a case, and what its log has told.
+type RankLog struct {
 	Rank int
 	Node string
-	Sightings
+	ConnectionInfo
 }
 
-// A Link is what all witnesses agree on.
+// A Link is what all logs agree on.
 type Link struct {
 	Wiring schemas.Wiring
 	// SplitThreshold is 0 unless the queue pairs are known. Doubt then says why.
@@ -30,13 +30,13 @@ type Link struct {
 }
 
 // Agree takes nothing from a variable that only requests it, and nothing that ranks differ on.
-func Agree(witnesses []Witness) Link {
-	link := Link{Splits: !slices.ContainsFunc(witnesses, func(w Witness) bool { return !w.Scheduled || !w.Splits })}
-	link.Wiring.FusedNICs, _ = agreed(witnesses, "the NICs of its device", func(w Witness) int { return w.FusedNICs })
-	link.Wiring.QueuePairs, link.Doubt = agreed(witnesses, "the queue pairs of a connection", func(w Witness) int { return w.QueuePairs })
-	least, doubt := agreed(witnesses, "SPLIT_DATA_MIN", func(w Witness) int { return int(cmp.Or(w.SplitDataMin, defaultSplitDataMin)) })
+func Agree(logs []RankLog) Link {
+	link := Link{Splits: !slices.ContainsFunc(logs, func(w RankLog) bool { return !w.Scheduled || !w.Splits })}
+	link.Wiring.FusedNICs, _ = agreed(logs, "the NICs of its device", func(w RankLog) int { return w.FusedNICs })
+	link.Wiring.QueuePairs, link.Doubt = agreed(logs, "the queue pairs of a connection", func(w RankLog) int { return w.QueuePairs })
+	least, doubt := agreed(logs, "SPLIT_DATA_MIN", func(w RankLog) int { return int(cmp.Or(w.SplitDataMin, defaultSplitDataMin)) })
 	link.SplitThreshold, link.Doubt = schemas.Size(least*link.Wiring.QueuePairs), cmp.Or(link.Doubt, doubt)
-	for _, w := range witnesses {
+	for _, w := range logs {
 		if w.Device != "" {
 			link.Devices = append(link.Devices, w.Device)
 		}
@@ -45,13 +45,13 @@ func Agree(witnesses []Witness) Link {
 	return link
 }
 
-// agreed returns the figure that all witnesses give, or else 0 and why there is none.
-func agreed(witnesses []Witness, what string, figure func(Witness) int) (int, string) {
-	if !slices.ContainsFunc(witnesses, func(w Witness) bool { return figure(w) != 0 }) {
+// agreed returns the figure that all logs give, or else 0 and why there is none.
+func agreed(logs []RankLog, what string, figure func(RankLog) int) (int, string) {
+	if !slices.ContainsFunc(logs, func(w RankLog) bool { return figure(w) != 0 }) {
 		return 0, "no rank's log tells " + what
 	}
-	first := witnesses[0]
-	for _, w := range witnesses {
+	first := logs[0]
+	for _, w := range logs {
 		if figure(w) != figure(first) {
 			return 0, fmt.Sprintf("the ranks differ on %s: rank %d on %s logs %s, and rank %d on %s logs %s",
 				what, first.Rank, first.Node, logged(figure(first)), w.Rank, w.Node, logged(figure(w)))
@@ -68,9 +68,9 @@ func logged(figure int) string {
 }
 
 // CheckWiring fails only against what the config expects: without that, the logs are evidence and no more.
-func CheckWiring(witnesses []Witness, expect schemas.Wiring) schemas.Check {
+func CheckWiring(logs []RankLog, expect schemas.Wiring) schemas.Check {
 	check := schemas.Check{Name: schemas.CheckWiring, Status: schemas.Passed, Required: expect != schemas.Wiring{}}
-	for _, w := range witnesses {
+	for _, w := range logs {
 		for _, figure := range []struct {
 			key            string
 			seen, expected int
@@ -81,7 +81,7 @@ func CheckWiring(witnesses []Witness, expect schemas.Wiring) schemas.Check {
 			}
 		}
 	}
-	switch link := Agree(witnesses); {
+	switch link := Agree(logs); {
 	case check.Status == schemas.Failed:
 		check.Nodes = slices.Compact(check.Nodes)
 	case link.Doubt == "":
@@ -95,9 +95,9 @@ func CheckWiring(witnesses []Witness, expect schemas.Wiring) schemas.Check {
 }
 
 // CheckNetwork looks at the way that the library chose. bypassed says that some rank's is not the network.
-func CheckNetwork(witnesses []Witness) (check schemas.Check, bypassed bool) {
+func CheckNetwork(logs []RankLog) (check schemas.Check, bypassed bool) {
 	check = schemas.Check{Name: schemas.CheckNetwork, Status: schemas.Passed, Reason: "every rank logs a channel through the network"}
-	for _, w := range witnesses {
+	for _, w := range logs {
 		switch w.Path {
 		case "NET":
 		case "":

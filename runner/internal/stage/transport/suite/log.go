@@ -11,9 +11,9 @@ import (
 	"muster/schemas"
 )
 
-// Sightings are what one rank's log has told of its latest connection. None of
+// ConnectionInfo are what one rank's log has told of its latest connection. None of
 // these lines is a stable interface, so a zero means only that none was seen.
-type Sightings struct {
+type ConnectionInfo struct {
 	// Path is NET, P2P or SHM.
 	Path   string `json:",omitempty"`
 	Device string `json:",omitempty"`
@@ -27,7 +27,7 @@ type Sightings struct {
 
 // A Log reads one rank's lines.
 type Log struct {
-	seen    Sightings
+	seen    ConnectionInfo
 	devices map[string]virtualDevice
 	// routes has the latest channel from one rank to another.
 	routes map[[2]int]route
@@ -113,8 +113,8 @@ func (l *Log) countQueuePairs(thread, text string) {
 	}
 }
 
-// Sightings returns what has been told so far, with the way from one rank to another.
-func (l *Log) Sightings(from, to int) Sightings {
+// ConnectionInfo returns what has been told so far, with the way from one rank to another.
+func (l *Log) ConnectionInfo(from, to int) ConnectionInfo {
 	route := l.routes[[2]int{from, to}]
 	device := l.devices[route.device]
 	seen := l.seen

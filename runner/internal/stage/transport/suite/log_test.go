@@ -26,7 +26,7 @@ func TestQueuePairsAreCountedWhateverComesBetween(t *testing.T) {
 		"a connection half made":     {connection(4) + created, 4},
 		"no sign that all were made": {strings.Repeat(created, 8), 0},
 	} {
-		got := read(test.log).Sightings(0, 1).QueuePairs
+		got := read(test.log).ConnectionInfo(0, 1).QueuePairs
 		if got != test.want {
 			t.Errorf("%s: got %d queue pairs, want %d", name, got, test.want)
 		}
@@ -42,7 +42,7 @@ func TestTheSchedulerIsSeenInEachOfItsWordings(t *testing.T) {
 		"QP scheduler disabled":                            false,
 		"AINIC detected: QP scheduler disabled by default": false,
 	} {
-		got := read("n:1:1 [0] NCCL INFO (IB-CAST) "+text).Sightings(0, 1).Scheduled
+		got := read("n:1:1 [0] NCCL INFO (IB-CAST) "+text).ConnectionInfo(0, 1).Scheduled
 		if got != want {
 			t.Errorf("%q gives %v", text, got)
 		}

@@ -43,12 +43,12 @@ n:7:7 [0] NCCL INFO NCCL_IB_SPLIT_DATA_ON_QPS set by environment to 0.`
 
 func TestLogTellsOfTheLiveConnection(t *testing.T) {
 	log := read(verbsLog)
-	for peer, want := range map[int]Sightings{
+	for peer, want := range map[int]ConnectionInfo{
 		11: {Path: "NET", Device: "mlx5_0+mlx5_1", Wiring: schemas.Wiring{QueuePairs: 3, FusedNICs: 2}},
 		4:  {Path: "P2P", Wiring: schemas.Wiring{QueuePairs: 3}},
 		5:  {Wiring: schemas.Wiring{QueuePairs: 3}},
 	} {
-		if got := log.Sightings(3, peer); got != want {
+		if got := log.ConnectionInfo(3, peer); got != want {
 			t.Errorf("to rank %d: got %+v, want %+v", peer, got, want)
 		}
 	}
@@ -77,11 +77,11 @@ func FuzzLog(f *testing.F) {
 	f.Add(schedulerLog)
 	f.Add("NCCL INFO Max Nqps=9999\n NCCL INFO (IB-CAST) RCCL_IB_QP_SCHED_SPLIT_DATA_MIN set to 999999999 bytes")
 	f.Fuzz(func(t *testing.T, text string) {
-		result := LogReading{Connection: read(text).Sightings(3, 11), Shares: Shares(0, text)}
+		result := LogReading{Connection: read(text).ConnectionInfo(3, 11), Shares: Shares(0, text)}
 		if _, err := json.Marshal(result); err != nil {
 			t.Fatal(err)
 		}
-		link := Agree([]Witness{{Sightings: result.Connection}})
+		link := Agree([]RankLog{{ConnectionInfo: result.Connection}})
 		if plan, _ := NewPlan(schemas.TestSplitThreshold, 1, link, nil); slices.ContainsFunc(plan.Sizes, func(size schemas.Size) bool { return size < 0 }) {
 			t.Fatalf("got the sizes %v", plan.Sizes)
 		}
@@ -90,23 +90,23 @@ func FuzzLog(f *testing.F) {
 
 func TestAThresholdIsOneThatEveryRankHas(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		witnesses := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) (w Witness) {
+		logs := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) (w RankLog) {
 			w.QueuePairs = rapid.SampledFrom([]int{4, 4, 4, 2, 0}).Draw(t, "queue pairs")
 			w.SplitDataMin = rapid.SampledFrom([]schemas.Size{0, 0, 65536, 1000}).Draw(t, "least")
 			return w
-		}), 2, 3).Draw(t, "witnesses")
-		own := func(w Witness) [2]int {
+		}), 2, 3).Draw(t, "logs")
+		own := func(w RankLog) [2]int {
 			if w.SplitDataMin == 1000 {
 				return [2]int{w.QueuePairs, 1000}
 			}
 			return [2]int{w.QueuePairs, 65536}
 		}
-		first := own(witnesses[0])
+		first := own(logs[0])
 		var want []schemas.Size
-		if threshold := schemas.Size(first[0] * first[1]); threshold > 0 && !slices.ContainsFunc(witnesses, func(w Witness) bool { return own(w) != first }) {
+		if threshold := schemas.Size(first[0] * first[1]); threshold > 0 && !slices.ContainsFunc(logs, func(w RankLog) bool { return own(w) != first }) {
 			want = []schemas.Size{threshold - 1, threshold, threshold + 1}
 		}
-		if plan, skip := NewPlan(schemas.TestSplitThreshold, 1, Agree(witnesses), nil); !slices.Equal(plan.Sizes, want) || (skip == "") != (want != nil) {
+		if plan, skip := NewPlan(schemas.TestSplitThreshold, 1, Agree(logs), nil); !slices.Equal(plan.Sizes, want) || (skip == "") != (want != nil) {
 			t.Fatalf("got %v and the reason %q, want %v", plan.Sizes, skip, want)
 		}
 	})

@@ -14,7 +14,7 @@ var ReadLogs = wire.Work[[]int, wire.None, []LogReading]{Verb: wire.RunOnNode, K
 
 // A LogReading is what one rank's logs tell.
 type LogReading struct {
-	Connection Sightings `json:",omitzero"`
+	Connection ConnectionInfo `json:",omitzero"`
 	// Shares are those that the scheduler has logged since the last reading.
 	Shares []schemas.QueuePairShare `json:",omitempty"`
 }

@@ -1,0 +1,121 @@
+package collective
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+
+	"muster/runner/internal/fleet"
+	"muster/runner/internal/stage"
+	"muster/runner/internal/stage/collective/cycle"
+	"muster/runner/internal/stage/collective/schedule"
+	"muster/schemas"
+)
+
+// A Loop measures and records the cycles of a unit's cases.
+type Loop struct {
+	// Cases go with those in the unit's record. Unlike these, they keep their secret variables.
+	Cases    []schemas.Case
+	Schedule schedule.Schedule
+	// Before, if set, prepares the nodes for a cycle of a case.
+	Before func(context.Context, schemas.Case) error
+}
+
+// A loopRun is a loop at work on one unit.
+type loopRun struct {
+	Loop
+	unit     *stage.Unit
+	recorder *caseRecorder
+	busBW    float64
+	// initHangs counts the communicators that have hung since one last formed.
+	initHangs int
+}
+
+// Run goes through the schedule until that ends, ctx ends, or a node is gone.
+func (l Loop) Run(ctx context.Context, unit *stage.Unit) error {
+	r := &loopRun{Loop: l, unit: unit, recorder: newCaseRecorder(unit)}
+	step, more := l.Schedule.Next(unit.Record.Elapsed())
+	for more {
+		result := r.measure(ctx, step)
+		r.dropDoomedCases(step, result)
+		var next schedule.Step
+		next, more = l.Schedule.Next(unit.Record.Elapsed())
+		// Wrong data may have come from the state of these processes, so a failure ends them too.
+		if result.Complete && (!more || result.Failure != nil || !r.shareRanks(step, next)) {
+			result.Failure = cmp.Or(result.Failure, fleet.FailureOf(unit.Nodes.FinishRanks(ctx)))
+		}
+		after := unit.Nodes.Inspect(ctx, result.Library)
+		loss := unit.Nodes.Loss()
+		result.Failure = cmp.Or(result.Failure, loss)
+		err := r.recorder.record(measuredCycle{Step: step, Result: result, resolved: l.Cases[step.Case].Resolved, after: after, interrupted: ctx.Err() != nil})
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case loss != nil:
+			return stage.NodeGone(loss, result.Failure)
+		case err != nil:
+			return err
+		}
+		step = next
+	}
+	r.recorder.endSoaks()
+	return nil
+}
+
+func (r *loopRun) shareRanks(before, after schedule.Step) bool {
+	return !after.FreshRanks && cycle.RanksFor(r.Cases[before.Case].Resolved).Equal(cycle.RanksFor(r.Cases[after.Case].Resolved))
+}
+
+func (r *loopRun) measure(ctx context.Context, step schedule.Step) cycle.Result {
+	c := r.Cases[step.Case]
+	sizes := c.Resolved.RequestedSizes()
+	announce := func(done int) {
+		activity := fmt.Sprintf("%s at %v", c.Name, sizes[min(done/2, len(sizes)-1)])
+		if c.Resolved.Duration > 0 {
+			activity = fmt.Sprintf("cycle %d: %s", step.Cycle+1, activity)
+		}
+		if step.Label != "" {
+			activity = step.Label + ": " + activity
+		}
+		ofStep := float64(done) / float64(2*len(sizes))
+		r.unit.Progress(stage.Progress{Activity: activity, Done: r.Schedule.Done(r.unit.Record.Elapsed(), ofStep), BusBW: r.busBW})
+	}
+	announce(0)
+	if r.Before != nil {
+		if err := r.Before(ctx, c); err != nil {
+			return cycle.Result{Failure: fleet.FailureOf(err)}
+		}
+	}
+	return cycle.Measure(ctx, r.unit.Nodes, cycle.Request{
+		Case: c.Resolved, Number: step.Cycle, WarmUp: step.WarmUp, KeepSamples: r.unit.Nodes.Config.Artifacts.ExportRaw,
+		OnRows: func(rows []schemas.Row, done int) {
+			if last := rows[len(rows)-1]; last.RequestedSize == sizes[len(sizes)-1] {
+				r.busBW = last.BusBW
+			}
+			announce(done)
+			r.unit.Measured(step.Case, rows)
+		},
+	})
+}
+
+// dropDoomedCases takes out of the schedule what could only fail as this cycle has.
+func (r *loopRun) dropDoomedCases(step schedule.Step, result cycle.Result) {
+	failed := r.Cases[step.Case]
+	if !result.Complete && failed.Resolved.Duration == 0 {
+		r.Schedule.Drop(step.Case)
+	}
+	if f := result.Failure; f == nil || f.Kind != schemas.FailureStall || f.Phase != schemas.PhaseInit {
+		r.initHangs = 0
+		return
+	}
+	// Forming the communicator does not depend on the collective, so every case with these variables would
+	// wait for the same timeout. One other set of variables gets a try, since the variables may be the cause.
+	r.initHangs++
+	for i, c := range r.Cases {
+		if r.initHangs > 1 || c.Side == failed.Side && maps.Equal(c.Resolved.Env, failed.Resolved.Env) {
+			r.Schedule.Drop(i)
+			r.recorder.giveUp(i, step.Case)
+		}
+	}
+}

@@ -1,0 +1,261 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"muster/runner/internal/check"
+	"muster/runner/internal/cluster"
+	"muster/runner/internal/fleet"
+	"muster/runner/internal/node/backend"
+	"muster/runner/internal/stage/transport/suite"
+	"muster/schemas"
+)
+
+// A test is one case of the suite while it runs, with all that is learnt in it.
+type test struct {
+	schemas.TransportCase
+	nodes   *cluster.Group
+	caseEnv schemas.Env
+	job     suite.Job
+	plan    suite.Plan
+	// link is what the case before has found, until this one has connected.
+	link suite.Link
+	// peers has the rank that each rank sends to, and logs what each has logged about that connection.
+	peers []int
+	logs  []suite.RankLog
+	// devices are a plugin's, at both ends.
+	devices []schemas.PluginDevice
+
+	flaws    check.Findings
+	notes    []string
+	observed schemas.Observed
+	library  []backend.LibraryFacts
+	skip     string
+	failure  *schemas.Failure
+	// unloadable says that the failure is one that every case of the plugin would have.
+	unloadable bool
+}
+
+func newTest(nodes *cluster.Group, c schemas.Case, link suite.Link) *test {
+	t := &test{TransportCase: *c.Transport, nodes: nodes, caseEnv: c.Resolved.Env, link: link, library: make([]backend.LibraryFacts, len(nodes.Nodes))}
+	t.job = suite.Job{
+		Part: t.Part, Test: t.Test, Threads: t.Threads, Memory: t.Memory, Plugin: nodes.Config.Transport.Plugin,
+		Timeout: time.Duration(nodes.Config.Run.Timeouts.Progress), Token: rand.Text(),
+	}
+	return t
+}
+
+func (t *test) onHost() bool { return t.nodes.Config.Run.Backend == schemas.Host }
+
+// ownVariables are those that the suite sets.
+func (t *test) ownVariables() schemas.Env {
+	if t.onHost() || t.Part == schemas.PartPlugin {
+		return nil
+	}
+	site := schemas.Env{}
+	for _, node := range t.nodes.Nodes {
+		maps.Copy(site, node.Info.Vars)
+	}
+	maps.Copy(site, t.caseEnv)
+	return suite.Variables(t.Test, len(t.nodes.Nodes) == 1, t.link, site)
+}
+
+func (t *test) ranks() cluster.RankOptions {
+	env := schemas.Env{}
+	maps.Copy(env, t.caseEnv)
+	maps.Copy(env, t.ownVariables())
+	return cluster.RankOptions{Env: env, LogConnections: true}
+}
+
+func (t *test) sharesRanksWith(next *test) bool {
+	return t.Part == next.Part && t.nodes.HasRanks(next.ranks())
+}
+
+// ok reports whether the test can take its next step.
+func (t *test) ok(ctx context.Context) bool {
+	return t.failure == nil && t.skip == "" && ctx.Err() == nil
+}
+
+func (t *test) run(ctx context.Context) {
+	start := time.Now()
+	defer func() { t.Seconds = time.Since(start).Seconds() }()
+	if t.Memory == schemas.GPUMemory && t.onHost() {
+		t.failure = fleet.FailureOf(t.nodes.StartRanks(ctx, t.ranks()))
+		t.skip = "the host backend has no GPU memory"
+		return
+	}
+	t.connect(ctx)
+	// The variables may depend on the wiring, which only a connection can tell.
+	if t.ok(ctx) && !t.nodes.HasRanks(t.ranks()) {
+		t.failure = fleet.FailureOf(t.nodes.FinishRanks(ctx))
+		if t.ok(ctx) {
+			t.connect(ctx)
+		}
+	}
+	if t.ok(ctx) && t.Test != schemas.TestProperties {
+		t.plan, t.skip = suite.NewPlan(t.Test, t.nodes.Config.Transport.Rounds, t.link, t.devices)
+		t.move(ctx)
+	}
+	if t.failure == nil && t.Part == schemas.PartPlugin {
+		t.step(ctx, suite.Close)
+	}
+}
+
+func (t *test) limit(step suite.Step) fleet.Limit {
+	limit := t.nodes.InitLimit(schemas.PhaseInit)
+	limit.WhileAdvancing = true
+	if step == suite.Move {
+		limit = t.nodes.ProgressLimit(schemas.PhaseWarmup)
+	}
+	// A rank that drives a plugin keeps the time itself, since it can tell what it was waiting for.
+	if t.Part == schemas.PartPlugin {
+		limit.Timeout = 2 * t.nodes.Config.Run.Timeouts.Progress
+		limit.Setting = "twice timeouts.progress"
+	}
+	return limit
+}
+
+// step returns the results of all ranks, or none if it did not end well.
+func (t *test) step(ctx context.Context, step suite.Step) (results []suite.Result) {
+	job := t.job
+	job.Step = step
+	job.Plan = t.plan
+	replies, err := cluster.Call(ctx, t.nodes, suite.Work, fleet.Same(job), t.limit(step), nil)
+	if err != nil {
+		t.failure = fleet.FailureOf(err)
+		return nil
+	}
+	for place, reply := range replies {
+		results = append(results, reply.Results...)
+		if t.Part == schemas.PartLibrary {
+			t.noteLibrary(place, reply.Library)
+		}
+	}
+	for _, result := range results {
+		t.skip = cmp.Or(t.skip, result.Skip)
+	}
+	return results
+}
+
+func (t *test) noteLibrary(place int, facts backend.LibraryFacts) {
+	t.library[place] = facts
+	t.observed.Library = t.nodes.Nodes[0].Inventory().Library
+	t.observed.Transports = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.observed.Transports, facts.Networks))))
+}
+
+// readLogs returns what every rank has logged about its connection, or nothing if a node does not tell.
+func (t *test) readLogs(ctx context.Context) (readings []suite.LogReading) {
+	perNode := t.nodes.Config.Run.RanksPerNode
+	requests := func(place int, _ *fleet.Node) *[]int { return new(t.peers[place*perNode : (place+1)*perNode]) }
+	replies, err := cluster.Call(ctx, t.nodes, suite.ReadLogs, requests, t.nodes.ProgressLimit(""), nil)
+	if err != nil {
+		t.failure = fleet.FailureOf(err)
+		return nil
+	}
+	for _, reply := range replies {
+		readings = append(readings, *reply.Result()...)
+	}
+	return readings
+}
+
+// connect leaves ranks that are ready to move data, and notes what their logs agree on.
+func (t *test) connect(ctx context.Context) {
+	t.Variables = t.ownVariables()
+	t.failure = fleet.FailureOf(t.nodes.StartRanks(ctx, t.ranks()))
+	if !t.ok(ctx) {
+		return
+	}
+	for rank, result := range t.step(ctx, suite.Open) {
+		t.job.Contacts = append(t.job.Contacts, result.Contacts)
+		t.notePlugin(rank, result)
+	}
+	defer func() { t.job.Contacts = nil }()
+	if t.ok(ctx) && t.Test == schemas.TestConnect {
+		t.step(ctx, suite.ConnectBeforeAccept)
+	}
+	if !t.ok(ctx) || t.Test == schemas.TestProperties {
+		return
+	}
+
+	t.peers = nil
+	t.logs = nil
+	for _, result := range t.step(ctx, suite.Connect) {
+		t.peers = append(t.peers, result.Peer)
+	}
+	if t.peers == nil {
+		return
+	}
+	for rank, reading := range t.readLogs(ctx) {
+		if t.Part == schemas.PartLibrary || slices.Contains(t.job.Plugin.Ranks, rank) {
+			t.logs = append(t.logs, suite.RankLog{Rank: rank, Node: t.nodes.NodeOf(rank).Name, ConnectionInfo: reading.Connection})
+		}
+	}
+	if !t.ok(ctx) {
+		return
+	}
+	t.link = suite.Agree(t.logs)
+	t.Wiring = t.link.Wiring
+	t.Devices = t.link.Devices
+	if network, bypassed := suite.CheckNetwork(t.logs); bypassed {
+		t.skip = network.Reason
+	}
+}
+
+func (t *test) notePlugin(rank int, result suite.Result) {
+	node := t.nodes.NodeOf(rank)
+	if result.Unloadable != "" && t.failure == nil {
+		t.unloadable = true
+		t.failure = &schemas.Failure{Kind: schemas.FailureError, Node: &node.Name, Rank: &rank, Phase: schemas.PhaseInit, Message: result.Unloadable}
+	}
+	if result.Plugin == nil {
+		return
+	}
+	if rank == t.job.Plugin.Ranks[0] {
+		t.Plugin = result.Plugin
+		t.observed.Transports = []string{result.Plugin.Name}
+	}
+	for _, flaw := range result.Flaws {
+		t.flaws.Failf(node.Name, "%s", flaw)
+	}
+	if t.Test == schemas.TestProperties {
+		return
+	}
+	for _, device := range result.Plugin.Devices {
+		t.devices = append(t.devices, device)
+		t.skip = cmp.Or(t.skip, suite.Lack(t.TransportCase, device))
+	}
+}
+
+func (t *test) move(ctx context.Context) {
+	if !t.ok(ctx) {
+		return
+	}
+	if t.link.Splits || t.Test == schemas.TestSplitThreshold {
+		t.SplitThreshold = t.link.SplitThreshold
+	}
+	if t.Test == schemas.TestSplitThreshold && !t.link.Splits {
+		t.notes = append(t.notes, "the logs do not show IB-CAST's scheduler with NCCL_IB_SPLIT_DATA_ON_QPS=1, so nothing may change at these sizes")
+	}
+	results := t.step(ctx, suite.Move)
+	if results == nil {
+		return
+	}
+	var moved suite.Tally
+	for _, result := range results {
+		moved.Add(result.Tally)
+	}
+	t.Messages = moved.Messages
+	t.Bytes = schemas.Size(moved.Bytes)
+	t.FlushRequests = moved.FlushRequests
+	if slices.ContainsFunc(results, func(r suite.Result) bool { return r.Serial }) {
+		t.notes = append(t.notes, "each communicator's exchange ended before the next began: to overlap them safely takes version 2.26 and NCCL_LAUNCH_ORDER_IMPLICIT=1")
+	}
+	for _, reading := range t.readLogs(ctx) {
+		t.Shares = append(t.Shares, reading.Shares...)
+	}
+}

@@ -1,0 +1,19 @@
+package runner
+
+import (
+	"muster/config"
+	"muster/runner/internal/stage"
+	"muster/runner/internal/stage/ab"
+	"muster/runner/internal/stage/collective"
+	"muster/runner/internal/stage/diagnose"
+	"muster/runner/internal/stage/transport"
+	"muster/schemas"
+)
+
+// kinds has a row for each kind of stage.
+var kinds = map[schemas.StageKind]func(config.Stage) stage.Stage{
+	schemas.KindCollective: collective.New,
+	schemas.KindAB:         ab.New,
+	schemas.KindDiagnose:   diagnose.New,
+	schemas.KindTransport:  transport.New,
+}
