@@ -93,8 +93,8 @@ func fillWith(value reflect.Value, text string) {
 		value.Set(reflect.New(value.Type().Elem()))
 		fillWith(value.Elem(), text)
 	case value.Kind() == reflect.Struct:
-		for i := range value.NumField() {
-			fillWith(value.Field(i), text)
+		for _, field := range value.Fields() {
+			fillWith(field, text)
 		}
 	case value.Kind() == reflect.Map || value.Kind() == reflect.Interface:
 		panic("fillWith cannot fill a " + value.Type().String())
