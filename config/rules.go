@@ -134,12 +134,8 @@ func checkSettings(d *document, setup *Setup) {
 	}
 	for i, name := range checks.MustAgree {
 		path := item("rccl.checks.must_agree", i)
-		switch {
-		case name == "":
-		case name.Secret():
+		if name.Secret() {
 			d.failf(path, "%s looks like a secret, whose value never leaves its node; remove it", name)
-		case !name.Captured():
-			d.failf(path, "%s is not among the variables that muster records, such as NCCL_*, RCCL_* and HSA_*; remove it", name)
 		}
 	}
 	for i, pattern := range checks.IgnoreKernelLog {

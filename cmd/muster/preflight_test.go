@@ -117,16 +117,26 @@ func TestAPluginOrPreloadThatNoNodeHasFailsThePreflight(t *testing.T) {
 func TestTheTrafficClassAndListedVariablesMustAgree(t *testing.T) {
 	b := parallelBed(t).overSSH(0).nodes("", "", "env: {ODD: 1}")
 	s := spec{
-		ranks: 3, perNode: 1, standIn: schemas.RCCL, checks: "must_agree: [NCCL_IB_TIMEOUT]",
-		script: `export NCCL_IB_TC=96 NCCL_IB_TIMEOUT=20; if [ "$ODD" ]; then NCCL_IB_TC=0 NCCL_IB_TIMEOUT=14; fi`,
+		ranks: 3, perNode: 1, standIn: schemas.RCCL, checks: "must_agree: [OMP_NUM_THREADS]",
+		script: `export NCCL_IB_TC=96 OMP_NUM_THREADS=20; if [ "$ODD" ]; then NCCL_IB_TC=0 OMP_NUM_THREADS=14; fi`,
 	}
 	o := b.prepareRun("preflight", b.config(s)).start().finish()
 	var got []string
 	for _, finding := range o.exits(3).check(schemas.CheckVariables, schemas.Failed, "n3").Findings {
 		got = append(got, strings.Join([]string{finding.Node, finding.Subject, finding.Expected, finding.Found}, " "))
 	}
-	o.expect(fmt.Sprint(got) == `[n3 NCCL_IB_TC 96 0 n3 NCCL_IB_TIMEOUT "20" "14"]`, "got %q", got)
+	o.expect(fmt.Sprint(got) == `[n3 NCCL_IB_TC 96 0 n3 OMP_NUM_THREADS "20" "14"]`, "got %q", got)
 
 	s.checks = "must_agree: [NCCL_SECRET]"
 	b.muster("validate", b.config(s)).exits(2).says("NCCL_SECRET looks like a secret")
+}
+
+func TestACaseThatNamesAMissingPluginFailsAloneWhereverItStands(t *testing.T) {
+	const broken = "env: {NCCL_NET_PLUGIN: absent}"
+	b := parallelBed(t)
+	o := b.run(spec{standIn: schemas.RCCL, matrix: "kind: variants, cases: [{name: a, " + broken + "}, {name: b}, {name: c, " + broken + "}]"})
+	o.exits(1).statuses(failed, passed, failed)
+	for _, i := range []int{0, 2} {
+		o.expect(strings.Contains(o.Cases[i].Error, "names absent, which was not found"), "case %d has the error %q", i, o.Cases[i].Error)
+	}
 }

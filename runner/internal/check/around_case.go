@@ -16,9 +16,8 @@ import (
 type PostCaseHealth struct {
 	// Health is nil if the node did not answer.
 	Health *probe.Health
-	// Transports are the networks that the library chose, if Library does not have them.
-	Transports []string
-	Library    backend.LibraryFacts
+	// Library is what the collective library chose, loaded and warned of.
+	Library backend.LibraryFacts
 }
 
 // inspected calls judge for each node that answered after the case, and records the others as unknown.

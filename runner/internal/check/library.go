@@ -16,13 +16,6 @@ const (
 	preloadVariable = "LD_PRELOAD"
 )
 
-func (h PostCaseHealth) networks() []string {
-	if len(h.Library.Networks) > 0 {
-		return h.Library.Networks
-	}
-	return h.Transports
-}
-
 // namedPlugin is the file or list of files that the variables ask the library to load, or "".
 func (in input) namedPlugin(n Node) string {
 	name := in.settingsOf(n)(pluginVariable)
@@ -144,7 +137,7 @@ func isRDMA(network string, n Node) bool {
 }
 
 func withoutTransport(in input) string {
-	told := slices.ContainsFunc(in.after, func(h PostCaseHealth) bool { return len(h.networks()) > 0 })
+	told := slices.ContainsFunc(in.after, func(h PostCaseHealth) bool { return len(h.Library.Networks) > 0 })
 	if in.Config.Checks.Transport == "" && (in.onHost() || !told) {
 		return "the config asks for none in checks.transport"
 	}
@@ -156,7 +149,7 @@ func transport(in input, f *Findings) string {
 	chosen := map[string]string{}
 	var told []Node
 	for i, n := range in.Nodes {
-		networks := in.after[i].networks()
+		networks := in.after[i].Library.Networks
 		if len(networks) == 0 {
 			f.Unknownf(n.Name, "the library did not log its network, as when NCCL_DEBUG_FILE takes the log elsewhere")
 			continue

@@ -92,6 +92,10 @@ func (g *Group) HasRanks(options RankOptions) bool {
 // StartRanks gives the group ranks with these options, unless it has them already.
 func (g *Group) StartRanks(ctx context.Context, options RankOptions) error {
 	if g.HasRanks(options) {
+		// The preflight starts the first case's ranks, but does not judge that case's own variables.
+		if len(options.Env) > 0 && !g.Nodes[0].joined {
+			return g.checkAgreement(ctx, options)
+		}
 		return nil
 	}
 	requests := func(place int, _ *fleet.Node) *lifecycle.RankSetup {
@@ -104,7 +108,11 @@ func (g *Group) StartRanks(ctx context.Context, options RankOptions) error {
 	for place, reply := range replies {
 		g.Nodes[place].noteRanks(reply.Results, g.spawnAt(place, options))
 	}
-	// The case's variables may have chosen another library.
+	return g.checkAgreement(ctx, options)
+}
+
+// checkAgreement kills the ranks if a case's variables have chosen a library, plugin or port that fails a check.
+func (g *Group) checkAgreement(ctx context.Context, options RankOptions) error {
 	if failure := failureOfChecks(g.Checks().Agreement(options.Env)); failure != nil {
 		g.KillRanks(ctx)
 		return &fleet.Error{Failure: failure}

@@ -32,6 +32,8 @@ type NodeSetup struct {
 	// Nonce salts the proof of the TLS key.
 	Nonce           string
 	IgnoreKernelLog []string
+	// Capture lists variables to report beside those that always are.
+	Capture []schemas.Variable
 }
 
 // NodeInfo is a node after its env script.

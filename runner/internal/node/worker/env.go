@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"muster/runner/internal/node/lifecycle"
@@ -124,16 +125,16 @@ func (e *rankEnv) settleKey(fromRunner *string) {
 	}
 }
 
-func (e *rankEnv) describe(nonce string, redactor *redact.Redactor) lifecycle.NodeInfo {
+func (e *rankEnv) describe(setup lifecycle.NodeSetup, redactor *redact.Redactor) lifecycle.NodeInfo {
 	info := lifecycle.NodeInfo{ScriptPath: e.scriptPath, ScriptSHA256: e.scriptSHA256, Vars: schemas.Env{}, KeyProblem: e.keyProblem}
 	for name, value := range e.variables {
-		if name.Captured() {
+		if name.Captured() || slices.Contains(setup.Capture, name) {
 			info.Vars[name] = redactor.Text(value)
 		}
 	}
 	if e.tlsKey != nil {
 		proof := hmac.New(sha256.New, []byte(*e.tlsKey))
-		proof.Write([]byte(nonce))
+		proof.Write([]byte(setup.Nonce))
 		info.KeyProof = fmt.Sprintf("%x", proof.Sum(nil))
 	}
 	return info

@@ -82,7 +82,7 @@ func (w *worker) configure(ctx context.Context, setup lifecycle.NodeSetup, _ fun
 	w.env = env
 
 	root := os.DirFS("/")
-	info := env.describe(setup.Nonce, &w.out.redactor)
+	info := env.describe(setup, &w.out.redactor)
 	info.Node = probe.Look(root)
 	// The kernel log is opened only once, so that no line is lost between two configurations.
 	if w.watch == nil {

@@ -14,13 +14,10 @@ import (
 // record fills in the case of a test that has ended.
 func (t *test) record(c *schemas.Case, after []check.PostCaseHealth) {
 	others := t.wiringChecks()
-	connected := t.Part == schemas.PartLibrary && t.logs != nil
-	for _, health := range t.nodes.Checks().AroundCase(after) {
-		// Without a connection, the library has chosen no network.
-		if connected || health.Name != schemas.CheckTransport {
-			others = append(others, health)
-		}
-	}
+	nodes := t.nodes.Checks()
+	// Without a connection, the library has chosen no network and loaded no plugin.
+	nodes.Needs.Library = t.Part == schemas.PartLibrary && t.logs != nil
+	others = append(others, nodes.AroundCase(after)...)
 	c.Checks = append(t.ownChecks(), others...)
 	c.Transport = &t.TransportCase
 	c.Failure = t.failure
