@@ -86,6 +86,9 @@ func (d *Directory) AppendLog(node string, lines []string) error {
 	return d.update(logsFolder, fileName(node)+".log", func(int64) (string, int64) { return text, 0 })
 }
 
+// LogFile is the path, within a run's directory, of the log that AppendLog keeps under a name.
+func LogFile(name string) string { return "logs/" + fileName(name) + ".log" }
+
 // AppendRaw adds to the JSON array in raw/<case_id>.json.
 func (d *Directory) AppendRaw(caseID string, rows []schemas.RankRow) error {
 	if len(rows) == 0 {

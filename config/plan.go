@@ -114,6 +114,9 @@ func (s Stage) Recorded() schemas.StageConfig {
 	return entry
 }
 
+// StartsRanks reports whether ranks_per_node means anything to the stage.
+func (s Stage) StartsRanks() bool { return !kinds[s.Entry.Kind].withoutRanks }
+
 // NodeCount is the number of nodes that the stage asks for.
 func (s Stage) NodeCount() int { return s.Config.Run.NumRanks / s.Config.Run.RanksPerNode }
 

@@ -48,6 +48,8 @@ func parseScalar(text string, target reflect.Value, names placeholders) (err err
 		if *into = schemas.Split(strings.ToLower(word)); word == "" || into.Groups(1, 1) == nil {
 			err = fmt.Errorf("%q is not a split; use rail, node, or one of MOD, DIV, AND and OR with a number, such as MOD 8", word)
 		}
+	case *schemas.ShellCommand:
+		*into = schemas.ShellCommand(text)
 	case *schemas.Path:
 		*into, err = names.fillPath(word)
 	case enum:

@@ -5,6 +5,7 @@ import (
 	"muster/runner/internal/stage"
 	"muster/runner/internal/stage/ab"
 	"muster/runner/internal/stage/collective"
+	"muster/runner/internal/stage/command"
 	"muster/runner/internal/stage/diagnose"
 	"muster/runner/internal/stage/transport"
 	"muster/schemas"
@@ -14,6 +15,7 @@ import (
 var kinds = map[schemas.StageKind]func(config.Stage) stage.Stage{
 	schemas.KindCollective: collective.New,
 	schemas.KindAB:         ab.New,
+	schemas.KindCommand:    command.New,
 	schemas.KindDiagnose:   diagnose.New,
 	schemas.KindTransport:  transport.New,
 }

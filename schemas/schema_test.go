@@ -106,7 +106,7 @@ func inputSchema(t *testing.T, root reflect.Type) *jsonschema.Schema {
 			return anyOf(&jsonschema.Schema{Type: "integer", Minimum: "1"}, text(`^[0-9.]+ ?([kKmMgGtT][iI]?)?[bB]?$`))
 		case typ == reflect.TypeFor[Duration]():
 			return text(`^([0-9.]+ ?([mM]?[sS]|[mM]|[hH]) ?)+$`)
-		case typ == reflect.TypeFor[string]():
+		case typ == reflect.TypeFor[string]() || typ == reflect.TypeFor[ShellCommand]():
 			return anyOf(typed("string"), typed("number"), typed("boolean"))
 		case typ.Kind() == reflect.Int:
 			return anyOf(typed("integer"), text(`^[0-9]+$`))

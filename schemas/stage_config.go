@@ -22,6 +22,11 @@ type StageConfig struct {
 	Validation ValidationConfig `json:"validation,omitzero"`
 	Diagnose   DiagnoseConfig   `json:"diagnose,omitzero"`
 	Transport  TransportConfig  `json:"transport,omitzero"`
+
+	// For kind command: what bash runs on each node after the env script. Exit code 0 passes.
+	Command ShellCommand `json:"command,omitempty" validate:"max=65536"`
+	// For kind command: how long it may take; one hour by default.
+	Timeout Duration `json:"timeout,omitempty"`
 }
 
 // StageKind says what a stage does.
@@ -34,6 +39,7 @@ const (
 	KindAB         StageKind = "ab"
 	KindDiagnose   StageKind = "diagnose"
 	KindTransport  StageKind = "transport"
+	KindCommand    StageKind = "command"
 )
 
 // Choices lists the valid values.
@@ -44,6 +50,7 @@ func (StageKind) Choices() []string {
 		KindAB,
 		KindDiagnose,
 		KindTransport,
+		KindCommand,
 	)
 }
 

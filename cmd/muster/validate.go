@@ -2,11 +2,11 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"muster/config"
-	"muster/runner"
 	"muster/schemas/words"
 )
 
@@ -17,12 +17,16 @@ func newValidateCommand() *cobra.Command {
 		Short: "Check a config, and a cluster if given, without touching a node",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			setup, err := load(cmd, sources, args[0])
+			preview, plan, err := loadPreview(cmd, sources, args[0])
 			if err != nil {
 				return err
 			}
-			plan := runner.Preview(setup)
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", words.Printable(args[0]), words.Count(len(plan.Cases), "case"), words.Topology(plan.Topology))
+			count := words.Count(len(preview.Cases), "case")
+			if len(preview.Stages) > 0 {
+				count = words.Count(len(preview.Stages), "stage")
+			}
+			widest := slices.MaxFunc(plan.Stages, func(a, b config.Stage) int { return a.Config.Run.NumRanks - b.Config.Run.NumRanks })
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", words.Printable(args[0]), count, topologyText(widest, preview.Nodes))
 			return nil
 		},
 	}

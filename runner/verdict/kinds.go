@@ -23,6 +23,7 @@ func rulesOf(kind schemas.StageKind) (kindRules, bool) {
 		schemas.KindCollective: {timesCollectives: true, missing: missingCases},
 		schemas.KindPreflight:  {maySkip: preflightMaySkip, missing: missingPreflight},
 		schemas.KindAB:         {timesCollectives: true, missing: missingComparison},
+		schemas.KindCommand:    {missing: missingCommand},
 		schemas.KindDiagnose:   {missing: missingDiagnosis},
 		schemas.KindTransport:  {maySkip: transportMaySkip, missing: missingTransfers},
 	}[kind]

@@ -1,0 +1,18 @@
+package verdict
+
+import (
+	"slices"
+
+	"muster/schemas"
+)
+
+func missingCommand(view schemas.StageView) []Reason {
+	succeeded := func(unit schemas.Unit) bool {
+		result := unit.Command
+		return result != nil && result.ExitCode != nil && *result.ExitCode == 0 && !result.TimedOut
+	}
+	if len(view.Units) == 0 || slices.ContainsFunc(view.Units, func(unit schemas.Unit) bool { return !succeeded(unit) }) {
+		return []Reason{nothingShown("the command is not recorded to have succeeded on every node")}
+	}
+	return nil
+}
