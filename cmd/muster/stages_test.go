@@ -37,7 +37,7 @@ func TestACommandRunsOnEachNodeAfterTheEnvScript(t *testing.T) {
 	tool := b.write("tool.sh", `echo "$GREETING from $MUSTER_NODE in $MUSTER_STAGE, $API_TOKEN, $1"
 [ -e "$(dirname "$0")/repaired" ] && exit 0
 case $MUSTER_NODE in
-  n1) sleep 600 & ;;
+  n1) sleep 600 >/dev/null & ;;
   n2) echo "fan 3 has failed" >&2; exit 7 ;;
   n3) trap 'exit 0' TERM; sleep 600 ;;
   n4) kill -SEGV 0 ;;
