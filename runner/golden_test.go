@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"muster/internal/golden"
+	"muster/runner/testdata/goldenfile"
 )
 
 // A scenario is one command against simulated nodes of two ranks.
@@ -58,11 +58,11 @@ func (s *simulation) writeScenario(c scenario) {
 // TestGolden holds the terminal output and run.json of each command that touches nodes to their record.
 func TestGolden(t *testing.T) {
 	s := newSimulation(t)
-	masks := []golden.Mask{
-		golden.Literal(s.dir, "DIR"),
-		golden.Times(),
-		golden.Pattern(fmt.Sprintf(`("port": ?|127\.0\.0\.1:)%d\b`, s.port), "${1}22"),
-		golden.Pattern(`muster version \S+`, "muster version VERSION"),
+	masks := []goldenfile.Mask{
+		goldenfile.Literal(s.dir, "DIR"),
+		goldenfile.Times(),
+		goldenfile.Pattern(fmt.Sprintf(`("port": ?|127\.0\.0\.1:)%d\b`, s.port), "${1}22"),
+		goldenfile.Pattern(`muster version \S+`, "muster version VERSION"),
 	}
 	varying := []string{"checksum", "tool", "cases/*/duration_s"}
 	for _, c := range scenarios() {
@@ -79,9 +79,9 @@ func TestGolden(t *testing.T) {
 				cmd.Stdout = &stdout
 				cmd.Stderr = &stderr
 				_ = cmd.Run() // The exit code is part of the record.
-				transcript.WriteString(golden.Output(args, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()))
+				transcript.WriteString(goldenfile.Output(args, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()))
 			}
-			golden.Text(t, c.name+".txt", transcript.String(), masks...)
+			goldenfile.Text(t, c.name+".txt", transcript.String(), masks...)
 
 			files, _ := filepath.Glob(s.dir + "/runs/*/run.json")
 			if len(files) != 1 {
@@ -89,7 +89,7 @@ func TestGolden(t *testing.T) {
 			}
 			document, err := os.ReadFile(files[0])
 			must(t, err)
-			golden.JSON(t, c.name+".json", string(document), varying, masks...)
+			goldenfile.JSON(t, c.name+".json", string(document), varying, masks...)
 		})
 	}
 }

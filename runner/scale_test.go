@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,11 +39,32 @@ type simulation struct {
 	port int
 }
 
+// buildDir holds the binary that all simulations share.
+var buildDir string
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if buildDir != "" {
+		_ = os.RemoveAll(buildDir)
+	}
+	os.Exit(code)
+}
+
+var buildBinary = sync.OnceValue(func() (err error) {
+	if buildDir, err = os.MkdirTemp("", "muster-test-"); err != nil {
+		return err
+	}
+	// With the tag of the other tests, the build cache has every package already.
+	build := exec.Command("go", "build", "-tags=validator_novalidatefn", "-ldflags=-s", "-o", buildDir, "muster/cmd/muster")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr = os.Stderr
+	return build.Run()
+})
+
 func newSimulation(t testing.TB) *simulation {
 	s := &simulation{TB: t, dir: t.TempDir()}
-	build := exec.Command("go", "build", "-ldflags=-s", "-o", s.dir, "muster/cmd/muster")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	must(t, build.Run())
+	must(t, buildBinary())
+	must(t, os.Symlink(filepath.Join(buildDir, "muster"), filepath.Join(s.dir, "muster")))
 
 	public, key, err := ed25519.GenerateKey(nil)
 	must(t, err)

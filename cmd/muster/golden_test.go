@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"muster/cmd/muster/internal/testbed"
-	"muster/internal/golden"
+	"muster/runner/testdata/goldenfile"
 	"muster/schemas"
 )
 
@@ -28,13 +28,13 @@ func (b *bed) transcript(lines ...string) string {
 	for _, line := range lines {
 		args := strings.Fields(line)
 		o := b.muster(args...)
-		text.WriteString(golden.Output(args, o.code, o.stdout, o.stderr))
+		text.WriteString(goldenfile.Output(args, o.code, o.stdout, o.stderr))
 	}
 	return text.String()
 }
 
-func (b *bed) goldenMasks() []golden.Mask {
-	return []golden.Mask{golden.Literal(b.dir, "DIR"), golden.Times(), golden.Pattern(`sha256:\w{64}`, "CHECKSUM")}
+func (b *bed) goldenMasks() []goldenfile.Mask {
+	return []goldenfile.Mask{goldenfile.Literal(b.dir, "DIR"), goldenfile.Times(), goldenfile.Pattern(`sha256:\w{64}`, "CHECKSUM")}
 }
 
 // onlyRunIn returns the text of the one run.json under a directory of runs.
@@ -49,14 +49,14 @@ func (b *bed) onlyRunIn(dir string) string {
 
 func TestGoldenReports(t *testing.T) {
 	b := goldenBed(t)
-	fixedParts := []golden.Mask{
-		golden.Pattern(`(?s)<style>.*?</style>`, "<style/>"),
-		golden.Pattern(`(?s)<script>.*?</script>`, "<script/>"),
-		golden.Pattern(`sha256-[^'"]{44,}`, "sha256-HASH"),
+	fixedParts := []goldenfile.Mask{
+		goldenfile.Pattern(`(?s)<style>.*?</style>`, "<style/>"),
+		goldenfile.Pattern(`(?s)<script>.*?</script>`, "<script/>"),
+		goldenfile.Pattern(`sha256-[^'"]{44,}`, "sha256-HASH"),
 	}
 	for _, name := range frozenRunNames {
 		for _, format := range []string{"html", "junit", "markdown", "csv"} {
-			golden.Text(t, "report-"+name+"-"+format+".txt", b.transcript("report "+name+".json --format "+format), fixedParts...)
+			goldenfile.Text(t, "report-"+name+"-"+format+".txt", b.transcript("report "+name+".json --format "+format), fixedParts...)
 		}
 	}
 }
@@ -86,7 +86,7 @@ func TestGoldenCommandsOnRuns(t *testing.T) {
 				transcript += b.transcript(strings.ReplaceAll(line, "RUN", run))
 			}
 		}
-		golden.Text(t, name+".txt", transcript, b.goldenMasks()...)
+		goldenfile.Text(t, name+".txt", transcript, b.goldenMasks()...)
 	}
 }
 
@@ -106,10 +106,10 @@ func TestGoldenImport(t *testing.T) {
 		"compare a b",
 		"compare a b --format markdown",
 	)
-	golden.Text(t, "import.txt", transcript, b.goldenMasks()...)
+	goldenfile.Text(t, "import.txt", transcript, b.goldenMasks()...)
 	varying := []string{"checksum", "tool", "rejudged/by"}
-	golden.JSON(t, "import.json", b.onlyRunIn("a"), varying, b.goldenMasks()...)
-	golden.JSON(t, "judged.json", b.onlyRunIn("judged"), varying, b.goldenMasks()...)
+	goldenfile.JSON(t, "import.json", b.onlyRunIn("a"), varying, b.goldenMasks()...)
+	goldenfile.JSON(t, "judged.json", b.onlyRunIn("judged"), varying, b.goldenMasks()...)
 }
 
 func TestGoldenPlanAndValidate(t *testing.T) {
@@ -130,15 +130,15 @@ func TestGoldenPlanAndValidate(t *testing.T) {
 		"validate bad.yaml",
 		"validate missing.yaml",
 	)
-	golden.Text(t, "plan.txt", transcript, b.goldenMasks()...)
+	goldenfile.Text(t, "plan.txt", transcript, b.goldenMasks()...)
 }
 
 func TestGoldenHelp(t *testing.T) {
 	b := parallelBed(t)
-	golden.Text(t, "help.txt", b.transcript("--help"))
+	goldenfile.Text(t, "help.txt", b.transcript("--help"))
 	commands := "init validate plan run preflight diagnose ab transport perf report verify judge thresholds compare import schema version"
 	for command := range strings.FieldsSeq(commands) {
-		golden.Text(t, "help-"+command+".txt", b.transcript(command+" --help"))
+		goldenfile.Text(t, "help-"+command+".txt", b.transcript(command+" --help"))
 	}
 }
 
@@ -148,9 +148,9 @@ func (o *outcome) goldenOnThisMachine(command, name string) {
 	hostname, err := os.Hostname()
 	testbed.Must(o.TB, err)
 	masks := append(o.goldenMasks(),
-		golden.Literal(buildDir, "BUILD"),
-		golden.Literal(`"`+hostname+`"`, `"HOST"`),
-		golden.Pattern(`runs-\w{6}`, "runs"),
+		goldenfile.Literal(buildDir, "BUILD"),
+		goldenfile.Literal(`"`+hostname+`"`, `"HOST"`),
+		goldenfile.Pattern(`runs-\w{6}`, "runs"),
 	)
 	varying := []string{
 		"checksum", "tool", "cluster", "preflight", "environment/env_script_sha256", "environment/captured_vars/PATH",
@@ -158,14 +158,14 @@ func (o *outcome) goldenOnThisMachine(command, name string) {
 		"cases/*/failure/last_steps/*/step", "cases/*/metrics/rows/*/*Bw", "cases/*/metrics/rows/*/time*",
 		"cases/*/metrics/rows/*/slowestRank",
 	}
-	golden.JSON(o.TB, name+".json", testbed.Read(o.TB, o.runDir+"/run.json"), varying, masks...)
+	goldenfile.JSON(o.TB, name+".json", testbed.Read(o.TB, o.runDir+"/run.json"), varying, masks...)
 	masks = append(masks,
-		golden.Pattern(`(?m)^(Not checked|Note on \w+|Ignored, but would have failed): .*\n`, ""),
-		golden.Pattern(`0x[0-9a-f]+ m=\d+`, "ADDRESS"),
-		golden.Pattern(`\d+\.\d+`, "FIGURE"),
-		golden.Pattern(`(\S)  +`, "$1  "),
+		goldenfile.Pattern(`(?m)^(Not checked|Note on \w+|Ignored, but would have failed): .*\n`, ""),
+		goldenfile.Pattern(`0x[0-9a-f]+ m=\d+`, "ADDRESS"),
+		goldenfile.Pattern(`\d+\.\d+`, "FIGURE"),
+		goldenfile.Pattern(`(\S)  +`, "$1  "),
 	)
-	golden.Text(o.TB, name+".txt", golden.Output([]string{command}, o.code, o.stdout, o.stderr), masks...)
+	goldenfile.Text(o.TB, name+".txt", goldenfile.Output([]string{command}, o.code, o.stdout, o.stderr), masks...)
 }
 
 func TestGoldenTransport(t *testing.T) {

@@ -38,9 +38,10 @@ or else on this machine.`,
 	cmd.Flags().Var(mode.flag(), "output", "how much to print; compact is the table")
 	printConfig := cmd.Flags().Bool("print-config", false, "print the equivalent config for muster run, and run nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// Settle moves the names of files between the flags, so the empty ones are looked for first.
 		err := errors.Join(
-			flags.Settle(cmd.Flags(), args[0], perf.Arguments(os.Args)),
-			refuseEmpty(cmd, "cluster", "hosts", "env-script", "env-script-local", "output_file", "rccl_output_file", "former_output_file"))
+			refuseEmpty(cmd, "cluster", "hosts", "env-script", "env-script-local", "output_file", "rccl_output_file", "former_output_file"),
+			flags.Settle(cmd.Flags(), args[0], perf.Arguments(os.Args)))
 		if err != nil {
 			return err
 		}

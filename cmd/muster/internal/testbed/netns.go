@@ -71,6 +71,11 @@ func (n *Network) Unplug(t testing.TB, node int) {
 	Command(t, "ip", "-n", n.hub, "link", "set", port(node), "nomaster")
 }
 
+// Plug puts a node back on the bridge.
+func (n *Network) Plug(t testing.TB, node int) {
+	Command(t, "ip", "-n", n.hub, "link", "set", port(node), "master", "bridge0")
+}
+
 // Shape limits what each node receives to a rate such as "1gbit".
 func (n *Network) Shape(t testing.TB, rate string) {
 	for node := range n.Hosts {

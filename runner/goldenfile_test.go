@@ -1,6 +1,10 @@
-package golden
+package runner_test
 
-import "testing"
+import (
+	"testing"
+
+	"muster/runner/testdata/goldenfile"
+)
 
 func TestADocumentMayOnlyGainFields(t *testing.T) {
 	const recorded = `{"a": null, "b": [{"c": 1}]}`
@@ -14,7 +18,7 @@ func TestADocumentMayOnlyGainFields(t *testing.T) {
 		`{"a": null, "b": []}`:                         false,
 		`{"a": null, "b": [{"c": 1}, {"c": 1}]}`:       false,
 	} {
-		problems := lost(decode(t, recorded), decode(t, document), "")
+		problems := goldenfile.Lost(t, recorded, document)
 		if accepted != (len(problems) == 0) {
 			t.Errorf("%s has the problems %q", document, problems)
 		}

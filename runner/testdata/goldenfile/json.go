@@ -1,4 +1,4 @@
-package golden
+package goldenfile
 
 import (
 	"encoding/json"
@@ -19,6 +19,11 @@ func JSON(t testing.TB, name, document string, varying []string, masks ...Mask) 
 	t.Helper()
 	got := blanked(decode(t, masked(document, masks)), "", varying)
 	compare(t, name, layOut(got, "")+"\n", func(recorded string) []string { return lost(decode(t, recorded), got, "") })
+}
+
+// Lost lists the fields of a recorded document that another lacks, or has with other values.
+func Lost(t testing.TB, recorded, document string) []string {
+	return lost(decode(t, recorded), decode(t, document), "")
 }
 
 func decode(t testing.TB, document string) any {

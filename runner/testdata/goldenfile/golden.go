@@ -1,7 +1,8 @@
-// Package golden compares what muster prints and writes with files that record it. Only tests import it.
+// Package goldenfile compares what muster prints and writes with files that record it. Only tests import it.
+// It is under testdata so that the tests of both runner and cmd/muster can, without its being part of the API.
 //
 // The files are in testdata/golden beside the test. `go test PACKAGE -run Golden -update` rewrites those that differ.
-package golden
+package goldenfile
 
 import (
 	"flag"
