@@ -95,11 +95,11 @@ func (w *Watch) Configure(nics []schemas.NIC, ignore []string) {
 
 // Close releases the log.
 func (w *Watch) Close() error {
-	if w.logErr != nil {
-		return nil
+	if w.logErr == nil {
+		w.logErr = fs.ErrClosed
+		return unix.Close(w.log)
 	}
-	w.logErr = fs.ErrClosed
-	return unix.Close(w.log)
+	return nil
 }
 
 // Since reports what is new, and moves on.
