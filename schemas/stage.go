@@ -73,8 +73,7 @@ type Unit struct {
 	Failure *Failure `json:"failure,omitempty"`
 	// The checks of a kind of stage that has no cases.
 	Checks []Check `json:"checks,omitempty"`
-	// For kind command.
-	Command *CommandResult `json:"command,omitempty"`
+	UnitResults
 }
 
 // StageStatus is the verdict on a stage or a unit: any [RunStatus], or skipped.

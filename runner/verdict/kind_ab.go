@@ -8,6 +8,8 @@ import (
 	"muster/schemas/words"
 )
 
+func init() { kinds[schemas.KindAB] = kindRules{timesCollectives: true, missing: missingComparison} }
+
 func missingComparison(view schemas.StageView) []Reason {
 	if view.Comparison == nil {
 		return []Reason{nothingShown("the two sides were not compared")}

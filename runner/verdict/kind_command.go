@@ -6,6 +6,8 @@ import (
 	"muster/schemas"
 )
 
+func init() { kinds[schemas.KindCommand] = kindRules{missing: missingCommand} }
+
 func missingCommand(view schemas.StageView) []Reason {
 	succeeded := func(unit schemas.Unit) bool {
 		result := unit.Command

@@ -7,6 +7,8 @@ import (
 	"muster/schemas/words"
 )
 
+func init() { kinds[schemas.KindDiagnose] = kindRules{missing: missingDiagnosis} }
+
 func missingDiagnosis(view schemas.StageView) []Reason {
 	if view.Diagnosis == nil {
 		return []Reason{nothingShown("no diagnosis was made")}

@@ -2,6 +2,10 @@ package verdict
 
 import "muster/schemas"
 
+func init() {
+	kinds[schemas.KindPreflight] = kindRules{maySkip: preflightMaySkip, missing: missingPreflight}
+}
+
 // preflightMaySkip excuses every case: the stage lists the cases that it checks the nodes for, and runs none.
 func preflightMaySkip(schemas.Case) bool { return true }
 

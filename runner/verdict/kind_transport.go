@@ -8,6 +8,10 @@ import (
 	"muster/schemas"
 )
 
+func init() {
+	kinds[schemas.KindTransport] = kindRules{maySkip: transportMaySkip, missing: missingTransfers}
+}
+
 // transportMaySkip excuses a test that the hardware cannot do. Release 0.2.0 recorded no
 // progress, but it gave a run with an unfinished case another status than passed.
 func transportMaySkip(c schemas.Case) bool {

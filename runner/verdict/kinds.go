@@ -17,23 +17,12 @@ type kindRules struct {
 	missing func(schemas.StageView) []Reason
 }
 
-// rulesOf is the table of kinds. It reports false for a kind that this release does not know.
-func rulesOf(kind schemas.StageKind) (kindRules, bool) {
-	rules, known := map[schemas.StageKind]kindRules{
-		schemas.KindCollective: {timesCollectives: true, missing: missingCases},
-		schemas.KindPreflight:  {maySkip: preflightMaySkip, missing: missingPreflight},
-		schemas.KindAB:         {timesCollectives: true, missing: missingComparison},
-		schemas.KindCommand:    {missing: missingCommand},
-		schemas.KindDiagnose:   {missing: missingDiagnosis},
-		schemas.KindTransport:  {maySkip: transportMaySkip, missing: missingTransfers},
-	}[kind]
-	return rules, known
-}
+// kinds is the table of the kinds of stage that this release knows. Each adds its row from its own file.
+var kinds = map[schemas.StageKind]kindRules{}
 
 // TimesCollectives reports whether stages of this kind measure rows that thresholds apply to.
 func TimesCollectives(kind schemas.StageKind) bool {
-	rules, _ := rulesOf(kind)
-	return rules.timesCollectives
+	return kinds[kind].timesCollectives
 }
 
 // PoolableStages lists the stages whose rows can be pooled with those of other runs, for

@@ -190,7 +190,7 @@ func TestAStageAndItsUnitsAreJudgedWhileTheRunGoesOn(t *testing.T) {
 func TestNoKindPassesWithoutResults(t *testing.T) {
 	for _, name := range schemas.StageKind("").Choices() {
 		kind := schemas.StageKind(name)
-		if _, known := rulesOf(kind); !known {
+		if _, known := kinds[kind]; !known {
 			t.Errorf("%s has no row in the table of kinds", kind)
 		}
 		if status := StageStatus(schemas.StageView{Stage: endedStage("empty", kind)}); status != schemas.StageInconclusive {

@@ -66,7 +66,7 @@ func stageStatusOf(reasons []Reason) schemas.StageStatus {
 }
 
 func stageReasons(view schemas.StageView) []Reason {
-	rules, known := rulesOf(view.Kind)
+	rules, known := kinds[view.Kind]
 	notRun := view.Progress == schemas.ProgressPending || view.Progress == schemas.ProgressInapplicable
 
 	reasons := resultReasons(view.StageResult)
