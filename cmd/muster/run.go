@@ -9,6 +9,7 @@ import (
 	"muster/artifacts"
 	"muster/config"
 	"muster/runner"
+	"muster/schemas"
 )
 
 func newRunCommand() *cobra.Command {
@@ -81,6 +82,25 @@ func newNodeCommand(cmd *cobra.Command, task runner.Task) *nodeCommand {
 	}
 	return c
 }
+
+// newKindCommand returns the command that runs one kind of stage alone. It has the flags of `run`, and needs no config.
+func newKindCommand(cmd *cobra.Command, kind schemas.StageKind) *nodeCommand {
+	c := newNodeCommand(cmd, runner.Task(kind))
+	c.addStageFlags()
+	cmd.Args = arguments(0, 1)
+	withConfig := cmd.RunE
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return withConfig(cmd, args)
+		}
+		c.sources.ConfigText = defaultConfig
+		return withConfig(cmd, []string{"the default config"})
+	}
+	return c
+}
+
+// defaultConfig stands in for a config that is not given.
+const defaultConfig = "rccl: {artifacts: {output_dir: runs}}"
 
 // addStageFlags adds the flags that choose among a plan's stages and results.
 func (c *nodeCommand) addStageFlags() {
