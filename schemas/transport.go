@@ -169,6 +169,8 @@ type QueuePairShare struct {
 type Plugin struct {
 	Name    string `json:"name"`
 	Version int    `json:"version"`
+	// For the test `outstanding_requests`: how many receives the plugin had to take at once.
+	MaxRequests int `json:"max_requests,omitempty"`
 	// Every device for the test `properties`, and otherwise the one in use.
 	Devices []PluginDevice `json:"devices"`
 }

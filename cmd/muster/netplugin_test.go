@@ -89,6 +89,12 @@ func TestPluginThatFillsItsTableInInit(t *testing.T) {
 		ends("plugin.connect", failed, "the plugin's table has a null pointer for the function `devices`")
 }
 
+func TestPluginOfNVIDIANeedsOnlyEightRequests(t *testing.T) {
+	s := spec{script: "export NETPLUGIN_BUG=few-requests NETPLUGIN_NAME=IBext_v11", run: "timeouts: {progress: 5s}"}
+	o := parallelBed(t).drive(s, "tests: [outstanding_requests]", "").skipsOnly()
+	o.expect(o.Cases[0].Transport.Plugin.MaxRequests == 8, "got %s", asJSON(o.Cases[0].Transport.Plugin))
+}
+
 func TestPluginBugsFailTheirCases(t *testing.T) {
 	t.Parallel()
 	const crash, stall, wrong, failure = schemas.FailureCrash, schemas.FailureStall, schemas.FailureWrongData, schemas.FailureError

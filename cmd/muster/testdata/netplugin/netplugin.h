@@ -7,6 +7,7 @@
 //   NETPLUGIN_POSTED_WRITES  hides received host memory too until it is flushed
 //   NETPLUGIN_MINIMAL        has one device, no grouped receives and no flush
 //   NETPLUGIN_LATE           exports only a name and init, and fills in the tables there
+//   NETPLUGIN_NAME           takes this name in init
 //   NETPLUGIN_TRACE          logs the size of every send
 #define _GNU_SOURCE
 #include <stddef.h>

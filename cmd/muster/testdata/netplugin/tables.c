@@ -118,6 +118,8 @@ __attribute__((constructor)) static void empty_tables(void) {
 }
 
 static void fill_tables(void) {
-  if (!getenv("NETPLUGIN_LATE")) return;
-  for (int i = 0; i < TABLES; i++) memcpy(tables[i].slots, tables[i].saved, tables[i].bytes);
+  for (int i = 0; i < TABLES; i++) {
+    if (getenv("NETPLUGIN_LATE")) memcpy(tables[i].slots, tables[i].saved, tables[i].bytes);
+    if (getenv("NETPLUGIN_NAME")) tables[i].slots[0] = getenv("NETPLUGIN_NAME");
+  }
 }

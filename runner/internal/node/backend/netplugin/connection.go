@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -22,8 +23,16 @@ type (
 	Registration uintptr
 )
 
-// Outstanding is how many receives a comm must take at once.
-const Outstanding = 32
+// MaxRequests is how many receives a comm must take at once. It is known after Init.
+//
+// The interface asks for 32, though the library keeps at most 8 under way. NVIDIA's own plugin is still built for the 8
+// that the interface used to ask for, and to fail it for that would fail healthy clusters.
+func (p *Plugin) MaxRequests() int {
+	if strings.HasPrefix(p.Name, "IBext") {
+		return 8
+	}
+	return 32
+}
 
 const handleBytes = 128
 

@@ -123,6 +123,9 @@ func (s *pluginSuite) open(job suite.Job, peer int) (result suite.Result, err er
 		return result, err
 	}
 	result.Plugin = &schemas.Plugin{Name: s.plugin.Name, Version: s.plugin.Version, Devices: []schemas.PluginDevice{}}
+	if job.Test == schemas.TestOutstandingRequests {
+		result.Plugin.MaxRequests = s.plugin.MaxRequests()
+	}
 	err = s.inTurn(0, 1, func(int) error {
 		if job.Test == schemas.TestProperties {
 			return s.survey(&result)
@@ -223,7 +226,7 @@ func (s *pluginSuite) move(job suite.Job) (result suite.Result, err error) {
 		s.Tracker.SetWaiting(true)
 		return s.atOnce(0, job.Threads, func(thread int) error { return move(s.ends[thread]) })
 	}
-	script := newScript(job)
+	script := newScript(job, s.plugin.MaxRequests())
 	if err := onAllThreads(0, func(e *end) (err error) { e.lasting, err = e.register(script.span); return err }); err != nil {
 		return result, err
 	}

@@ -68,10 +68,10 @@ type script struct {
 	span    int
 }
 
-func newScript(job suite.Job) script {
+func newScript(job suite.Job, maxRequests int) script {
 	s := script{batches: planned(job.Plan)}
 	if job.Plan.Sizes == nil {
-		s.batches = slices.Values(scripted(job.Test, min(job.Plan.MaxRecvs, netplugin.MaxGrouped)))
+		s.batches = slices.Values(scripted(job.Test, min(job.Plan.MaxRecvs, netplugin.MaxGrouped), maxRequests))
 	}
 	// The passes of a plan are alike, and may be millions.
 	sample := s.batches
@@ -100,7 +100,7 @@ func planned(plan suite.Plan) iter.Seq[batch] {
 	}
 }
 
-func scripted(test schemas.TransportTest, maxRecvs int) (batches []batch) {
+func scripted(test schemas.TransportTest, maxRecvs, maxRequests int) (batches []batch) {
 	switch test {
 	case schemas.TestOrdering:
 		// Only the order tells the first ones apart. Among the others, a small one could overtake.
@@ -124,7 +124,7 @@ func scripted(test schemas.TransportTest, maxRecvs int) (batches []batch) {
 		batches = append(batches, batch{groups: [][]message{group(maxRecvs, 4096)}})
 	case schemas.TestOutstandingRequests:
 		// Twice, since the first must give every request back.
-		return slices.Repeat([]batch{{groups: slices.Repeat([][]message{group(maxRecvs, 0)}, netplugin.Outstanding), allPosted: true}}, 2)
+		return slices.Repeat([]batch{{groups: slices.Repeat([][]message{group(maxRecvs, 0)}, maxRequests), allPosted: true}}, 2)
 	case schemas.TestConnect:
 		return []batch{singles(4096)}
 	default:

@@ -165,7 +165,7 @@ func wrongSize(of string, reported int32, sent, posted int) error {
 func (t *transfer) lack() string {
 	switch {
 	case t.receivesPosted < len(t.receives):
-		return fmt.Sprintf("with %d receives outstanding, of the %d that it must allow, the plugin's irecv took no more", t.receivesPosted-t.receivesDone, netplugin.Outstanding)
+		return fmt.Sprintf("with %d receives outstanding, of the %d that it must allow, the plugin's irecv took no more", t.receivesPosted-t.receivesDone, t.MaxRequests())
 	case t.sendsPosted < len(t.sends):
 		return fmt.Sprintf("with %d sends outstanding, the plugin's isend took no more", t.sendsPosted-t.sendsDone)
 	case t.receivesDone < len(t.receives):
