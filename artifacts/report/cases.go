@@ -114,6 +114,11 @@ func failureEvidence(f *schemas.Failure) []string {
 	switch {
 	case f == nil:
 		return nil
+	case f.Node == nil && f.Kind == schemas.FailureError && len(f.LogTails) > 0:
+		// A library tells what went wrong only in its log, so one node's is shown although none is blamed.
+		node := slices.Min(slices.Collect(maps.Keys(f.LogTails)))
+		lines := each(last(f.LogTails[node], maxLines), func(line string) string { return node + ": " + line })
+		return append(each(first(f.LastSteps, maxSteps), lastStepLine), lines...)
 	case f.Node == nil || f.Rank == nil && f.Kind == schemas.FailureStall:
 		return each(first(f.LastSteps, maxSteps), lastStepLine)
 	default:
@@ -125,7 +130,7 @@ func lastStepLine(step schemas.LastStep) string { return "ranks " + step.Ranks +
 
 func failureDetails(f *schemas.Failure) []doc.Block {
 	const maxLogs, maxLines = 3, 20
-	node := "cannot be told from its victims"
+	node := "muster could not tell which node failed first"
 	logs := slices.Sorted(maps.Keys(f.LogTails))
 	if f.Node != nil {
 		node = *f.Node
