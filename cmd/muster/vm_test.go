@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -22,6 +23,7 @@ type vmBed struct {
 
 // newVMBed logs in as root. The guests see buildDir, and so the stand-in libraries.
 func newVMBed(t testing.TB) *vmBed {
+	testbed.Must(t, os.Chmod(buildDir, 0o755)) // The user tester loads libraries from it too.
 	roce.Use(t, buildDir)
 	v := &vmBed{bed: newBed(t), n1: roce.Guests[0], n2: roce.Guests[1]}
 	t.Cleanup(func() {

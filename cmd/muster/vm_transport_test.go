@@ -3,6 +3,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -58,7 +59,9 @@ func TestVMQueuePairsOfNCCLsIB(t *testing.T) {
 	}
 }
 
-// TestVMAnotherPlugin runs the whole suite on a plugin that is not part of the project, and prints the result.
+var vmTransport = flag.String("vm.transport", "", "keys of the transport section for TestVMAnotherPlugin, such as \"tests: [tags]\"")
+
+// TestVMAnotherPlugin runs the suite on a plugin that is not part of the project, and prints the result.
 func TestVMAnotherPlugin(t *testing.T) {
 	path := os.Getenv("MUSTER_TEST_NET_PLUGIN")
 	if path == "" {
@@ -66,7 +69,7 @@ func TestVMAnotherPlugin(t *testing.T) {
 	}
 	v := newVMBed(t)
 	plugin := testbed.Write(t, buildDir+"/libnccl-net-another.so", testbed.Read(t, path))
-	o := v.startTransport(plugin, os.Getenv("MUSTER_TEST_NET_SCRIPT"), "").finish()
+	o := v.startTransport(plugin, os.Getenv("MUSTER_TEST_NET_SCRIPT"), *vmTransport).finish()
 	t.Log(o.stdout)
 	o.exits(0)
 }

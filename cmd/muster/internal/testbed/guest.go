@@ -74,9 +74,19 @@ func (r *RoCE) Use(t testing.TB, dir string) {
 	for _, g := range r.Guests {
 		g.request(t, "cont", nil)
 		t.Cleanup(func() { g.request(t, "stop", nil) })
-		// A guest's clock stands still while it is paused.
-		g.Run(t, "/busybox date -s @%d", time.Now().Unix())
+		g.refresh(t)
 	}
+}
+
+// refresh sets the clock, which stands still during a pause. It also tells the guest the other one's hardware addresses,
+// so that on a lossy rail it is always the transfer that fails, and not the lookup before it.
+func (g *Guest) refresh(t testing.TB) {
+	const otherGuest = "/busybox arp -i rail%[1]d -s 10.7.%[1]d.%[2]d 52:54:00:00:0%[2]d:0%[1]d\n"
+	script := fmt.Sprintf("/busybox date -s @%d\n", time.Now().Unix())
+	for rail := range Rails {
+		script += fmt.Sprintf(otherGuest, rail, 3-g.number)
+	}
+	g.Run(t, "%s", script)
 }
 
 func (r *RoCE) boot(t testing.TB, shared string) {

@@ -30,7 +30,10 @@ func socketPair(t testing.TB, kind int) [2]*os.File {
 // qemuArguments describes a machine with two NUMA nodes and an IOMMU. Each rail has a NUMA node, a host bridge, and a
 // Gen4 x16 root port with ACS and AER. Descriptor 3 is the monitor, and those that follow are the cables.
 func (g *Guest) qemuArguments(boot image) []string {
-	commandLine := "console=ttyS0 panic=-1 mitigations=off cryptomgr.notests no_timer_check intel_iommu=on iommu=pt"
+	// These spare the emulator work. Without norandmaps it would translate each library anew for each process, and
+	// without tsc=reliable every reading of the clock would go to an emulated device.
+	const forSpeed = "norandmaps tsc=reliable no_timer_check mitigations=off cryptomgr.notests init_on_alloc=0 transparent_hugepage=never"
+	const commandLine = "console=ttyS0 panic=-1 intel_iommu=on iommu=pt " + forSpeed
 	args := []string{
 		"-kernel", boot.kernel, "-initrd", boot.initramfs,
 		"-append", fmt.Sprintf("%s number=%d", commandLine, g.number),
@@ -40,8 +43,8 @@ func (g *Guest) qemuArguments(boot image) []string {
 		args = append(args, strings.Fields(fmt.Sprintf(format, values...))...)
 	}
 	// Emulation needs no privilege, and works inside another virtual machine. Without RDRAND, the guests
-	// would have to wait for entropy.
-	add("-machine q35 -accel tcg -cpu Westmere,+rdrand -smp 2,sockets=2 -m 2G -nodefaults -display none -no-reboot")
+	// would have to wait for entropy. With a thread for each CPU, one would spin while a busy machine keeps the other waiting.
+	add("-machine q35 -accel tcg,thread=single -cpu Westmere,+rdrand -smp 2,sockets=2 -m 2G -nodefaults -display none -no-reboot")
 	add("-chardev socket,id=monitor,fd=3 -mon chardev=monitor,mode=control -device intel-iommu")
 	// With restrict=on, a guest reaches nothing but the other guest.
 	add("-netdev user,id=mgmt,restrict=on,hostfwd=tcp:127.0.0.1:0-:22")

@@ -32,7 +32,17 @@ static const Elf64_Sym *find_symbol(const char *file, const char *name) {
   return NULL;
 }
 
+// The plugin is loaded once the first case has begun. A test that wants to cause a fault during that case names a file
+// in NCCLIB_PAUSE, waits for it to appear, and removes it afterwards.
+static void pause_for_test(void) {
+  const char *path = getenv("NCCLIB_PAUSE");
+  if (!path) return;
+  close(creat(path, 0666));
+  while (access(path, F_OK) == 0) usleep(50000);
+}
+
 __attribute__((constructor)) static void copy_table(void) {
+  pause_for_test();
   void *library = dlopen("libnccl.so.2", RTLD_NOW);
   require(library != NULL, dlerror());
   struct link_map *loaded;
