@@ -75,6 +75,7 @@ func (l loader) checkCases(d *document, setup *Setup, unitRanks []int) (others [
 		run := &unit.Config.Run
 		run.NumRanks = ranks
 		checkMethod(d, run)
+		checkGroups(d, *run, setup.Exclusion)
 		d.checkRoot(runPath+".root", run.Root, d.groupSize(*run))
 		unit.Cases = expandCases(d, &unit.Config, setup.Config.Run.NumRanks)
 		others = append(others, checkThresholds(d, &unit, l.names))

@@ -48,7 +48,7 @@ func (d *document) soundInRun(keys ...string) bool {
 
 // checkMethod checks the keys that change how a case is measured.
 func checkMethod(d *document, run *schemas.RunConfig) {
-	const mostTimedSingly = 10_000
+	const maxTimedSingly = 10_000
 	if run.Backend == schemas.Host && run.GraphLaunches > 0 {
 		d.failf(runPath+".graph_launches", "the host backend has no graphs; remove this, or use rccl or nccl")
 	}
@@ -58,21 +58,39 @@ func checkMethod(d *document, run *schemas.RunConfig) {
 	if run.PerIteration && run.GraphLaunches > 0 {
 		d.failf(runPath+".per_iteration", "cannot time single calls inside a graph; remove this or `graph_launches`")
 	}
-	if run.PerIteration && run.Iterations > mostTimedSingly {
-		d.failf(runPath+".per_iteration", "takes at most %d iterations; lower them, or use more `cycles`", mostTimedSingly)
+	if run.PerIteration && run.Iterations > maxTimedSingly {
+		d.failf(runPath+".per_iteration", "takes at most %d iterations; lower them, or use more `cycles`", maxTimedSingly)
 	}
 
 	if run.SkipDataCheck && run.ExtraChecks > 0 {
 		d.exclusive(runPath, "skip_data_check", "extra_checks")
 	}
+	if run.SkipDataCheck && run.CheckEveryCall {
+		d.exclusive(runPath, "skip_data_check", "check_every_call")
+	}
+}
 
+// checkGroups checks the sets of ranks that a collective runs on. A plain run of one rank
+// is what its config says, but a split or --shrink must not leave a rank by itself unnoticed.
+func checkGroups(d *document, run schemas.RunConfig, exclusion *schemas.Exclusion) {
 	if !d.soundInRun("split", "num_ranks", "ranks_per_node") {
 		return
 	}
 	groups := run.Split.Groups(run.NumRanks, run.RanksPerNode)
-	if i := slices.IndexFunc(groups, func(group []int) bool { return len(group) != len(groups[0]) }); i >= 0 {
+	other := slices.IndexFunc(groups, func(group []int) bool { return len(group) != len(groups[0]) })
+	shrunk := exclusion != nil && exclusion.ShrunkFrom != nil
+	const showsNothing = "which sends nothing and so shows nothing"
+	switch {
+	case other >= 0:
 		d.failf(runPath+".split", "gives groups of %d and of %d ranks, which one limit cannot judge; choose a rule that divides num_ranks evenly",
-			len(groups[0]), len(groups[i]))
+			len(groups[0]), len(groups[other]))
+	case len(groups[0]) > 1:
+	case shrunk && run.Split != "":
+		d.failf(runPath+".split", "on the nodes that are left, each group has one rank, %s; exclude fewer nodes, or add spares", showsNothing)
+	case shrunk:
+		d.failf(numRanksPath, "shrinks to one rank, %s; exclude fewer nodes, or add spares", showsNothing)
+	case run.Split != "":
+		d.failf(runPath+".split", "gives groups of one rank, %s; use more ranks, or another split", showsNothing)
 	}
 }
 

@@ -155,7 +155,8 @@ func (d *document) keysUnder(path string) (keys []string) {
 var replacedKeys = map[string][]string{
 	"cycles": {"duration"}, "duration": {"cycles"},
 	"env_script": {"env_script_local"}, "env_script_local": {"env_script"},
-	"skip_data_check": {"extra_checks"}, "extra_checks": {"skip_data_check"},
+	"skip_data_check": {"extra_checks", "check_every_call"},
+	"extra_checks":    {"skip_data_check"}, "check_every_call": {"skip_data_check"},
 	"sizes":       {"start_size", "end_size", "step_factor", "step_bytes"},
 	"start_size":  {"sizes"},
 	"end_size":    {"sizes"},

@@ -64,9 +64,10 @@ type Resolved struct {
 	PerIteration  bool         `json:"per_iteration,omitempty"`
 	Split         Split        `json:"split,omitempty"`
 	// Absent for the mean.
-	Average       Average `json:"average,omitempty"`
-	SkipDataCheck bool    `json:"skip_data_check,omitempty"`
-	ExtraChecks   int     `json:"extra_checks,omitempty"`
+	Average        Average `json:"average,omitempty"`
+	SkipDataCheck  bool    `json:"skip_data_check,omitempty"`
+	ExtraChecks    int     `json:"extra_checks,omitempty"`
+	CheckEveryCall bool    `json:"check_every_call,omitempty"`
 	// For an imported case: a row's time is only what the CPU took to launch a call.
 	CPUTime bool `json:"cpu_time,omitempty"`
 	Env     Env  `json:"env"`
@@ -89,6 +90,7 @@ func (r Resolved) Key() string {
 	add(r.GraphLaunches > 0, "graph")
 	add(r.Register != "", "register="+string(r.Register))
 	add(r.Average != "", "average="+string(r.Average))
+	add(r.CheckEveryCall, "check_every_call")
 	add(r.CPUTime, "cpu_time")
 	add(len(r.Env) > 0, r.Env.String())
 	return strings.Join(parts, " ")
@@ -187,6 +189,35 @@ type Row struct {
 	IterP50 float64 `json:"iterP50,omitempty"`
 	IterP99 float64 `json:"iterP99,omitempty"`
 	IterMax float64 `json:"iterMax,omitempty"`
+	CallCounts
+}
+
+// CallCounts says how many calls the data check saw. It is absent from imported rows and from releases up to 0.2.0.
+type CallCounts struct {
+	// The timed calls and those made only to be checked, but not the warm-up.
+	Calls int64 `json:"calls,omitempty"`
+	// The calls whose whole output was compared.
+	CallsCompared int64 `json:"callsCompared,omitempty"`
+	// Further calls that were shown to have worked by a part of their output, or by an output that they share.
+	CallsSampled int64 `json:"callsSampled,omitempty"`
+}
+
+// AddCalls adds other counts to these.
+func (c *CallCounts) AddCalls(other CallCounts) {
+	c.Calls += other.Calls
+	c.CallsCompared += other.CallsCompared
+	c.CallsSampled += other.CallsSampled
+}
+
+// TotalCalls counts the calls of all cycles, sizes, placements and groups.
+func (m Metrics) TotalCalls() (total CallCounts) {
+	if m.Soak != nil {
+		return m.Soak.CallCounts
+	}
+	for _, row := range m.Rows {
+		total.AddCalls(row.CallCounts)
+	}
+	return total
 }
 
 // RankRow is one rank's share of a row, as raw/<case_id>.json lists it.
@@ -209,6 +240,8 @@ type Soak struct {
 	Series []SoakPoint `json:"series"`
 	// The first failed cycles.
 	Failures []SoakFailure `json:"failures"`
+	// Over all cycles, sizes and placements.
+	CallCounts
 }
 
 // SoakSize is the spread of one size and placement over all cycles.

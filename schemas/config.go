@@ -73,9 +73,11 @@ type RunConfig struct {
 	// Compare no output. The data is then recorded as not checked.
 	SkipDataCheck bool `json:"skip_data_check,omitempty"`
 	// Check this many more calls, each on fresh data, for each size and placement.
-	ExtraChecks int      `json:"extra_checks,omitempty" validate:"min=0,max=1000000"`
-	Timeouts    Timeouts `json:"timeouts,omitzero"`
-	TLS         TLS      `json:"tls,omitzero"`
+	ExtraChecks int `json:"extra_checks,omitempty" validate:"min=0,max=1000000"`
+	// Compare the whole output of every timed call. The timed loop then pauses whenever the buffers are full.
+	CheckEveryCall bool     `json:"check_every_call,omitempty"`
+	Timeouts       Timeouts `json:"timeouts,omitzero"`
+	TLS            TLS      `json:"tls,omitzero"`
 }
 
 // Average is a way to make one time of the ranks' times.
@@ -251,7 +253,7 @@ func (p Profile) Gated() bool { return p == ProfileThresholds || p == ProfileStr
 // Placement picks the rows that thresholds are applied to.
 type Placement string
 
-// The placements. PlacementAuto is out of place for alltoall and alltoallv,
+// The placements. PlacementAuto is out of place for sendrecv, alltoall and alltoallv,
 // and in place for the rest.
 const (
 	PlacementAuto       Placement = "auto"

@@ -6,7 +6,7 @@ func (r RunConfig) Method() Resolved {
 		DataType: r.DataType, StartSize: r.StartSize, EndSize: r.EndSize, StepFactor: r.StepFactor, StepBytes: r.StepBytes, Sizes: r.Sizes,
 		Warmups: r.Warmups, Iterations: r.Iterations, Cycles: r.Cycles, Duration: r.Duration,
 		GraphLaunches: r.GraphLaunches, PerIteration: r.PerIteration, Split: r.Split,
-		EmptyMessage: r.EmptyMessage, SkipDataCheck: r.SkipDataCheck, ExtraChecks: r.ExtraChecks,
+		EmptyMessage: r.EmptyMessage, SkipDataCheck: r.SkipDataCheck, ExtraChecks: r.ExtraChecks, CheckEveryCall: r.CheckEveryCall,
 	}
 	if r.Average != AverageMean {
 		method.Average = r.Average

@@ -31,7 +31,8 @@ func measuringSection(s *stage) section {
 	rows, compared := s.rowCounts()
 	if compared > 0 {
 		part := when(compared < rows, fmt.Sprintf("; the output was compared in %d of %d measurements", compared, rows))
-		measuring.grounds = append(measuring.grounds, doc.Fact{Tone: doc.Good, Label: "Data", Text: "no wrong element" + part + "."})
+		text := "no wrong element" + part + "." + s.comparedCalls()
+		measuring.grounds = append(measuring.grounds, doc.Fact{Tone: doc.Good, Label: "Data", Text: text})
 	} else if rows > 0 {
 		measuring.notices = []doc.Fact{{Label: "Data was not checked", Text: "No output was compared with the right result."}}
 	}
@@ -53,6 +54,22 @@ func measuringSection(s *stage) section {
 	measuring.terminal = func() []doc.Block { return append(s.terminalMeasurements(), terminalDiagnosis(s.Diagnosis)...) }
 	measuring.tests = func() []testGroup { return append(s.caseTests(), suspectTests(s.Diagnosis)) }
 	return measuring
+}
+
+// comparedCalls says how much "no wrong element" covers. An imported or older run has no counts.
+func (s *stage) comparedCalls() string {
+	var total schemas.CallCounts
+	for _, c := range s.cases {
+		total.AddCalls(c.Metrics.TotalCalls())
+	}
+	switch {
+	case total.Calls == 0:
+		return ""
+	case total.CallsSampled == 0:
+		return fmt.Sprintf(" %d of %d calls were compared.", total.CallsCompared, total.Calls)
+	default:
+		return fmt.Sprintf(" %d of %d calls were compared whole, and %d more in part.", total.CallsCompared, total.Calls, total.CallsSampled)
+	}
 }
 
 func caseGaps(what, why string, cases []*caseView) []gap {

@@ -68,13 +68,64 @@ func TestGPUGraphsRegistrationAndSplits(t *testing.T) {
 	}
 }
 
+// faultyNCCL returns a line of an env script that puts testdata/flip.c in front of the real library.
+func (b *bed) faultyNCCL() string {
+	testbed.Command(b, "cc", "-shared", "-fPIC", "testdata/flip.c", "-o", b.path("flip.so"), "-Wl,--no-as-needed", "-l:libnccl.so.2")
+	return fmt.Sprintf("export MUSTER_NCCL_LIBRARY=%q\n", b.path("flip.so"))
+}
+
+func TestGPUOneBadCallOfManyNeedsEveryCallCompared(t *testing.T) {
+	b := gpuBed(t, 1)
+	s := spec{
+		ranks: 1, run: "backend: nccl, start_size: 256K, end_size: 256K, warmups: 0, iterations: 100000",
+		script: b.faultyNCCL() + "export FLIP_CALL=61234",
+	}
+	o := b.run(s).exits(0)
+	o.expect(o.Cases[0].Metrics.Rows[0].CallsCompared < 100, "got %s", asJSON(o.Cases[0].Metrics))
+	s.run += ", check_every_call: true"
+	o = b.run(s).exits(1).says("1 wrong elements on this rank, the first at byte offset 12344")
+	want := schemas.CallCounts{Calls: 200000, CallsCompared: 200000}
+	o.expect(o.Cases[0].Metrics.TotalCalls() == want && o.Cases[0].Observed.DataCheck == "device", "got %s", asJSON(o.Cases[0]))
+}
+
+func TestGPUALibraryThatIdlesInPlace(t *testing.T) {
+	b := gpuBed(t, 2)
+	s := spec{perNode: 1, run: "backend: nccl, start_size: 4M, end_size: 4M, iterations: 20", script: b.faultyNCCL() + "export IDLE_IN_PLACE=1"}
+	b.run(s).exits(1).says("wrong data in place")
+}
+
+func TestGPUACheckKernelThatDoesNotRun(t *testing.T) {
+	b := gpuBed(t, 1)
+	testbed.Command(t, "cc", "-O2", "-shared", "-fPIC", "testdata/lostkernel.c", "-o", b.path("lost.so"))
+	// The self-test makes two launches, and each measurement two that fill and one that compares.
+	for first, code := range map[int]int{5: 1, 1000: 0} {
+		o := b.run(spec{ranks: 1, run: "backend: nccl", script: fmt.Sprintf("export LD_PRELOAD=%q LOST_KERNEL=%d", b.path("lost.so"), first)})
+		if o.exits(code); code != 0 {
+			t.Log(o.says("the data check was not made").Cases[0].Error)
+		}
+	}
+}
+
+func TestGPUTheBarrierUnderARestrictedAlgorithm(t *testing.T) {
+	s := spec{perNode: 1, run: "backend: nccl, collectives: [all_gather, reduce_scatter, sendrecv, all_reduce]", script: "export NCCL_ALGO=PAT"}
+	// PAT has no all_reduce.
+	gpuBed(t, 2).run(s).exits(1).statuses(passed, passed, passed, failed)
+}
+
+func TestGPUTheStartupLogEnds(t *testing.T) {
+	// The user's own level keeps the INFO lines in the node's log, where they can be seen.
+	s := spec{perNode: 1, run: "backend: nccl", checks: "transport: socket", script: "export NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=ENV"}
+	o := gpuBed(t, 2).run(s).exits(0)
+	log := o.everythingWritten()
+	o.expect(strings.Contains(log, "Init COMPLETE") && !strings.Contains(log, "Destroy COMPLETE"), "the log is %s", log)
+}
+
 func TestGPUFlippedBit(t *testing.T) {
 	b := gpuBed(t, 2)
-	testbed.Command(t, "cc", "-shared", "-fPIC", "testdata/flip.c", "-o", b.path("flip.so"), "-Wl,--no-as-needed", "-l:libnccl.so.2")
 	// One rehearsal, then the only timed call.
 	o := b.run(spec{
 		perNode: 1, run: "backend: nccl, start_size: 1M, end_size: 1M, warmups: 0, iterations: 1",
-		script: fmt.Sprintf("export MUSTER_NCCL_LIBRARY=%q; [ $NCCL_HOSTID = node0 ] || export FLIP_CALL=2", b.path("flip.so")),
+		script: b.faultyNCCL() + "[ $NCCL_HOSTID = node0 ] || export FLIP_CALL=2",
 	}).exits(1).says("1 wrong elements on this rank, the first at byte offset 12344")
 	o.blames(o.Cases[0].Failure, "n2", 1, schemas.PhaseCheck)
 	o.expect(o.Cases[0].Observed.DataCheck == "device", "got %s", asJSON(o.Cases[0].Observed))

@@ -53,14 +53,14 @@ func BenchmarkGPUCallTime(b *testing.B) {
 		name        string
 		first, last schemas.Size
 		iterations  int
-	}{{"small", 8, 1 << 20, 20}, {"sustained", 8, 1 << 20, 1000}, {"large", 16 << 20, 16 << 30, 20}} {
+	}{{"small", 8, 1 << 20, 20}, {"sustained", 8, 1 << 20, 1000}, {"large", 2 << 20, 16 << 30, 20}} {
 		b.Run(sweep.name, func(b *testing.B) {
 			bed := localGPUBed(b)
 			var names []string
 			for size := sweep.first; size <= sweep.last; size *= 2 {
 				names = append(names, size.String())
 			}
-			interleave(names, func() figures {
+			interleaveWithControl(names, func() figures {
 				o, _ := bed.timed(spec{ranks: 1, run: fmt.Sprintf("backend: nccl, start_size: %d, end_size: %d, warmups: 10, iterations: %d", sweep.first, sweep.last, sweep.iterations)})
 				times := figures{}
 				for _, row := range o.Cases[0].Metrics.Rows {
@@ -80,6 +80,31 @@ func BenchmarkGPUCallTime(b *testing.B) {
 			}).print("us", "nccl-tests")
 		})
 	}
+}
+
+// BenchmarkGPUEveryCall gives the cost of check_every_call in a soak: the time that the
+// rows report, and how long the soak takes for each iteration of both placements.
+func BenchmarkGPUEveryCall(b *testing.B) {
+	bed := newBed(b)
+	bed.env = append(bed.env, "LD_LIBRARY_PATH="+os.Getenv("LD_LIBRARY_PATH"))
+	t := newTable(os.Stdout, "SIZE", "EVERY CALL", "REPORTED us", "ELAPSED us")
+	for _, size := range []struct {
+		bytes      schemas.Size
+		iterations int
+	}{{1 << 10, 10_000}, {1 << 20, 2000}, {1 << 30, 100}} {
+		for _, every := range []bool{false, true} {
+			o, _ := bed.timed(spec{ranks: 1, run: fmt.Sprintf(
+				"backend: nccl, start_size: %d, end_size: %[1]d, iterations: %d, duration: 3s, check_every_call: %v",
+				size.bytes, size.iterations, every)})
+			soak := o.Cases[0].Metrics.Soak
+			// The first cycle includes the start of the ranks, so the time counts from its end.
+			first, last := soak.Series[0], soak.Series[len(soak.Series)-1]
+			elapsed := (last.ElapsedSeconds - first.ElapsedSeconds) * 1e6 / float64((last.Cycle-first.Cycle)*size.iterations)
+			t.row(size.bytes.String(), fmt.Sprint(every), fmt.Sprintf("%.1f", soak.Sizes[0].TimeUS.Median), fmt.Sprintf("%.1f", elapsed))
+		}
+	}
+	fmt.Println()
+	t.end()
 }
 
 func BenchmarkGPUTimeToVerdict(b *testing.B) {

@@ -34,25 +34,40 @@ func needPeer(b *testing.B, path *string) string {
 // figures are what one run of one side measured, by name.
 type figures map[string]float64
 
-// A comparison holds every round's figures for both sides.
+// A comparison holds every round's figures for both sides. control, if measured,
+// holds a second series of the peer's, and shows how far equal sides differ.
 type comparison struct {
-	names      []string
-	ours, peer map[string][]float64
+	names               []string
+	ours, peer, control map[string][]float64
 }
 
 // interleave runs both sides in turn, and swaps which goes first.
 func interleave(names []string, ours, peer func() figures) comparison {
-	c := comparison{names, map[string][]float64{}, map[string][]float64{}}
-	for turn := range 2 * *peerRounds {
-		side, into := ours, c.ours
-		if turn%4 == 1 || turn%4 == 2 {
-			side, into = peer, c.peer
-		}
-		for name, value := range side() {
-			into[name] = append(into[name], value)
+	series := inRotation(ours, peer)
+	return comparison{names: names, ours: series[0], peer: series[1]}
+}
+
+// interleaveWithControl also runs the peer against itself.
+func interleaveWithControl(names []string, ours, peer func() figures) comparison {
+	series := inRotation(ours, peer, peer)
+	return comparison{names: names, ours: series[0], peer: series[1], control: series[2]}
+}
+
+// inRotation runs each side once a round, and has another go first in each round.
+func inRotation(sides ...func() figures) []map[string][]float64 {
+	series := make([]map[string][]float64, len(sides))
+	for i := range series {
+		series[i] = map[string][]float64{}
+	}
+	for round := range *peerRounds {
+		for i := range sides {
+			side := (round + i) % len(sides)
+			for name, value := range sides[side]() {
+				series[side][name] = append(series[side][name], value)
+			}
 		}
 	}
-	return c
+	return series
 }
 
 func median(values []float64) float64 {
@@ -60,18 +75,43 @@ func median(values []float64) float64 {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
+// lowerQuartile is steadier than the median on a machine that changes between a fast and a slow state.
+func lowerQuartile(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)/4]
+}
+
 func (c comparison) print(unit, peer string) {
-	t := newTable(os.Stdout, "", "muster "+unit, "range", peer+" "+unit, "range", "ratio")
+	// A ratio holds a series to the peer's by one statistic.
+	type ratio struct {
+		series    map[string][]float64
+		statistic func([]float64) float64
+	}
+	titles := []string{"", "muster " + unit, "range", peer + " " + unit, "range", "ratio"}
+	ratios := []ratio{{c.ours, median}}
+	if c.control != nil {
+		titles = append(titles, "peer/peer", "lower quartiles", "peer/peer")
+		ratios = append(ratios, ratio{c.control, median}, ratio{c.ours, lowerQuartile}, ratio{c.control, lowerQuartile})
+	}
+	t := newTable(os.Stdout, titles...)
 	spread := func(values []float64) string {
 		return words.Figure(slices.Min(values)) + "-" + words.Figure(slices.Max(values))
 	}
-	var logRatios float64
+	logSums := make([]float64, len(ratios))
 	for _, name := range c.names {
-		ours, theirs := median(c.ours[name]), median(c.peer[name])
-		t.row(name, words.Figure(ours), spread(c.ours[name]), words.Figure(theirs), spread(c.peer[name]), fmt.Sprintf("%.3f", ours/theirs))
-		logRatios += math.Log(ours / theirs)
+		ours, theirs := c.ours[name], c.peer[name]
+		row := []string{name, words.Figure(median(ours)), spread(ours), words.Figure(median(theirs)), spread(theirs)}
+		for i, r := range ratios {
+			value := r.statistic(r.series[name]) / r.statistic(theirs)
+			logSums[i] += math.Log(value)
+			row = append(row, fmt.Sprintf("%.3f", value))
+		}
+		t.row(row...)
 	}
-	t.row("geometric mean", "", "", "", "", fmt.Sprintf("%.3f", math.Exp(logRatios/float64(len(c.names)))))
+	row := []string{"geometric mean", "", "", "", ""}
+	for _, sum := range logSums {
+		row = append(row, fmt.Sprintf("%.3f", math.Exp(sum/float64(len(c.names)))))
+	}
+	t.row(row...)
 	fmt.Println()
 	t.end()
 }

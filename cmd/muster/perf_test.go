@@ -44,6 +44,7 @@ func (o *outcome) givesBack(file string, decimals int) *outcome {
 			// A long time has fewer decimals.
 			near := math.Abs(got.Time-want.Time) <= max(precision, want.Time/1e5) && math.Abs(got.AlgBW-want.AlgBW) <= precision && math.Abs(got.BusBW-want.BusBW) <= precision
 			want.Time, want.AlgBW, want.BusBW, want.TimeMin, want.TimeMax, want.SlowestRank = got.Time, got.AlgBW, got.BusBW, 0, 0, 0
+			want.CallCounts = schemas.CallCounts{} // rccl-tests' formats have no place for these
 			o.expect(near && asJSON(got) == asJSON(want), "%s gives %s for %s", file, asJSON(got), asJSON(c.Metrics.Rows[j]))
 		}
 	}

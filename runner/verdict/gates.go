@@ -20,14 +20,15 @@ var (
 	callTime     = metric{"us", func(row schemas.Row) float64 { return row.Time }}
 )
 
-// placements lists the values of inPlace that gates apply to.
+// placements lists the values of inPlace that gates apply to. Where the data cannot be checked in
+// place, nothing shows that those calls did the work, so they never meet a limit by themselves.
 func (s Criteria) placements() []int {
-	switch collective := s.Case.Collective.Collective(); {
-	case s.Validation.Placement == schemas.PlacementBoth:
+	placement := s.Validation.Placement
+	checkable := s.Case.Collective.Collective().CheckableInPlace()
+	switch {
+	case placement == schemas.PlacementBoth, placement == schemas.PlacementInPlace && !checkable:
 		return []int{0, 1}
-	case s.Validation.Placement == schemas.PlacementInPlace:
-		return []int{1}
-	case s.Validation.Placement == schemas.PlacementOutOfPlace, collective == schemas.AllToAll, collective == schemas.AllToAllV:
+	case placement == schemas.PlacementOutOfPlace, !checkable:
 		return []int{0}
 	default:
 		return []int{1}

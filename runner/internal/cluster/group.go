@@ -121,7 +121,10 @@ func (g *Group) InitLimit(phase schemas.Phase) fleet.Limit {
 
 // ProgressLimit bounds work that may take any time, as long as it keeps getting further.
 func (g *Group) ProgressLimit(phase schemas.Phase) fleet.Limit {
-	return fleet.Limit{Phase: phase, Timeout: g.Config.Run.Timeouts.Progress, Setting: "timeouts.progress", WhileAdvancing: true}
+	timeouts := g.Config.Run.Timeouts
+	return fleet.Limit{
+		Phase: phase, Timeout: timeouts.Progress, Setting: "timeouts.progress", WhileAdvancing: true, ConnectTimeout: timeouts.Init,
+	}
 }
 
 // Call has the group do work together, as [fleet.CallAll] does. After an error it has no ranks.

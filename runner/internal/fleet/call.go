@@ -86,6 +86,10 @@ func (c *call) detach() {
 // receive runs on the node's goroutine, so that the nodes' reports are decoded in parallel.
 func (c *call) receive(n *Node, report wire.Report) {
 	e := event{node: n, reply: report.Reply, steps: report.Steps, advanced: report.Advanced, faulted: report.Fault != nil}
+	// Only a sign of life, which has a step, tells whether the ranks are connecting.
+	if report.Steps != nil || report.Reply != 0 {
+		n.connecting.Store(report.Connecting)
+	}
 	if c.decode != nil && (report.Reply == c.id || report.UpdatesOf == c.id) {
 		deliver, err := c.decode(n, report)
 		if err != nil {
@@ -141,10 +145,21 @@ func (c *call) answered() bool { return len(c.owing) == 0 }
 // wait takes in events until enough returns true, the time is up, or ctx ends.
 func (c *call) wait(ctx context.Context, limit Limit, enough func() bool) {
 	deadline := c.clock.deadline(time.Duration(limit.Timeout))
-	defer deadline.Stop()
+	defer func() { deadline.Stop() }()
+	// extended says that the deadline is the longer one for ranks that are connecting.
+	extended := false
+	reset := func(timeout schemas.Duration) {
+		deadline.Stop()
+		deadline = c.clock.deadline(time.Duration(timeout))
+	}
 	take := func(e event) {
 		c.take(e)
-		if e.advanced && limit.WhileAdvancing {
+		switch {
+		case !e.advanced || !limit.WhileAdvancing:
+		case extended:
+			extended = false
+			reset(limit.Timeout)
+		default:
 			deadline.restart()
 		}
 	}
@@ -159,11 +174,25 @@ func (c *call) wait(ctx context.Context, limit Limit, enough func() bool) {
 			for range len(c.events) {
 				take(<-c.events)
 			}
-			if deadline.passed() {
+			switch {
+			case !deadline.passed():
+			case extended:
+				c.limit.Timeout = limit.ConnectTimeout
+				c.limit.Setting = "timeouts.init, since a first call connects the ranks"
+				return
+			case limit.ConnectTimeout > limit.Timeout && c.connecting():
+				extended = true
+				reset(limit.ConnectTimeout - limit.Timeout)
+			default:
 				return
 			}
 		}
 	}
+}
+
+// connecting reports whether a rank is in a first call, for which all others may be waiting.
+func (c *call) connecting() bool {
+	return slices.ContainsFunc(c.Nodes, func(n *Node) bool { return c.owing[n] && n.connecting.Load() })
 }
 
 func (c *call) take(e event) {

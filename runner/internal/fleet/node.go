@@ -29,6 +29,8 @@ type Node struct {
 	commands chan wire.Command
 	// listeningSince is the running time since which the runner has waited for a report.
 	listeningSince atomic.Int64
+	// connecting says that one of the node's ranks was last seen in a first call.
+	connecting atomic.Bool
 
 	mutex sync.Mutex
 	mailbox

@@ -22,6 +22,8 @@ type Limit struct {
 	Setting string
 	// WhileAdvancing restarts the timeout whenever the work makes progress on any node of the call.
 	WhileAdvancing bool
+	// ConnectTimeout, if longer, replaces Timeout while a rank is in a first call.
+	ConnectTimeout schemas.Duration
 }
 
 // Requests makes the request for the node at a place in the view. A nil request leaves the

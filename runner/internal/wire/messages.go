@@ -69,6 +69,7 @@ type Report struct {
 	// itself. It is empty if the command has failed, and a fault then says why.
 	Results []json.RawMessage `json:",omitempty"`
 	// Library has what the ranks' library has logged, in a worker's reply to Run or Inspect.
+	// In a rank's reply to Join it has what the rank can tell by itself.
 	Library json.RawMessage `json:",omitempty"`
 
 	// Updates are what the command UpdatesOf has produced since the last report.
@@ -78,9 +79,11 @@ type Report struct {
 	// Steps has every rank in the reply to Halt, and otherwise only the node's first.
 	Steps []Step `json:",omitempty"`
 	// Advanced says that the work has made progress since the last report.
-	Advanced bool     `json:",omitempty"`
-	Fault    *Fault   `json:",omitempty"`
-	Log      []string `json:",omitempty"`
+	Advanced bool `json:",omitempty"`
+	// Connecting says that a rank is in a first call, in which the library connects its peers.
+	Connecting bool     `json:",omitempty"`
+	Fault      *Fault   `json:",omitempty"`
+	Log        []string `json:",omitempty"`
 
 	// Exit is in the last report of a rank or a worker, even of a worker that was not asked to exit.
 	Exit *ExitReport `json:",omitempty"`

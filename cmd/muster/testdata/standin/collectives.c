@@ -1,4 +1,5 @@
 #include "standin.h"
+#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -18,7 +19,7 @@ static int made;
 #define half_world communicators[0]
 #define world communicators[1]
 static _Atomic int failure;
-int barriers;
+int barriers = -1;
 static int encrypted, registered;
 static _Atomic int grouping;
 
@@ -26,6 +27,7 @@ static _Atomic int grouping;
 typedef struct {
   communicator *comm;
   span out[MOST_RANKS], in[MOST_RANKS];
+  char *send; // of an all_reduce
   char *result; // of a reduction, on the ranks that get one
   size_t count;
   int type, op, corrupt, drop, hang;
@@ -79,17 +81,34 @@ static void run_operation(void *argument) {
   if (atoi(setting("STANDIN_SLOW_GPU", "-1")) == gpu_in_use) usleep(3000 * atoi(setting("STANDIN_DELAY_MS", "0")));
 }
 
+// As the real libraries do, this reads the log's variables once.
+static char log_level[16], log_subsystems[128];
+static int logs(const char *subsystem) {
+  if (!*log_level) {
+    snprintf(log_level, sizeof log_level, "%s", setting("NCCL_DEBUG", "NONE"));
+    snprintf(log_subsystems, sizeof log_subsystems, "%s", setting("NCCL_DEBUG_SUBSYS", "INIT"));
+  }
+  return !strcmp(log_level, "INFO") && strstr(log_subsystems, subsystem);
+}
+
 static int submit(void *comm, void *stream) {
-  static int calls_since_barrier;
+  static int calls, calls_since_barrier;
   if ((communicator *)comm < communicators || (communicator *)comm > communicators + made) return 4;
   next.comm = comm;
   check_stream(stream);
   if (grouping) return 0;
   const char *action = "";
-  if (comm == &world && next.result && next.type == 1 && next.count == (size_t)world.ranks) barriers++, calls_since_barrier = 0;
-  else if (barriers == 0) action = fault("warmup");
-  else if (++calls_since_barrier == 1 && barriers == FAULTY_BARRIER) action = fault("timed");
-  else if (barriers == FAULTY_BARRIER + 1 && calls_since_barrier > atoi(setting("STANDIN_ITERATIONS", "2"))) action = fault("in-place");
+  if (next.result == scratch) barriers++, calls_since_barrier = 0;
+  else if (barriers <= 0) action = fault("warmup");
+  else if (++calls_since_barrier == atoi(setting("STANDIN_CALL", "1")) && barriers == FAULTY_BARRIER) action = fault("timed");
+  else if (calls_since_barrier == 1 && barriers == FAULTY_BARRIER + 1) action = fault("in-place");
+  if (!calls++) usleep(1000 * atoi(setting("STANDIN_CONNECT_MS", "0")));
+  // Some releases of RCCL write such a line in every call.
+  if (barriers > 0 && logs("INIT")) printf("stand-in: logging after the warm-up\n");
+  if (next.result && next.result != scratch && getenv("STANDIN_IDLE_IN_PLACE") && next.result == next.send) {
+    memset(&next, 0, sizeof next);
+    return 0;
+  }
   next.corrupt = !strcmp(action, "corrupt"), next.drop = !strcmp(action, "drop"), next.hang = !strcmp(action, "gpu-hang");
   if (!strcmp(action, "error")) return 3;
   enqueue(run_operation, &next, sizeof next);
@@ -130,7 +149,9 @@ int ncclCommInitRank(void **comm, int ranks, ncclUniqueId id, int rank) {
     if (recv(fd, &peer, sizeof peer, MSG_WAITALL) != sizeof peer) return REMOTE_ERROR;
     c->socket[peer] = fd;
   }
-  if (!strcmp(setting("NCCL_DEBUG", ""), "INFO")) printf("node:1:1 [0] NCCL INFO Using network %s\n", setting("STANDIN_NETWORK", "Socket"));
+  if (logs("INIT")) printf("node:1:1 [0] NCCL INFO Using network %s\n", setting("STANDIN_NETWORK", "Socket"));
+  if (logs("NET") && getenv("STANDIN_NO_GDR")) printf("node:1:1 [0] NCCL INFO NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'\n");
+  if (getenv("NCCL_NET_PLUGIN") && !getenv("STANDIN_IGNORES_PLUGIN")) dlopen(getenv("NCCL_NET_PLUGIN"), RTLD_NOW);
   if (getenv("STANDIN_CHATTY")) printf("stand-in: process %d, %s, says %s\n", getpid(), encrypted ? "encrypted" : "plaintext", getenv("STANDIN_CHATTY"));
   return 0;
 }
@@ -143,7 +164,7 @@ static void *group_stream;
 int ncclGroupEnd(void) { grouping = 0; return next.comm ? submit(next.comm, group_stream) : 0; }
 // The library connects with the first send. STANDIN_CONNECTION_LOG is what it then logs of the network, with ";" between lines.
 static void log_connection(int from, int to) {
-  if (strcmp(setting("NCCL_DEBUG", ""), "INFO") || !strstr(setting("NCCL_DEBUG_SUBSYS", ""), "NET")) return;
+  if (!logs("NET")) return;
   char *lines = strdup(setting("STANDIN_CONNECTION_LOG", "NET/Socket : Using lo"));
   for (char *line; (line = strsep(&lines, ";"));) printf("node:1:2 [0] NCCL INFO %s\n", line);
   printf("node:1:2 [0] NCCL INFO Channel 00/1 : %d[c000] -> %d[1d000] [send] via %s\n", from, to, setting("STANDIN_VIA", "NET/Toy/2/GDRDMA/Shared"));
@@ -169,6 +190,10 @@ int ncclRecv(char *data, size_t count, int type, int peer, void *comm, void *str
 #define REDUCE_INTO(buffer) next.result = (buffer), next.count = count, next.type = type, next.op = op
 
 int ncclAllReduce(char *send, char *recv, size_t count, int type, int op, communicator *comm, void *stream) {
+  // NCCL's rules: PAT has no all_reduce, and NVLS has no 8-bit types.
+  const char *algorithm = setting("NCCL_ALGO", "");
+  if (!strcmp(algorithm, "PAT") || (!strcmp(algorithm, "NVLS") && width(type) == 1)) return 5;
+  next.send = send;
   EACH_RANK next.out[r] = BLOCK(send, 0);
   REDUCE_INTO(recv);
   return submit(comm, stream);
@@ -194,6 +219,8 @@ int ncclBroadcast(char *send, char *recv, size_t count, int type, int root, comm
 }
 
 #ifndef NVIDIA
+void ncclResetDebugInit(void) { *log_level = 0; }
+
 int ncclGather(char *send, char *recv, size_t count, int type, int root, communicator *comm, void *stream) {
   if (comm->rank == root) EACH_RANK next.in[r] = BLOCK(recv, r);
   next.out[root] = BLOCK(send, 0);
@@ -232,8 +259,9 @@ int ncclCommSplit(communicator *comm, int colour, int key, communicator **group,
 typedef struct { communicator *comm; size_t bytes; } allocation;
 static allocation *head_of(void *p) { return (allocation *)((char *)p - 256); }
 int ncclMemAlloc(void **p, size_t bytes) {
-  if (posix_memalign(p, 256, bytes + 256)) return 1;
-  *p = (char *)*p + 256, *head_of(*p) = (allocation){NULL, bytes};
+  if (allocate_device(p, bytes, 256)) return 1;
+  if (getenv("STANDIN_CHATTY")) printf("stand-in: ncclMemAlloc of %zu bytes\n", bytes);
+  *head_of(*p) = (allocation){NULL, bytes};
   return 0;
 }
 int ncclMemFree(void *p) { return head_of(p)->comm ? 5 : (free(head_of(p)), 0); }

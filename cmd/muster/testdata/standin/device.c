@@ -62,7 +62,7 @@ static int gpus(void) { return atoi(setting("STANDIN_GPUS", "8")); }
 static size_t memory(void) { return atol(setting("STANDIN_MEMORY", "1073741824")); }
 static int select_device(void) { selected = 1; return strcmp(fault("open"), "error") ? 0 : 214; }
 
-int API(hipInit, cuInit)(unsigned flags) { return gpus() && !flags ? 0 : 100; }
+int API(hipInit, cuInit)(unsigned flags) { return gpus() && !flags ? atoi(setting("STANDIN_INIT", "0")) : 100; }
 int API(hipRuntimeGetVersion, cuDriverGetVersion)(int *v) { *v = API(60342134, 13000); return 0; }
 int API(hipGetDeviceCount, cuDeviceGetCount)(int *count) { *count = gpus(); return 0; }
 int API(hipDeviceGet, cuDeviceGet)(int *device, int ordinal) { *device = ordinal; return ordinal < gpus() ? 0 : 101; }
@@ -75,7 +75,14 @@ int API(hipDeviceGetPCIBusId, cuDeviceGetPCIBusId)(char *id, int length, int dev
   return 0;
 }
 int API(hipMemGetInfo, cuMemGetInfo_v2)(size_t *free, size_t *total) { *free = *total = memory(); return 0; }
-int API(hipMalloc, cuMemAlloc_v2)(void **p, size_t bytes) { return bytes > memory() || posix_memalign(p, 256, bytes) ? 2 : 0; }
+char *scratch;
+int allocate_device(void **p, size_t bytes, size_t header) {
+  if (bytes > memory() || posix_memalign(p, 256, header + bytes)) return 2;
+  *p = (char *)*p + header;
+  scratch = (char *)*p + bytes - (1 << 20);
+  return 0;
+}
+int API(hipMalloc, cuMemAlloc_v2)(void **p, size_t bytes) { return allocate_device(p, bytes, 0); }
 int API(hipFree, cuMemFree_v2)(void *p) {
   if (the_stream.done < last_queued) abort(); // an operation of this thread may still touch it
   free(p);
@@ -92,6 +99,7 @@ int API(hipMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2)(void *dst, void *src, size_t b
 }
 int API(hipMemcpyDtoHAsync, cuMemcpyDtoHAsync_v2)(void *dst, void *src, size_t bytes, void *stream) {
   if (barriers == FAULTY_BARRIER && !strcmp(fault("check"), "error")) return 214;
+  if (barriers > 0 && getenv("STANDIN_LOST_COPIES")) return 0;
   return API(hipMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2)(dst, src, bytes, stream);
 }
 
@@ -104,7 +112,10 @@ int API(hipStreamCreateWithFlags, cuStreamCreate)(void **stream, unsigned flags)
 }
 // Sleeping keeps many ranks on few CPUs from starving the streams.
 static int reached(long position) { return the_stream.done >= position ? 0 : (usleep(20), 600); }
-int API(hipStreamQuery, cuStreamQuery)(void *stream) { check_stream(stream); return reached(the_stream.queued); }
+int API(hipStreamQuery, cuStreamQuery)(void *stream) {
+  check_stream(stream);
+  return barriers > 0 && getenv("STANDIN_HASTY_STREAM") ? 0 : reached(the_stream.queued);
+}
 
 typedef struct { long position; int timed; double milliseconds; } event;
 static void stamp(void *argument) {
@@ -162,6 +173,7 @@ int API(hipModuleLaunchKernel, cuLaunchKernel)(void *function, unsigned gx, unsi
                                                unsigned bz, unsigned shared, void *stream, void **parameters, void **extra) {
   check_stream(stream);
   if (function != muster_tile || !gx || !gy || gy > 65535 || gz * by * bz != 1 || shared || extra) return 1;
+  if (barriers > 0 && getenv("STANDIN_LOST_KERNELS")) return 0;
   enqueue(run_kernel, &(launch){gx, gy, bx, *(job **)parameters[0]}, sizeof(launch));
   return 0;
 }

@@ -7,13 +7,13 @@ const char *setting(const char *name, const char *fallback) {
   return value ? value : fallback;
 }
 
-// The command line is "muster rank N".
+// A rank's command line is "muster rank N". Its helpers have no rank.
 static int own_rank(void) {
   char line[64] = {0};
   int fd = open("/proc/self/cmdline", O_RDONLY);
   if (read(fd, line, sizeof line - 1) < 0) abort();
   close(fd);
-  return atoi(line + sizeof "muster" + sizeof "rank");
+  return strcmp(line + sizeof "muster", "rank") ? -1 : atoi(line + sizeof "muster" + sizeof "rank");
 }
 
 static int *volatile unmapped;

@@ -22,6 +22,9 @@ void check_stream(void *stream);
 const char *fault(const char *place);
 const char *setting(const char *name, const char *fallback);
 
-// barriers counts those that muster has made: one before each timed loop.
+// barriers counts those that muster has made before timed loops. An earlier one ends the warm-up.
 extern int barriers;
+// allocate_device returns "device" memory. scratch is where muster's barrier works in the last such allocation.
+int allocate_device(void **p, size_t bytes, size_t header);
+extern char *scratch;
 #define FAULTY_BARRIER atoi(setting("STANDIN_BARRIER", "3"))

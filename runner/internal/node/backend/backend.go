@@ -18,6 +18,8 @@ type Backend interface {
 	Info() Info
 	// Join forms the communicator. It returns once all ranks have joined, or sooner.
 	Join(Rendezvous) error
+	// Facts is what the rank itself can tell once it has joined. The worker adds what the library logs.
+	Facts() LibraryFacts
 	// Split makes the calls that are prepared from now on run within a group:
 	// these ranks, ascending, this one among them. Every rank must call it, before Reserve.
 	Split(group []int) error
@@ -28,10 +30,13 @@ type Backend interface {
 	SetTiles(pattern.Tiles) error
 	// Fill repeats a tile over the regions, and returns when that is done.
 	Fill(pattern.Tile, []Region) error
-	// Compare holds the regions against the expected tile.
+	// Compare holds the regions against the expected tile. It fails unless all of them were really compared.
 	Compare([]Region) (pattern.Mismatch, error)
 	// CheckSite says where Compare runs. It is known once the rank has joined.
 	CheckSite() CheckSite
+
+	// EndStartupLog turns off what muster has the library log. It is called before anything is timed.
+	EndStartupLog() error
 
 	// Prepare does ahead of time all that would cost a call time or allocations.
 	// Preparing an alltoallv invalidates the one prepared before.
@@ -48,8 +53,12 @@ type Backend interface {
 	Close() error
 }
 
-// Launch starts a collective on the buffers at two offsets.
-type Launch func(send, recv int64) error
+// Buffers are the offsets of one call's buffers. The assembly in ccl relies on this layout.
+type Buffers struct{ Send, Recv int64 }
+
+// Launch starts a collective on each pair of buffers, back to back, and counts
+// each in the rank's tracker as it returns. It allocates nothing.
+type Launch func([]Buffers) error
 
 // A Graph is recorded launches.
 type Graph interface {
@@ -107,6 +116,8 @@ type Options struct {
 	Backend                schemas.Backend
 	Rank, Ranks, LocalRank int
 	Register               schemas.Registration
+	// StartupLog, if set, is the NCCL_DEBUG_SUBSYS that the library logs at level INFO until the first timed call.
+	StartupLog string `json:",omitempty"`
 	// DataAddress is where the host backend listens.
 	DataAddress string
 }
@@ -118,6 +129,8 @@ type Info struct {
 	GPUCount int
 	// GPU is nil on the host backend, and if the node has too few.
 	GPU *schemas.GPU
+	// AlgorithmsRestricted says that NCCL_ALGO may leave the library no way to make an all_reduce.
+	AlgorithmsRestricted bool `json:"-"`
 	// MissingPreloads lists the entries of LD_PRELOAD that the loader ignored.
 	MissingPreloads []string `json:",omitempty"`
 	// Contact is how other ranks reach this one: a listener's address, or on

@@ -45,6 +45,8 @@ func Open(name string, mode Mode) (*Library, error) {
 	return &Library{handle: handle}, nil
 }
 
+func (l *Library) close() { _ = purego.Dlclose(l.handle) }
+
 // Process returns the global symbols of the process, which include libc's.
 func Process() *Library { return &Library{handle: purego.RTLD_DEFAULT} }
 

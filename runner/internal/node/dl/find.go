@@ -136,3 +136,47 @@ func Describe(path string) *schemas.Library {
 	}
 	return library
 }
+
+// Locate returns the file that the loader would take for a name, or "". It looks in
+// the directories first, since only the loader can read its cache, and it loads the file to do so.
+func Locate(name string, directories []string) string {
+	if strings.Contains(name, "/") {
+		return FirstFile([]string{""}, name)
+	}
+	if file := FirstFile(directories, name); file != "" {
+		return file
+	}
+	library, err := Open(name, Lazy)
+	if err != nil {
+		return ""
+	}
+	defer library.close()
+	return library.Path()
+}
+
+// Loaded lists the shared libraries that are in the process.
+func Loaded() ([]*Library, error) {
+	maps, err := os.ReadFile("/proc/self/maps")
+	if err != nil {
+		return nil, err
+	}
+	var loaded []*Library
+	seen := map[string]bool{}
+	for line := range strings.Lines(string(maps)) {
+		// A line has an address range, permissions, an offset, a device, an inode and a path.
+		fields := strings.Fields(line)
+		start := strings.Index(line, "/")
+		if start < 0 || !strings.Contains(fields[1], "x") {
+			continue
+		}
+		path := strings.TrimSuffix(line[start:], "\n")
+		if seen[path] {
+			continue
+		}
+		seen[path] = true
+		if library, err := Open(path, Lazy|NoLoad); err == nil {
+			loaded = append(loaded, library)
+		}
+	}
+	return loaded, nil
+}

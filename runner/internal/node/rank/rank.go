@@ -77,6 +77,9 @@ func (s *server) serve(channel io.ReadWriter, output io.Writer) error {
 			// The rank stays until it is killed. If it ended, other ranks would get errors that hide this one.
 			reply.Fault = workload.FaultOf(err)
 		}
+		if err == nil && command.Verb == wire.Join {
+			reply.Library, _ = json.Marshal(s.rank.Library.Facts()) // the type always encodes
+		}
 		if err == nil && command.Verb == wire.Finish {
 			reply.Exit = &wire.ExitReport{}
 		}

@@ -19,7 +19,7 @@ import (
 // Tracker is the shared memory. The rank writes it, and the worker reads it.
 type Tracker struct {
 	beats, ticks, step, calls, size, phase atomic.Int64
-	waiting                                atomic.Bool
+	waiting, connecting                    atomic.Bool
 }
 
 // Map sizes a file to hold a tracker, and maps it.
@@ -41,6 +41,7 @@ var phases = []schemas.Phase{schemas.PhaseInit, schemas.PhaseWarmup, schemas.Pha
 // their positions compare.
 func (t *Tracker) Enter(phase schemas.Phase, size schemas.Size) {
 	t.waiting.Store(false)
+	t.connecting.Store(false)
 	t.calls.Store(0)
 	t.phase.Store(int64(slices.Index(phases, phase)))
 	t.size.Store(int64(size))
@@ -50,6 +51,16 @@ func (t *Tracker) Enter(phase schemas.Phase, size schemas.Size) {
 
 // Called notes that a call of the collective has returned.
 func (t *Tracker) Called() { t.calls.Add(1) }
+
+// CallCounter is what Called adds to, for a loop that runs outside Go.
+func (t *Tracker) CallCounter() *atomic.Int64 { return &t.calls }
+
+// SetConnecting says that this step makes a call for the first time. The library then
+// connects its peers, which may take as long as forming the communicator did.
+func (t *Tracker) SetConnecting() { t.connecting.Store(true) }
+
+// Connecting reports whether the rank is in such a step.
+func (t *Tracker) Connecting() bool { return t.connecting.Load() }
 
 // Tick notes that work was done within a step.
 func (t *Tracker) Tick() { t.ticks.Add(1) }

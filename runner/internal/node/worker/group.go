@@ -23,8 +23,7 @@ type rankGroup struct {
 }
 
 // startRankGroup returns the ranks that did start even with an error, so that they can be killed.
-func startRankGroup(setup lifecycle.RankSetup, variables wire.Variables, out *outbox, heartbeat time.Duration) (*rankGroup, error) {
-	quiet := askForTransportLines(variables, setup.LogConnections)
+func startRankGroup(setup lifecycle.RankSetup, variables wire.Variables, quiet bool, out *outbox, heartbeat time.Duration) (*rankGroup, error) {
 	environ := formatEnviron(variables)
 	g := &rankGroup{}
 	for rank := setup.Rank; rank < setup.Rank+setup.Count; rank++ {
@@ -63,7 +62,11 @@ func (g *rankGroup) relay(r request) wire.Report {
 func (g *rankGroup) collect(r request) []json.RawMessage {
 	var results []json.RawMessage
 	for _, p := range g.processes {
-		results = append(results, p.awaitReply(r.ctx, r.ID).Results...)
+		reply := p.awaitReply(r.ctx, r.ID)
+		results = append(results, reply.Results...)
+		if reply.Library != nil {
+			_ = json.Unmarshal(reply.Library, &p.ownFacts) // garbled facts stay unknown
+		}
 	}
 	if len(results) != len(g.processes) {
 		return nil
@@ -77,7 +80,8 @@ func (g *rankGroup) libraryFacts() json.RawMessage {
 	}
 	var facts backend.LibraryFacts
 	for _, p := range g.processes {
-		facts.Merge(backend.LibraryFacts{Networks: p.log.transports()})
+		facts.Merge(p.log.facts())
+		facts.Merge(p.ownFacts)
 	}
 	encoded, _ := json.Marshal(facts) // the type always encodes
 	return encoded
@@ -90,10 +94,12 @@ func (g *rankGroup) progress() wire.Report {
 	}
 	before := g.ticks
 	g.ticks = 0
+	connecting := false
 	for _, p := range g.processes {
 		g.ticks += p.ticks()
+		connecting = connecting || p.connecting()
 	}
-	return wire.Report{Advanced: g.ticks != before, Steps: []wire.Step{g.processes[0].step()}}
+	return wire.Report{Advanced: g.ticks != before, Connecting: connecting, Steps: []wire.Step{g.processes[0].step()}}
 }
 
 // halt returns where the ranks stand. It reports the faults that they already have, and no later one.

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"regexp"
@@ -8,30 +9,47 @@ import (
 	"strings"
 	"sync"
 
+	"muster/runner/internal/node/backend"
 	"muster/runner/internal/stage/transport/suite"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
 
-// askForTransportLines turns on the library's start-up log, the only place where
-// it tells which network it chose. quiet says that the user did not ask for that log.
-func askForTransportLines(env wire.Variables, connections bool) (quiet bool) {
+// A logPlan says what muster has the library log, beyond what the user asked for.
+type logPlan struct {
+	// startup is the subsystems that a rank logs until its first timed call, or "".
+	startup string
+	// quiet says that the user did not ask for INFO lines, so they stay out of the node's log.
+	quiet bool
+}
+
+// planLog sets the variables that hold while calls are timed. The library tells which
+// network it chose only at level INFO, which a rank therefore has on while it starts.
+// The transport suite times nothing, and has it on throughout to see every connection.
+func planLog(env wire.Variables, connections bool) logPlan {
 	const level, subsystems, file = "NCCL_DEBUG", "NCCL_DEBUG_SUBSYS", "NCCL_DEBUG_FILE"
-	wanted := "INIT"
-	if connections {
-		wanted = "INIT,NET,ENV"
+	if env[file] != "" {
+		return logPlan{}
 	}
-	switch chosen := strings.ToUpper(env[subsystems]); {
-	case env[file] != "":
-	case !strings.EqualFold(env[level], "INFO") && !strings.EqualFold(env[level], "TRACE"):
-		env[level], env[subsystems] = "INFO", wanted
-		return true
-	case chosen != "" && !strings.HasPrefix(chosen, "^"):
-		env[subsystems] += "," + wanted
-	case chosen == "" && wanted != "INIT":
-		env[subsystems] = "BOOTSTRAP," + wanted // on top of the default
+	verbose := strings.EqualFold(env[level], "INFO") || strings.EqualFold(env[level], "TRACE")
+	chosen := strings.ToUpper(env[subsystems])
+	switch {
+	case !verbose && connections:
+		env[level] = "INFO"
+		env[subsystems] = "INIT,NET,ENV"
+		return logPlan{quiet: true}
+	case !verbose:
+		// At this level a healthy call writes nothing.
+		env[level] = "WARN"
+		env[subsystems] = "INIT,NET"
+		return logPlan{startup: env[subsystems], quiet: true}
+	case strings.HasPrefix(chosen, "^"):
+	case connections:
+		env[subsystems] = cmp.Or(chosen, "BOOTSTRAP") + ",INIT,NET,ENV"
+	case chosen != "" && !strings.Contains(chosen, "INIT") && !slices.Contains(strings.Split(chosen, ","), "ALL"):
+		return logPlan{startup: chosen + ",INIT,NET"}
 	}
-	return false
+	return logPlan{}
 }
 
 // A libraryLog picks facts out of what one rank prints.
@@ -40,21 +58,18 @@ type libraryLog struct {
 	// following says that the transport suite wants to know of connections.
 	following bool
 
-	mutex    sync.Mutex
-	networks []string
-	signal   string
-	// crashed says that the library has, and that only Go's own stacks follow.
+	mutex  sync.Mutex
+	logged backend.LibraryFacts
+	signal string
+	// crashed says that the library has crashed, so that only Go's own stacks follow.
 	crashed bool
 	wiring  suite.Log
 	// schedulerRead is how far IB-CAST's scheduler log has been read.
 	schedulerRead int64
 }
 
-var (
-	networkLine = regexp.MustCompile(`CCL INFO Using network (.*\S)`)
-	// The Go runtime prints this when the library crashes, and then exits with status 2.
-	signalLine = regexp.MustCompile(`^SIG[A-Z]+: [a-z -]+$`)
-)
+// The Go runtime prints this when the library crashes, and then exits with status 2.
+var signalLine = regexp.MustCompile(`^SIG[A-Z]+: [a-z -]+$`)
 
 // take reports whether the line belongs in the node's log.
 func (l *libraryLog) take(line string) bool {
@@ -64,22 +79,68 @@ func (l *libraryLog) take(line string) bool {
 		return false
 	}
 	l.crashed = line == "signal arrived during cgo execution"
-	if match := networkLine.FindStringSubmatch(line); match != nil && !slices.Contains(l.networks, match[1]) {
-		l.networks = append(l.networks, match[1])
-	}
 	if l.following {
 		l.wiring.Take(line)
 	}
 	if l.signal == "" && signalLine.MatchString(line) {
 		l.signal = line
 	}
-	return !l.crashed && (!l.quiet || !strings.Contains(line, "CCL INFO "))
+	if _, warning, found := strings.Cut(line, "CCL WARN "); found {
+		l.logged.Merge(backend.LibraryFacts{Warnings: []string{shorten(warning)}})
+	}
+	_, info, isInfo := strings.Cut(line, "CCL INFO ")
+	if !isInfo {
+		return !l.crashed
+	}
+	facts, told := factsOf(info)
+	if told {
+		l.logged.Merge(facts)
+	}
+	// The line about a NIC is the evidence for a note, so it is kept.
+	return !l.quiet || facts.GPUDirect == backend.GPUDirectOff && strings.Contains(info, "for HCA")
 }
 
-func (l *libraryLog) transports() []string {
+// shorten cuts a long warning between words, so that it never leaves part of a secret that redaction would miss.
+func shorten(warning string) string {
+	const maxBytes = 300
+	if len(warning) > maxBytes {
+		warning = warning[:strings.LastIndex(warning[:maxBytes], " ")+1] + "..."
+	}
+	return strings.TrimSpace(warning)
+}
+
+// factsOf reads the text of an INFO line.
+func factsOf(info string) (facts backend.LibraryFacts, told bool) {
+	if network, found := strings.CutPrefix(info, "Using network "); found {
+		return backend.LibraryFacts{Networks: []string{strings.TrimSpace(network)}}, true
+	}
+	if strings.Contains(info, "NET/Socket") {
+		return facts, false // Sockets never have GPUDirect.
+	}
+	// "NET/IB : GPU Direct RDMA Disabled for HCA 0 'mlx5_0'" says that a NIC cannot reach GPU memory.
+	if _, hca, found := strings.Cut(info, "GPU Direct RDMA Disabled for HCA "); found {
+		_, name, _ := strings.Cut(hca, "'")
+		name, _, _ = strings.Cut(name, "'")
+		return backend.LibraryFacts{GPUDirect: backend.GPUDirectOff, NoGPUDirect: []string{cmp.Or(name, hca)}}, true
+	}
+	// A connection's line says whether it is used. Sends do not count, since on some machines they rightly do without.
+	_, path, found := strings.Cut(info, "[receive] via NET/")
+	switch {
+	case !found:
+		return facts, false
+	case strings.Contains(path, "/GDRDMA"):
+		return backend.LibraryFacts{GPUDirect: backend.GPUDirectOn}, true
+	default:
+		return backend.LibraryFacts{GPUDirect: backend.GPUDirectOff}, true
+	}
+}
+
+// facts returns what the library has logged so far.
+func (l *libraryLog) facts() (facts backend.LibraryFacts) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	return slices.Clone(l.networks)
+	facts.Merge(l.logged)
+	return facts
 }
 
 // connections returns what the log has told so far, and the shares that the scheduler has logged since the last call.
@@ -92,9 +153,9 @@ func (l *libraryLog) connections(rank, peer int) (suite.ConnectionInfo, []schema
 		return sightings, nil
 	}
 	defer file.Close()
-	const mostRead = 4 << 20
+	const maxRead = 4 << 20
 	end, _ := file.Seek(0, io.SeekEnd)
-	start := max(l.schedulerRead, end-mostRead)
+	start := max(l.schedulerRead, end-maxRead)
 	text, _ := io.ReadAll(io.NewSectionReader(file, start, end-start)) // the shares are evidence, and no check
 	l.schedulerRead = end
 	return sightings, suite.Shares(rank, string(text))

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/rank"
 	"muster/runner/internal/node/rankstate"
 	"muster/runner/internal/reexec"
@@ -24,7 +25,9 @@ type rankProcess struct {
 	pid     int
 	tracker *rankstate.Tracker
 	log     *libraryLog
-	out     *outbox
+	// ownFacts is what the rank itself has told of its library. Only the goroutine that serves requests uses it.
+	ownFacts backend.LibraryFacts
+	out      *outbox
 
 	// commands and replies connect the group to the process, one command at a time.
 	commands chan wire.Command
@@ -201,6 +204,11 @@ func (p *rankProcess) step() wire.Step {
 func (p *rankProcess) ticks() int64 {
 	defer runtime.KeepAlive(p)
 	return p.tracker.Ticks()
+}
+
+func (p *rankProcess) connecting() bool {
+	defer runtime.KeepAlive(p)
+	return p.tracker.Connecting()
 }
 
 func (p *rankProcess) beats() int64 {

@@ -10,10 +10,12 @@ import (
 	"strconv"
 	"strings"
 
+	"muster/runner/internal/node/backend/ccl"
 	"muster/runner/internal/node/gpu"
 	"muster/runner/internal/node/rank"
 	"muster/runner/internal/reexec"
 	"muster/runner/internal/wire"
+	"muster/schemas"
 )
 
 // Main runs the hidden role that a program's arguments name, and returns its
@@ -28,6 +30,7 @@ func Main(args []string) (code int, handled bool) {
 		reexec.Environ: reportEnviron,
 		reexec.Sweep:   sweepForRunner,
 		reexec.Compile: compileKernel,
+		reexec.Network: logNetwork,
 	}
 	run, ok := roles[reexec.Role(args[0])]
 	if !ok {
@@ -56,6 +59,17 @@ func compileKernel(args []string) error {
 		return errNotForUsers
 	}
 	return gpu.ServeCompile(args[0], args[1])
+}
+
+func logNetwork(args []string) error {
+	if len(args) != 2 {
+		return errNotForUsers
+	}
+	localRank, err := strconv.Atoi(args[1])
+	if err != nil {
+		return errNotForUsers
+	}
+	return ccl.LogNetwork(schemas.Backend(args[0]), localRank)
 }
 
 func sweepForRunner(args []string) error {

@@ -142,10 +142,12 @@ func (w *worker) startRanks(r request) (*rankGroup, lifecycle.RankSetup, error) 
 
 	variables := overlay(w.env.variables, setup.Env)
 	w.out.redactor.Add(variables)
-	ranks, err := startRankGroup(setup, variables, w.out, w.heartbeat)
+	log := planLog(variables, setup.LogConnections)
+	ranks, err := startRankGroup(setup, variables, log.quiet, w.out, w.heartbeat)
 	w.ranks.Store(ranks)
 
 	setup.Env = nil
+	setup.StartupLog = log.startup
 	setup.TLSKey = w.env.tlsKey
 	setup.BeatInterval = wire.BeatInterval(w.heartbeat)
 	return ranks, setup, err

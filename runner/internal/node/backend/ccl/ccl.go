@@ -26,6 +26,10 @@ type Backend struct {
 	// comms has the communicator of all ranks, and then that of a split; calls use the last.
 	comms    []*communicator
 	registry *registry // nil unless buffers are registered
+	// restoreLog is nil unless the start-up log was turned on in this process.
+	restoreLog func() error
+	// facts are known once the rank has joined.
+	facts backend.LibraryFacts
 }
 
 // Open loads the library and selects this rank's GPU. A non-nil tlsKey turns on
@@ -50,9 +54,10 @@ func Open(options backend.Options, tlsKey *string, tracker *rankstate.Tracker) (
 func (b *Backend) start(v vendor, tlsKey *string) error {
 	file := dl.Describe(b.api.file.Path())
 	file.Version = b.api.version()
-	conf := readLibraryConf()
+	conf := v.readConf("/etc")
 	b.info = backend.Info{
 		Backend: v.backend, GPUCount: b.runtime.Count, MissingPreloads: dl.MissingPreloads(),
+		AlgorithmsRestricted: mayForbidAllReduce(setting("NCCL_ALGO", conf)),
 		Software: schemas.Software{
 			Library: file, Driver: b.runtime.Version(), LibraryConf: conf, NetPlugin: v.findNetPlugin(file, conf),
 		},
@@ -71,6 +76,9 @@ func (b *Backend) start(v vendor, tlsKey *string) error {
 	}
 	if b.options.LocalRank >= b.runtime.Count {
 		return nil // the preflight reports it, together with everything else
+	}
+	if err := b.beginStartupLog(); err != nil {
+		return err
 	}
 	if err := b.selectGPU(); err != nil {
 		return err
@@ -102,6 +110,9 @@ func (b *Backend) contact() ([]byte, error) {
 // Info implements [backend.Backend].
 func (b *Backend) Info() backend.Info { return b.info }
 
+// Facts implements [backend.Backend].
+func (b *Backend) Facts() backend.LibraryFacts { return b.facts }
+
 // Join implements [backend.Backend].
 func (b *Backend) Join(rendezvous backend.Rendezvous) (err error) {
 	if b.info.GPU == nil {
@@ -113,7 +124,9 @@ func (b *Backend) Join(rendezvous backend.Rendezvous) (err error) {
 	if err = b.joinAll(rendezvous); err != nil {
 		return err
 	}
-	b.memory, err = newMemory(b.stream, b.tracker, <-kernel)
+	plugin, unknown := b.api.loadedNetPlugin()
+	b.facts = backend.LibraryFacts{PluginKnown: unknown == nil, NetPlugin: plugin}
+	b.memory, err = newMemory(b.stream, b.tracker, b.allocator(), <-kernel)
 	return err
 }
 
@@ -123,7 +136,7 @@ func (b *Backend) joinAll(rendezvous backend.Rendezvous) error {
 		return errors.New("rank 0 gave no unique id")
 	}
 	return b.addCommunicator("ncclCommInitRank", b.options.Ranks, func(comm *uintptr) int32 {
-		return b.api.commInitRank(comm, int32(b.options.Ranks), id, int32(b.options.Rank))
+		return b.api.initRank(comm, b.options.Ranks, id, b.options.Rank, b.runtime.Vendor)
 	})
 }
 
@@ -140,7 +153,7 @@ func (b *Backend) Split(group []int) error {
 func (b *Backend) addCommunicator(call string, ranks int, create func(comm *uintptr) int32) error {
 	b.tracker.SetWaiting(true)
 	defer b.tracker.SetWaiting(false)
-	c := &communicator{api: b.api, stream: b.stream, ranks: ranks}
+	c := &communicator{api: b.api, stream: b.stream, tracker: b.tracker, ranks: ranks}
 	if err := b.api.check(call, create(&c.comm)); err != nil {
 		return err
 	}
@@ -158,16 +171,23 @@ func (b *Backend) Reserve(bytes int64) (err error) {
 	b.tracker.SetWaiting(true)
 	defer b.tracker.SetWaiting(false)
 	b.arena, err = b.registry.reserve(b.current().comm, bytes)
-	return err
+	return b.explainFullMemory(err, bytes)
+}
+
+// allocator is the one that the vendors' tests take their buffers from. It matters
+// because a library can skip a copy only for memory from its own allocator.
+func (b *Backend) allocator() allocator {
+	if b.api.memAlloc != nil && b.api.memFree != nil {
+		return b.api
+	}
+	return b.stream.Device
 }
 
 // Prepare implements [backend.Backend].
 func (b *Backend) Prepare(call backend.Call) backend.Launch {
 	c := b.current()
 	steps := c.plan(call)
-	return func(send, recv int64) error {
-		return c.launch(steps, b.arena+uintptr(send), b.arena+uintptr(recv))
-	}
+	return func(calls []backend.Buffers) error { return c.launch(steps, b.arena, calls) }
 }
 
 // Mark implements [backend.Backend].

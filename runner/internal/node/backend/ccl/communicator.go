@@ -4,6 +4,7 @@ import (
 	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/dl"
 	"muster/runner/internal/node/gpu"
+	"muster/runner/internal/node/rankstate"
 	"muster/schemas"
 )
 
@@ -17,12 +18,16 @@ var (
 )
 
 type communicator struct {
-	api    *library
-	stream *gpu.Stream
-	comm   uintptr
-	ranks  int
+	api     *library
+	stream  *gpu.Stream
+	tracker *rankstate.Tracker
+	comm    uintptr
+	ranks   int
 	// unevenCounts holds alltoallv's four arrays, for the one call prepared last.
 	unevenCounts []uintptr
+	// loop is the running one, and loopArgs passes it to the assembly. They are here so that a launch allocates nothing.
+	loop     loop
+	loopArgs [1]uintptr
 }
 
 // setUp readies a new communicator for calls, and has the stream watch it for errors.
@@ -42,36 +47,12 @@ func (c *communicator) setUp() error {
 	return err
 }
 
-// A step is one library call of a collective, with its buffers left open.
-type step struct {
-	dl.Call
-	// The arguments that take the send and the receive buffer, each plus offset.
-	sendArg, recvArg *uintptr
-	offset           uintptr
-}
-
-func (c *communicator) launch(steps []step, send, recv uintptr) error {
-	for i := range steps {
-		s := &steps[i]
-		if s.sendArg != nil {
-			*s.sendArg = send + s.offset
-		}
-		if s.recvArg != nil {
-			*s.recvArg = recv + s.offset
-		}
-		if result := s.Run(); result != 0 {
-			return c.api.check(s.Name, result)
-		}
-	}
-	return nil
-}
-
 func (c *communicator) plan(call backend.Call) []step {
 	api := c.api
 	count, datatype, op, root := uintptr(call.Count), typeCodes[call.DataType], opCodes[call.Op], uintptr(call.Root)
 	single := func(s dl.Symbol, middle ...uintptr) []step {
 		args := append(append([]uintptr{0, 0, count, datatype}, middle...), c.comm, c.stream.Handle)
-		return []step{{Call: s.With(args...), sendArg: &args[0], recvArg: &args[1]}}
+		return []step{newStep(s, 0, 1, args...)}
 	}
 	// RCCL's own alltoall calls hang on a single GPU in some releases.
 	ownAllToAll := c.ranks > 1 || c.stream.Vendor != gpu.AMD
@@ -101,22 +82,20 @@ func (c *communicator) plan(call backend.Call) []step {
 }
 
 func (c *communicator) planGrouped(call backend.Call) []step {
-	transfer := func(s dl.Symbol, t backend.Transfer) step {
+	transfer := func(s dl.Symbol, sendArg, recvArg int, t backend.Transfer) step {
 		count := uintptr(t.Bytes) / uintptr(call.DataType.Bytes())
-		return step{Call: s.With(0, count, typeCodes[call.DataType], uintptr(t.Peer), c.comm, c.stream.Handle), offset: uintptr(t.Offset)}
+		made := newStep(s, sendArg, recvArg, 0, count, typeCodes[call.DataType], uintptr(t.Peer), c.comm, c.stream.Handle)
+		made.offset = uintptr(t.Offset)
+		return made
 	}
-	steps := []step{{Call: c.api.groupStart.With()}}
+	steps := []step{newStep(c.api.groupStart, noArg, noArg)}
 	for _, t := range call.Sends {
-		s := transfer(c.api.send, t)
-		s.sendArg = &s.Args[0]
-		steps = append(steps, s)
+		steps = append(steps, transfer(c.api.send, 0, noArg, t))
 	}
 	for _, t := range call.Recvs {
-		s := transfer(c.api.recv, t)
-		s.recvArg = &s.Args[0]
-		steps = append(steps, s)
+		steps = append(steps, transfer(c.api.recv, noArg, 0, t))
 	}
-	return append(steps, step{Call: c.api.groupEnd.With()})
+	return append(steps, newStep(c.api.groupEnd, noArg, noArg))
 }
 
 func (c *communicator) planUneven(call backend.Call) []step {
@@ -131,5 +110,5 @@ func (c *communicator) planUneven(call backend.Call) []step {
 	sendCounts, sendDisplacements := tabulate(c.unevenCounts, call.Sends)
 	recvCounts, recvDisplacements := tabulate(c.unevenCounts[2*c.ranks:], call.Recvs)
 	args := []uintptr{0, sendCounts, sendDisplacements, 0, recvCounts, recvDisplacements, typeCodes[call.DataType], c.comm, c.stream.Handle}
-	return []step{{Call: c.api.allToAllV.With(args...), sendArg: &args[0], recvArg: &args[3]}}
+	return []step{newStep(c.api.allToAllV, 0, 3, args...)}
 }

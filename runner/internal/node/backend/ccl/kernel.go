@@ -3,6 +3,8 @@ package ccl
 import (
 	_ "embed"
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -41,6 +43,8 @@ type kernel struct {
 	*memory
 	job   uintptr
 	entry *gpu.Kernel
+	// receipt is what the last launch had to report.
+	receipt uint64
 }
 
 const threadsPerBlock = 256
@@ -81,28 +85,55 @@ func (k *kernel) setTiles(tiles pattern.Tiles) error {
 	return nil
 }
 
+// The kernel's results are the first words of its job. They come back to the end of
+// the staging memory, where nothing that was sent to the GPU can be taken for them.
+const resultBytes = 24
+
 // run compares regions with the expected tile, or fills them with another.
 func (k *kernel) run(tile pattern.Tile, regions []backend.Region) (total pattern.Mismatch, err error) {
+	result := k.staging[len(k.staging)-resultBytes:]
 	for batch := range slices.Chunk(regions, regionsPerLaunch) {
-		if err := k.start(tile, batch); err != nil {
+		before := k.receipt + 1
+		k.receipt = before + rowsOf(batch)
+		clear(result)
+		if err := k.start(tile, batch, before); err != nil {
 			return total, err
 		}
-		if tile != pattern.Expected {
-			if err := k.finish(); err != nil {
-				return total, err
-			}
-			continue
-		}
-		if err := k.download(k.job, 16); err != nil {
+		if err := k.stream.Download(result, k.job); err != nil {
 			return total, err
 		}
-		count, first := binary.LittleEndian.Uint64(k.staging), binary.LittleEndian.Uint64(k.staging[8:])
+		if err := k.finish(); err != nil {
+			return total, err
+		}
+		if receipt := binary.LittleEndian.Uint64(result[16:]); receipt != k.receipt {
+			return total, missedWork(receipt, before, k.receipt)
+		}
+		count := binary.LittleEndian.Uint64(result)
+		first := binary.LittleEndian.Uint64(result[8:])
 		total.Add(pattern.Mismatch{Count: int64(count), Offset: int64(first - uint64(k.arena))}, 0)
 	}
 	return total, nil
 }
 
-func (k *kernel) start(tile pattern.Tile, regions []backend.Region) error {
+// rowsOf counts what the kernel counts: the rows of one word for each thread of a block.
+func rowsOf(regions []backend.Region) (rows uint64) {
+	const rowBytes = threadsPerBlock * pattern.Word
+	for _, r := range regions {
+		rows += uint64((r.Bytes + rowBytes - 1) / rowBytes)
+	}
+	return rows
+}
+
+func missedWork(receipt, before, after uint64) error {
+	if receipt < before || receipt > after {
+		return errors.New("the data check was not made: the GPU reported its work complete before the check's result had come back")
+	}
+	return fmt.Errorf("the data check was not made: the GPU accepted its kernel, but ran %d of its %d parts", receipt-before, after-before)
+}
+
+// start launches the kernel, which adds the rows that it goes through to receipt. That
+// number is higher for each launch, so an earlier launch's result never passes for this one's.
+func (k *kernel) start(tile pattern.Tile, regions []backend.Region, receipt uint64) error {
 	job := k.staging[:0]
 	put := func(values ...uint64) {
 		for _, value := range values {
@@ -113,7 +144,7 @@ func (k *kernel) start(tile pattern.Tile, regions []backend.Region) error {
 	if tile == pattern.Expected {
 		element = uint64(k.tiles.Element)
 	}
-	put(0, math.MaxUint64, uint64(k.tileAddress(tile)), uint64(k.tiles.Words()), element, k.tiles.Tolerance)
+	put(0, math.MaxUint64, receipt, uint64(k.tileAddress(tile)), uint64(k.tiles.Words()), element, k.tiles.Tolerance)
 	var longest int64
 	for _, r := range regions {
 		put(uint64(k.arena)+uint64(r.Offset), uint64(r.Bytes), uint64(r.TileOffset%k.tiles.Words()))

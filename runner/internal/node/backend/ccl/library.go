@@ -9,6 +9,8 @@ import (
 
 	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/dl"
+	"muster/runner/internal/node/gpu"
+	"muster/schemas"
 )
 
 // uniqueID is passed by value, which purego can do only for a struct.
@@ -18,14 +20,18 @@ type uniqueID struct{ bytes [128]byte }
 type library struct {
 	file *dl.Library
 
-	getVersion    func(code *int32) int32
-	getUniqueID   func(id *uniqueID) int32
-	commInitRank  func(comm *uintptr, ranks int32, id uniqueID, rank int32) int32
-	commSplit     func(comm uintptr, color, key int32, group *uintptr, config uintptr) int32 // may be nil
-	commDestroy   func(comm uintptr) int32
-	errorText     func(result int32) string
-	lastError     func(comm uintptr) string            // may be nil
-	setEncryption func(config *encryptionConfig) int32 // may be nil
+	getVersion         func(code *int32) int32
+	getUniqueID        func(id *uniqueID) int32
+	commInitRank       func(comm *uintptr, ranks int32, id uniqueID, rank int32) int32
+	commSplit          func(comm uintptr, color, key int32, group *uintptr, config uintptr) int32          // may be nil
+	commInitRankConfig func(comm *uintptr, ranks int32, id uniqueID, rank int32, config *commConfig) int32 // may be nil
+	memAlloc           func(address *uintptr, bytes uintptr) int32                                         // may be nil
+	memFree            func(address uintptr) int32                                                         // may be nil
+	resetDebug         func()                                                                              // may be nil
+	commDestroy        func(comm uintptr) int32
+	errorText          func(result int32) string
+	lastError          func(comm uintptr) string            // may be nil
+	setEncryption      func(config *encryptionConfig) int32 // may be nil
 
 	asyncError, groupStart, groupEnd, send, recv           dl.Symbol
 	allReduce, allGather, reduceScatter, broadcast, reduce dl.Symbol
@@ -52,6 +58,10 @@ func bindLibrary(file *dl.Library) (*library, error) {
 	dl.Bind(&l.commDestroy, file.Required("ncclCommDestroy"))
 	dl.Bind(&l.errorText, file.Required("ncclGetErrorString"))
 	dl.Bind(&l.commSplit, file.Optional("ncclCommSplit"))
+	dl.Bind(&l.commInitRankConfig, file.Optional("ncclCommInitRankConfig"))
+	dl.Bind(&l.memAlloc, file.Optional("ncclMemAlloc"))
+	dl.Bind(&l.memFree, file.Optional("ncclMemFree"))
+	dl.Bind(&l.resetDebug, file.Optional("ncclResetDebugInit", "ncclResetDebugInitInternal"))
 	dl.Bind(&l.lastError, file.Optional("ncclGetLastError"))
 	dl.Bind(&l.setEncryption, file.Optional("ncclSetEncryption"))
 	return l, file.Complete()
@@ -84,6 +94,44 @@ func (l *library) check(call string, result int32) error {
 	return errors.New(text)
 }
 
+// Allocate implements [allocator].
+func (l *library) Allocate(bytes int64) (address uintptr, err error) {
+	result := l.memAlloc(&address, uintptr(bytes))
+	return address, l.check(fmt.Sprintf("ncclMemAlloc of %v", schemas.Size(bytes)), result)
+}
+
+// Free implements [allocator].
+func (l *library) Free(address uintptr) error { return l.check("ncclMemFree", l.memFree(address)) }
+
+// configMagic follows the size in each of the library's configuration structures.
+const configMagic = 0xcafebeef
+
+// commConfig is ncclConfig_t of version 2.28. Later versions take their defaults for the fields that it lacks.
+type commConfig struct {
+	size                                            uint64
+	magic, version                                  uint32
+	blocking, cgaClusterSize, minCTAs, maxCTAs      int32
+	netName                                         uintptr
+	splitShare, trafficClass                        int32
+	commName                                        uintptr
+	collnetEnable, ctaPolicy, shrinkShare, nvlsCTAs int32
+	channelsPerNetPeer, nvlinkCentricSched          int32
+}
+
+// initRank creates a communicator as nccl-tests does, which from 2.28 on asks for NVLink-centric scheduling.
+func (l *library) initRank(comm *uintptr, ranks int, id uniqueID, rank int, vendor gpu.Vendor) int32 {
+	const version, unset = 22800, math.MinInt32
+	if vendor != gpu.NVIDIA || l.commInitRankConfig == nil || l.versionCode() < version {
+		return l.commInitRank(comm, int32(ranks), id, int32(rank))
+	}
+	return l.commInitRankConfig(comm, int32(ranks), id, int32(rank), &commConfig{
+		size: uint64(unsafe.Sizeof(commConfig{})), magic: configMagic, version: version,
+		blocking: unset, cgaClusterSize: unset, minCTAs: unset, maxCTAs: unset, splitShare: unset, trafficClass: unset,
+		collnetEnable: unset, ctaPolicy: unset, shrinkShare: unset, nvlsCTAs: unset, channelsPerNetPeer: unset,
+		nvlinkCentricSched: 1,
+	})
+}
+
 // encryptionConfig is the argument of ncclSetEncryption.
 type encryptionConfig struct {
 	size           uint64
@@ -97,14 +145,14 @@ func (l *library) encrypt(key string) error {
 		return fmt.Errorf("a TLS key is set, but %s is version %s, which has no ncclSetEncryption; use 2.32 or later, or remove the key",
 			l.file.Path(), l.version())
 	}
-	const magic, preSharedKey = 0xcafebeef, 1
+	const preSharedKey = 1
 	text := append([]byte(key), 0)
 	defer clear(text) // the library keeps its own copy
 	var pins runtime.Pinner
 	pins.Pin(&text[0])
 	defer pins.Unpin()
 	config := encryptionConfig{
-		size: uint64(unsafe.Sizeof(encryptionConfig{})), magic: magic, version: uint32(l.versionCode()),
+		size: uint64(unsafe.Sizeof(encryptionConfig{})), magic: configMagic, version: uint32(l.versionCode()),
 		mode: preSharedKey, padding: math.MinInt32, key: &text[0],
 	}
 	return l.check("ncclSetEncryption", l.setEncryption(&config))

@@ -1,7 +1,6 @@
 package ccl
 
 import (
-	"errors"
 	"fmt"
 
 	"muster/runner/internal/node/backend"
@@ -13,27 +12,42 @@ import (
 // stagingBytes of pinned host memory carry everything to and from the GPU.
 const stagingBytes = 4 << 20
 
+// selfTestBytes is the arena that the kernel's self-test needs.
+const selfTestBytes = 128 << 10
+
+// An allocator is the collective library or the GPU's runtime.
+type allocator interface {
+	Allocate(bytes int64) (uintptr, error)
+	Free(address uintptr) error
+}
+
 // memory is the arena on the GPU, and the data check over it.
 type memory struct {
-	stream   *gpu.Stream
-	progress gpu.Progress
-	arena    uintptr
-	staging  []byte
-	tiles    pattern.Tiles
+	stream    *gpu.Stream
+	progress  gpu.Progress
+	allocator allocator
+	arena     uintptr
+	staging   []byte
+	tiles     pattern.Tiles
 	// kernel is nil where it cannot be used, for the reason given.
 	kernel   *kernel
 	noKernel error
 }
 
-func newMemory(stream *gpu.Stream, progress gpu.Progress, image kernelImage) (*memory, error) {
+func newMemory(stream *gpu.Stream, progress gpu.Progress, allocator allocator, image kernelImage) (*memory, error) {
 	staging, err := stream.AllocatePinned(stagingBytes)
 	if err != nil {
 		return nil, err
 	}
-	m := &memory{stream: stream, progress: progress, staging: staging}
+	m := &memory{stream: stream, progress: progress, allocator: allocator, staging: staging}
 	m.kernel, m.noKernel = loadKernel(m, image)
+	if err := m.Reserve(selfTestBytes); err != nil {
+		return nil, err
+	}
 	if m.noKernel == nil {
-		m.noKernel = m.proveKernel()
+		if err := m.proveKernel(); err != nil {
+			m.noKernel = fmt.Errorf("it failed its self-test: %w", err)
+		}
 	}
 	if m.noKernel != nil {
 		m.kernel = nil
@@ -52,13 +66,21 @@ func (m *memory) CheckSite() backend.CheckSite {
 // Reserve implements [backend.Backend].
 func (m *memory) Reserve(bytes int64) (err error) {
 	if m.arena != 0 {
-		if err := m.stream.Free(m.arena); err != nil {
+		if err := m.allocator.Free(m.arena); err != nil {
 			return err
 		}
 	}
-	m.arena, err = m.stream.Allocate(bytes)
-	if _, full := errors.AsType[*gpu.OutOfMemoryError](err); full {
-		return fmt.Errorf("%w: %w", backend.ErrNoRoom, err)
+	m.arena, err = m.allocator.Allocate(bytes)
+	return m.explainFullMemory(err, bytes)
+}
+
+// explainFullMemory looks at the free memory, since the library has no result of its own for a lack of it.
+func (m *memory) explainFullMemory(err error, bytes int64) error {
+	if err == nil {
+		return nil
+	}
+	if free, unknown := m.stream.FreeBytes(); unknown == nil && free < bytes {
+		return fmt.Errorf("%w: %w", backend.ErrNoRoom, &gpu.OutOfMemoryError{Free: free, Needed: bytes})
 	}
 	return err
 }
@@ -104,6 +126,8 @@ func (m *memory) fillFromHost(tile pattern.Tile, regions []backend.Region) error
 
 func (m *memory) compareOnHost(regions []backend.Region) (mismatch pattern.Mismatch, err error) {
 	for r := range backend.Pieces(regions, stagingBytes) {
+		// What is left in the staging memory must not pass for a copy that never arrived.
+		m.tiles.Fill(m.staging[:r.Bytes], pattern.Poison, r.TileOffset)
 		if err := m.download(m.arena+uintptr(r.Offset), int(r.Bytes)); err != nil {
 			return mismatch, err
 		}
@@ -131,16 +155,12 @@ func (m *memory) finish() error {
 }
 
 // proveKernel has the host confirm that the kernel writes the right data, and
-// the kernel find damage that the host has planted. A check is worth nothing
-// until it has been seen to fail.
+// the kernel find damage that the host has planted.
 func (m *memory) proveKernel() error {
 	tiles := pattern.ForCopy(schemas.Half, 1)
 	// Longer than a tile, and ending in part of a word.
 	region := backend.Region{Offset: pattern.Word, Bytes: tiles.Words()*pattern.Word + 102, TileOffset: 7}
 	regions := []backend.Region{region}
-	if err := m.Reserve(region.Offset + region.Bytes); err != nil {
-		return err
-	}
 	if err := m.SetTiles(tiles); err != nil {
 		return err
 	}
@@ -162,8 +182,9 @@ func (m *memory) proveKernel() error {
 		return err
 	}
 	found, err := m.Compare(regions)
-	if planted := (pattern.Mismatch{Count: 2, Offset: region.Offset + firstFlip}); err == nil && (filled.Count != 0 || found != planted) {
-		return fmt.Errorf("it failed its self-test, writing %d wrong elements and finding %d of %d planted ones", filled.Count, found.Count, planted.Count)
+	planted := pattern.Mismatch{Count: 2, Offset: region.Offset + firstFlip}
+	if err == nil && (filled.Count != 0 || found != planted) {
+		return fmt.Errorf("it wrote %d wrong elements, and found %d of %d planted ones", filled.Count, found.Count, planted.Count)
 	}
 	return err
 }

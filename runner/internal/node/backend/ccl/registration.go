@@ -10,9 +10,7 @@ import (
 // A registry allocates the arena from the library and registers it with the
 // communicator, so that the network and the GPUs' links can use it without a copy.
 type registry struct {
-	api      *library
-	allocate func(address *uintptr, bytes uintptr) int32
-	free     func(address uintptr) int32
+	api *library
 	// Only a window takes the flags; C ignores an argument too many.
 	register   func(comm, address, bytes uintptr, handle *uintptr, flags int32) int32
 	deregister func(comm, handle uintptr) int32
@@ -26,8 +24,8 @@ func newRegistry(api *library, kind schemas.Registration) (*registry, error) {
 	if kind == schemas.RegisterSymmetric {
 		calls = "ncclCommWindow"
 	}
-	dl.Bind(&r.allocate, api.file.Required("ncclMemAlloc"))
-	dl.Bind(&r.free, api.file.Required("ncclMemFree"))
+	api.file.Required("ncclMemAlloc")
+	api.file.Required("ncclMemFree")
 	dl.Bind(&r.register, api.file.Required(calls+"Register"))
 	dl.Bind(&r.deregister, api.file.Required(calls+"Deregister"))
 	if err := api.file.Complete(); err != nil {
@@ -42,9 +40,11 @@ func (r *registry) reserve(comm uintptr, bytes int64) (uintptr, error) {
 	if err := r.release(); err != nil {
 		return 0, err
 	}
-	if err := r.api.check(fmt.Sprintf("ncclMemAlloc of %v", schemas.Size(bytes)), r.allocate(&r.address, uintptr(bytes))); err != nil {
+	address, err := r.api.Allocate(bytes)
+	if err != nil {
 		return 0, err
 	}
+	r.address = address
 	r.comm = comm
 	return r.address, r.api.check("registering the buffers", r.register(comm, r.address, uintptr(bytes), &r.handle, symmetric))
 }
@@ -56,5 +56,5 @@ func (r *registry) release() error {
 	if err := r.api.check("deregistering the buffers", r.deregister(r.comm, r.handle)); err != nil {
 		return err
 	}
-	return r.api.check("ncclMemFree", r.free(r.address))
+	return r.api.Free(r.address)
 }

@@ -81,8 +81,10 @@ func (l threadComm) Allocate(bytes int, registered bool) (*backend.Buffer, error
 
 func (l threadComm) Exchange(out *backend.Buffer, to int, in *backend.Buffer, from, bytes int) error {
 	c := l.current()
-	return c.launch(c.planGrouped(backend.Call{
+	steps := c.planGrouped(backend.Call{
 		DataType: schemas.Uint8,
-		Sends:    []backend.Transfer{{Peer: to, Bytes: int64(bytes)}}, Recvs: []backend.Transfer{{Peer: from, Bytes: int64(bytes)}},
-	}), out.Address, in.Address)
+		Sends:    []backend.Transfer{{Peer: to, Bytes: int64(bytes)}},
+		Recvs:    []backend.Transfer{{Peer: from, Bytes: int64(bytes)}},
+	})
+	return c.launch(steps, 0, []backend.Buffers{{Send: int64(out.Address), Recv: int64(in.Address)}})
 }

@@ -8,11 +8,12 @@
 
 typedef unsigned long long u64;
 typedef struct __attribute__((aligned(16))) { u64 low, high; } word;
-typedef struct { u64 address, bytes, phase; } region;
+typedef struct { u64 address, bytes, tile_offset; } region;
 
 // The regions follow the job in memory.
 typedef struct {
   u64 wrong, first_wrong; // results: a count of elements, and an address
+  u64 receipt;            // grows by one for each row of blockDim.x words that was done
   u64 tile, period;       // an address, and a count of words
   u64 element;            // the width of an element; 0 to fill
   u64 tolerance;
@@ -25,15 +26,16 @@ KERNEL void muster_tile(job *j) {
   const unsigned period = (unsigned)j->period;
   const unsigned start = blockIdx.x * blockDim.x + threadIdx.x, stride = gridDim.x * blockDim.x;
   const unsigned advance = stride % period;
-  unsigned phase = ((unsigned)r.phase + start) % period;
-  u64 wrong = 0, first_wrong = ~0ull;
+  unsigned position = ((unsigned)r.tile_offset + start) % period;
+  u64 wrong = 0, first_wrong = ~0ull, words = 0;
 
   for (u64 at = start * 16ull; at < r.bytes; at += stride * 16ull) {
     word *data = (word *)(r.address + at);
-    const word *want = tile + phase;
+    const word *want = tile + position;
     const u64 left = r.bytes - at < 16 ? r.bytes - at : 16;
-    phase += advance;
-    if (phase >= period) phase -= period;
+    words++;
+    position += advance;
+    if (position >= period) position -= period;
 
     if (left == 16) {
       const word w = *want;
@@ -60,6 +62,7 @@ KERNEL void muster_tile(job *j) {
       if ((a > b ? a - b : b - a) > tolerance && wrong++ == 0) first_wrong = r.address + at + i;
     }
   }
+  if (threadIdx.x == 0 && words != 0) atomicAdd(&j->receipt, words);
   if (wrong != 0) {
     atomicAdd(&j->wrong, wrong);
     atomicMin(&j->first_wrong, first_wrong);

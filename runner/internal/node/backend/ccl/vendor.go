@@ -16,8 +16,8 @@ type vendor struct {
 	backend schemas.Backend
 	gpu     gpu.Vendor
 	search  dl.Search
-	// stem is how the names of the library's plugins begin.
-	stem string
+	// pluginStems are how the names of the library's net plugins begin. RCCL's releases differ in that.
+	pluginStems []string
 }
 
 func vendors() []vendor {
@@ -27,7 +27,10 @@ func vendors() []vendor {
 		Soname: "libnccl.so.2", ExactVariable: "MUSTER_NCCL_LIBRARY",
 		HomeVariables: []string{"NCCL_HOME", "CUDA_HOME"}, Prefixes: []string{"/usr/local/cuda"},
 	}
-	return []vendor{{schemas.RCCL, gpu.AMD, rccl, "librccl"}, {schemas.NCCL, gpu.NVIDIA, nccl, "libnccl"}}
+	return []vendor{
+		{schemas.RCCL, gpu.AMD, rccl, []string{"librccl-net", "libnccl-net"}},
+		{schemas.NCCL, gpu.NVIDIA, nccl, []string{"libnccl-net"}},
+	}
 }
 
 // load opens the library and its GPU runtime. Only an error for a library that

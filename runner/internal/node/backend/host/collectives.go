@@ -36,9 +36,9 @@ func (b *Backend) Prepare(call backend.Call) backend.Launch {
 		}
 	}
 
-	return func(sendAt, recvAt int64) error {
+	one := func(buffers backend.Buffers) error {
 		defer g.finishCopy()
-		send, recv := g.arena[sendAt:], g.arena[recvAt:]
+		send, recv := g.arena[buffers.Send:], g.arena[buffers.Recv:]
 		switch call.Collective {
 		case schemas.AllReduce:
 			if bytes <= smallMessage && g.ranks > 2 {
@@ -60,6 +60,15 @@ func (b *Backend) Prepare(call backend.Call) backend.Launch {
 		default:
 			return g.transfer(send, recv, call.Sends, call.Recvs)
 		}
+	}
+	return func(calls []backend.Buffers) error {
+		for _, buffers := range calls {
+			if err := one(buffers); err != nil {
+				return err
+			}
+			g.tracker.Called()
+		}
+		return nil
 	}
 }
 

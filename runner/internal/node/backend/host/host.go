@@ -49,6 +49,11 @@ func (b *Backend) Info() backend.Info {
 	return backend.Info{Backend: schemas.Host, MissingPreloads: dl.MissingPreloads(), Contact: []byte(b.listener.Addr().String())}
 }
 
+// Facts implements [backend.Backend].
+func (*Backend) Facts() backend.LibraryFacts {
+	return backend.LibraryFacts{Networks: []string{"Socket"}}
+}
+
 // Split implements [backend.Backend].
 func (b *Backend) Split(group []int) error {
 	b.group = group
@@ -103,6 +108,9 @@ func (b *Backend) Compare(regions []backend.Region) (pattern.Mismatch, error) {
 
 // CheckSite implements [backend.Backend].
 func (*Backend) CheckSite() backend.CheckSite { return backend.CheckSite{Host: true} }
+
+// EndStartupLog implements [backend.Backend].
+func (*Backend) EndStartupLog() error { return nil }
 
 // Mark implements [backend.Backend].
 func (*Backend) Mark() error { return nil }

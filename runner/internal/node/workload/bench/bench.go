@@ -51,6 +51,7 @@ type Sample struct {
 	Microseconds float64
 	// Laps has each call's own time, if asked for.
 	Laps []float64 `json:",omitempty"`
+	schemas.CallCounts
 	// Compared counts the bytes of output that were checked, and Wrong the wrong elements.
 	Compared int64 `json:",omitempty"`
 	Wrong    int64 `json:",omitempty"`
@@ -65,42 +66,64 @@ type Bench struct {
 	// worldRank is the rank in the run; rank and ranks refer to its group.
 	worldRank, rank, ranks int
 
-	// The arena holds scratch space, then a send and a receive buffer of this size.
+	// buffer is the size of the send and of the receive buffer, before alignment.
 	buffer int64
-	// round counts the fills, so that data left from an earlier call never passes.
-	round       int64
-	synchronize backend.Launch
-	encoding    schemas.FP8Encoding // once known
+	// round advances with every fill, so that data left from an earlier call never passes.
+	round        int64
+	barrierSteps []backend.Launch
+	settled      bool
+	// made holds the kinds of call that this process has made.
+	made     map[callKind]bool
+	encoding schemas.FP8Encoding // once known
 }
 
-// alignment is that of the vendors' allocators, which the buffers keep.
-const alignment = 2 << 20
+// A callKind is all that the library's choice of algorithm and peers depends on.
+type callKind struct {
+	collective schemas.Collective
+	datatype   schemas.DataType
+	op         schemas.Op
+	root       int
+	count      int64
+}
+
+// The arena holds the send buffer, the receive buffer, the room into which a
+// batch's outputs slide, and scratch space for a word from every rank.
+const (
+	// alignment is that of the vendors' large allocations, which the buffers keep.
+	alignment    = 2 << 20
+	slideBytes   = maxBatch * sampleBytes
+	scratchBytes = 1 << 20
+)
 
 // ArenaBytes is the memory that a rank needs for messages up to largest.
 func ArenaBytes(largest schemas.Size) schemas.Size {
-	return schemas.Size(alignment + 2*roundUp(int64(largest), alignment))
+	return schemas.Size(2*roundUp(int64(largest), alignment) + slideBytes + scratchBytes)
 }
+
+func (*Bench) sendBuffer() int64   { return 0 }
+func (b *Bench) recvBuffer() int64 { return roundUp(b.buffer, alignment) }
+func (b *Bench) scratch() int64    { return 2*b.recvBuffer() + slideBytes }
 
 func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
 
 // New returns a benchmark on a backend that has joined its communicator.
-func New(b backend.Backend, tracker *rankstate.Tracker, rank, ranks int) *Bench {
-	// With an element for each rank, all leave even a ring at about the same time.
-	barrier := backend.Call{Collective: schemas.AllReduce, DataType: schemas.Uint8, Op: schemas.Sum, Count: int64(ranks)}
-	return &Bench{backend: b, tracker: tracker, worldRank: rank, rank: rank, ranks: ranks, synchronize: b.Prepare(barrier)}
+func New(b backend.Backend, tracker *rankstate.Tracker, rank, ranks, ranksPerNode int) *Bench {
+	bench := &Bench{backend: b, tracker: tracker, worldRank: rank, rank: rank, ranks: ranks, made: map[callKind]bool{}}
+	for _, call := range barrierCalls(rank, ranks, ranksPerNode, b.Info().AlgorithmsRestricted) {
+		bench.barrierSteps = append(bench.barrierSteps, b.Prepare(call))
+	}
+	return bench
 }
 
 // Split makes jobs run within groups. The barrier still spans all ranks, so
 // that the groups load the network at the same time.
 func (b *Bench) Split(groups [][]int) error {
 	b.tracker.Enter(schemas.PhaseInit, 0)
-	group := groups[slices.IndexFunc(groups, func(group []int) bool { return slices.Contains(group, b.worldRank) })]
-	b.rank, b.ranks = slices.Index(group, b.worldRank), len(group)
+	group := groupOf(b.worldRank, groups)
+	b.rank = slices.Index(group, b.worldRank)
+	b.ranks = len(group)
 	return b.backend.Split(group)
 }
-
-func (b *Bench) sendBuffer() int64 { return alignment }
-func (b *Bench) recvBuffer() int64 { return alignment + roundUp(b.buffer, alignment) }
 
 // Run measures each size out of place and then in place.
 func (b *Bench) Run(job Job, report func(Sample)) (Outcome, error) {
@@ -113,17 +136,20 @@ func (b *Bench) Run(job Job, report func(Sample)) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	if job.WarmUp {
+	if job.WarmUp && job.Case.Warmups > 0 {
 		for _, size := range sizes {
 			if err := b.measurement(job.Case, size).warmUp(); err != nil {
 				return Outcome{}, err
 			}
 		}
 	}
+	if err := b.settle(); err != nil {
+		return Outcome{}, err
+	}
 	for _, size := range sizes {
 		m := b.measurement(job.Case, size)
-		for _, measure := range []func() (Sample, error){m.outOfPlace, m.inPlace} {
-			sample, err := measure()
+		for _, inPlace := range []bool{false, true} {
+			sample, err := m.measure(inPlace)
 			if err != nil {
 				return Outcome{}, err
 			}
@@ -134,6 +160,8 @@ func (b *Bench) Run(job Job, report func(Sample)) (Outcome, error) {
 }
 
 func (b *Bench) reserve(largest schemas.Size) error {
+	// An empty message still needs a slot.
+	largest = max(largest, 1)
 	if b.buffer == int64(largest) {
 		return nil
 	}
@@ -150,7 +178,7 @@ func (b *Bench) loadTiles(c schemas.Resolved) (encoding schemas.FP8Encoding, err
 		return "", b.backend.SetTiles(pattern.ForCopy(c.DataType, b.ranks))
 	}
 	if (c.DataType == schemas.FP8E4M3 || c.DataType == schemas.FP8E5M2) && b.ranks > 1 {
-		if encoding, err = b.fp8Encoding(); err != nil {
+		if encoding, err = b.fp8Encoding(c.Collective.Collective()); err != nil {
 			return "", err
 		}
 	}
@@ -159,24 +187,37 @@ func (b *Bench) loadTiles(c schemas.Resolved) (encoding schemas.FP8Encoding, err
 
 // fp8Encoding asks the library, since RCCL's choice varies with GPU and release.
 // The byte 0x40 is 1 in FNUZ and 2 in OCP, so only FNUZ has it as its own product.
-func (b *Bench) fp8Encoding() (schemas.FP8Encoding, error) {
+func (b *Bench) fp8Encoding(collective schemas.Collective) (schemas.FP8Encoding, error) {
+	// NVIDIA has only OCP, and some of its algorithms have no product to ask with.
+	if b.backend.Info().Backend == schemas.NCCL {
+		return schemas.OCP, nil
+	}
 	if b.encoding != "" {
 		return b.encoding, nil
 	}
 	b.tracker.Enter(schemas.PhaseInit, 0)
+	b.tracker.SetConnecting()
 	word := bytes.Repeat([]byte{0x40}, pattern.Word)
-	scratch := []backend.Region{{Bytes: pattern.Word}}
 	if err := b.backend.SetTiles(pattern.NewTiles(word, word, 1)); err != nil {
 		return "", err
 	}
-	if err := b.backend.Fill(pattern.Input, scratch); err != nil {
+	input := backend.Region{Offset: b.scratch(), Bytes: int64(b.ranks) * pattern.Word}
+	output := []backend.Region{{Offset: b.recvBuffer(), Bytes: pattern.Word}}
+	if err := b.backend.Fill(pattern.Poison, output); err != nil {
 		return "", err
 	}
-	product := backend.Call{Collective: schemas.AllReduce, DataType: schemas.FP8E4M3, Op: schemas.Prod, Count: pattern.Word}
-	if err := b.once(b.backend.Prepare(product), 0, 0); err != nil {
+	if err := b.backend.Fill(pattern.Input, []backend.Region{input}); err != nil {
 		return "", err
 	}
-	mismatch, err := b.backend.Compare(scratch)
+	// The case's own collective has an algorithm under any NCCL_ALGO. A reduce gives only its root a result.
+	if collective == schemas.Reduce {
+		collective = schemas.AllReduce
+	}
+	product := backend.Call{Collective: collective, DataType: schemas.FP8E4M3, Op: schemas.Prod, Count: pattern.Word}
+	if err := b.once(b.backend.Prepare(product), backend.Buffers{Send: input.Offset, Recv: output[0].Offset}); err != nil {
+		return "", err
+	}
+	mismatch, err := b.backend.Compare(output)
 	b.encoding = schemas.OCP
 	if mismatch.Count == 0 {
 		b.encoding = schemas.FNUZ
@@ -185,11 +226,10 @@ func (b *Bench) fp8Encoding() (schemas.FP8Encoding, error) {
 }
 
 // once makes one call and waits for it.
-func (b *Bench) once(launch backend.Launch, send, recv int64) error {
-	if err := launch(send, recv); err != nil {
+func (b *Bench) once(launch backend.Launch, buffers backend.Buffers) error {
+	if err := launch([]backend.Buffers{buffers}); err != nil {
 		return err
 	}
-	b.tracker.Called()
 	return b.wait()
 }
 
@@ -198,6 +238,3 @@ func (b *Bench) wait() error {
 	defer b.tracker.SetWaiting(false)
 	return b.backend.Wait()
 }
-
-// barrier lines the ranks up on the data path; SSH's skew would swamp small sizes.
-func (b *Bench) barrier() error { return b.once(b.synchronize, 0, 0) }

@@ -15,7 +15,7 @@ var Work = wire.Work[Job, Sample, Outcome]{Verb: wire.Run, Kind: "bench"}
 func Workload() workload.OnRank {
 	var bench *Bench
 	joined := func(r *workload.Rank) error {
-		bench = New(r.Library, r.Tracker, r.Setup.Rank, r.Setup.Ranks)
+		bench = New(r.Library, r.Tracker, r.Setup.Rank, r.Setup.Ranks, r.Setup.Count)
 		if r.Setup.Split == "" {
 			return nil
 		}

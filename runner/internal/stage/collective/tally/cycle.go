@@ -41,6 +41,7 @@ type partial struct {
 	total, ofFirst   float64
 	fastest, slowest bench.Sample
 	compared, wrong  int64
+	counts           schemas.CallCounts
 	// laps has each call's time on its slowest rank.
 	laps []float64
 }
@@ -108,7 +109,12 @@ func (c *Cycle) Add(s bench.Sample) {
 }
 
 func (p *partial) add(s bench.Sample) {
-	p.ranks, p.total, p.compared, p.wrong = p.ranks+1, p.total+s.Microseconds, p.compared+s.Compared, p.wrong+s.Wrong
+	p.ranks++
+	p.total += s.Microseconds
+	p.compared += s.Compared
+	p.wrong += s.Wrong
+	// All ranks plan the same calls, so each counts the same.
+	p.counts = s.CallCounts
 	if s.Microseconds < p.fastest.Microseconds {
 		p.fastest = s
 	}
@@ -139,6 +145,7 @@ func (c *Cycle) row(k key, p *partial) schemas.Row {
 		NumCycle: c.number, Name: collective.RowName(), Type: c.resolved.DataType, RedOp: string(cmp.Or(c.resolved.Op, schemas.NoOp)),
 		InPlace: k.InPlace, RequestedSize: k.RequestedSize, Ranks: ranks, GPUsPerRank: 1,
 		Time: p.time(c.resolved.Average), TimeMin: p.fastest.Microseconds, TimeMax: p.slowest.Microseconds, SlowestRank: p.slowest.Rank,
+		CallCounts: p.counts,
 	}
 	lastNode := -1
 	for _, rank := range c.groups[k.group] {

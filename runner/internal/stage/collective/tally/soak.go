@@ -23,6 +23,7 @@ type Soak struct {
 
 	sizes            map[key]*soakSize
 	cycles, failures int
+	counts           schemas.CallCounts
 	failed           []schemas.SoakFailure
 	series           []schemas.SoakPoint
 	// Each point of the series stands for span cycles.
@@ -55,6 +56,7 @@ func (s *Soak) Add(rows []schemas.Row, elapsed time.Duration, problem string) {
 			s.sizes[k] = &soakSize{worst: row, fastest: row, slowest: row, times: map[int]int{}}
 		}
 		s.sizes[k].add(row)
+		s.counts.AddCalls(row.CallCounts)
 		if k.RequestedSize == s.Largest && k.InPlace == 0 && row.Time > point.TimeUS {
 			point.TimeUS, point.BusBW = row.Time, row.BusBW
 		}
@@ -117,7 +119,7 @@ func merge(series []schemas.SoakPoint, point schemas.SoakPoint, span int) []sche
 // Metrics returns the summary so far, which later cycles do not change.
 func (s *Soak) Metrics() schemas.Metrics {
 	metrics := schemas.Metrics{Rows: []schemas.Row{}, Soak: &schemas.Soak{
-		Cycles: s.cycles, FailedCycles: s.failures, Sizes: []schemas.SoakSize{},
+		Cycles: s.cycles, FailedCycles: s.failures, CallCounts: s.counts, Sizes: []schemas.SoakSize{},
 		Series: append([]schemas.SoakPoint{}, s.series...), Failures: append([]schemas.SoakFailure{}, s.failed...),
 	}}
 	for _, k := range slices.SortedFunc(maps.Keys(s.sizes), key.compare) {

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package ccl
+
+func (c *communicator) run() int32 { return c.loop.runInGo() }
