@@ -140,3 +140,17 @@ func TestACaseThatNamesAMissingPluginFailsAloneWhereverItStands(t *testing.T) {
 		o.expect(strings.Contains(o.Cases[i].Error, "names absent, which was not found"), "case %d has the error %q", i, o.Cases[i].Error)
 	}
 }
+
+func TestTheLibrarysChoicesAndWarningsReachTheTerminal(t *testing.T) {
+	b := parallelBed(t).overSSH(0).nodes("", "", "env: {ODD: 1}")
+	script := `export STANDIN_NETWORK=IB
+if [ "$ODD" ]; then export STANDIN_NETWORK=Socket STANDIN_CHATTY=$'x\nn3:1:1 [0] init.cc:1 NCCL WARN Missing "iommu=pt"'; fi`
+	o := b.run(spec{ranks: 3, perNode: 1, standIn: schemas.RCCL, script: script})
+	o.exits(0).says("n3: the network is Socket, but IB on 2 of 3 nodes", `n3: the library warns: Missing "iommu=pt"`)
+}
+
+func TestAPluginThatIsFoundButNeverLoadedFailsTheCase(t *testing.T) {
+	b := parallelBed(t)
+	script := "export NCCL_NET_PLUGIN=" + b.write("librccl-net-site.so", "no shared library")
+	b.run(spec{standIn: schemas.RCCL, script: script}).exits(1).says("which the library did not load")
+}
