@@ -22,6 +22,9 @@ type loadedCluster struct {
 	cluster *schemas.Cluster
 	// document holds the mistakes. It is nil for a run on this machine.
 	document *document
+	// pick holds the mistakes of --hosts beside a cluster file, and notPicked names the nodes that it leaves out.
+	pick      *document
+	notPicked []string
 	// names are the values of the placeholders, some of which a cluster file can set.
 	names placeholders
 }
@@ -46,20 +49,42 @@ func loadCluster(sources Sources) (loadedCluster, error) {
 	}
 	cluster.Nodes = expandNodes(d, entries)
 	cluster.AllowSharedNodes = cluster.AllowSharedNodes || sources.Launch.AllowSharedNodes
+	loaded := loadedCluster{document: d, names: names}
+	if sources.ClusterFile != "" && sources.Hosts != "" && len(d.problems) == 0 {
+		loaded.pick = newDocument("--hosts")
+		cluster.Nodes, loaded.notPicked = pickNodes(loaded.pick, cluster.Nodes, sources.Hosts)
+		if len(loaded.pick.problems) > 0 {
+			return loaded, nil
+		}
+		// A message about too few nodes must say that only these were counted.
+		d.file += " within --hosts"
+	}
 	if allocation != nil {
 		cluster.Nodes = keepAllocated(d, allocation, cluster.Nodes, sources.Hosts != "")
 	}
-	loaded := loadedCluster{document: d, names: names}
 	if len(d.problems) == 0 {
 		loaded.cluster = &cluster
 	}
 	return loaded, nil
 }
 
-// readCluster decodes --hosts or the cluster file. The document is nil if neither is given.
+// pickNodes keeps the nodes that a list means, in the file's order, and names the others.
+func pickNodes(d *document, nodes []schemas.Node, list string) (picked []schemas.Node, others []string) {
+	wanted := findNodes(d, nodes, []string{list})
+	for _, node := range nodes {
+		if wanted[node.Name] {
+			picked = append(picked, node)
+		} else {
+			others = append(others, node.Name)
+		}
+	}
+	return picked, others
+}
+
+// readCluster decodes the cluster file, or else --hosts. The document is nil if neither is given.
 func readCluster(sources Sources, names *placeholders) (d *document, cluster schemas.Cluster, entries []nodeEntry) {
 	switch {
-	case sources.Hosts != "":
+	case sources.Hosts != "" && sources.ClusterFile == "":
 		d = newDocument("--hosts")
 		entries = []nodeEntry{{Node: schemas.Node{Host: sources.Hosts}}}
 	case sources.ClusterFile != "":

@@ -4,7 +4,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"muster/schemas"
@@ -27,7 +26,7 @@ type Sources struct {
 	ConfigFile string
 	// ConfigText, unless empty, is read in place of ConfigFile, which then only names it.
 	ConfigText string
-	// At most one of ClusterFile and Hosts, a list such as "gpu[01-16],spare".
+	// Hosts is a list such as "gpu[01-16],spare". With a ClusterFile, it picks nodes from that file.
 	ClusterFile string
 	Hosts       string
 	// Local says that without a cluster the run takes place on this machine,
@@ -49,6 +48,8 @@ type Setup struct {
 	Config schemas.Config
 	// Cluster has one entry for each node. It is nil for a run on this machine.
 	Cluster *schemas.Cluster
+	// NotPicked names the nodes of the cluster file that --hosts has left out.
+	NotPicked []string
 	// Cases are in the order of the config, with id, key, name and parameters.
 	Cases []schemas.Case
 	// LocalScript is the content of env_script_local.
@@ -69,9 +70,6 @@ type Setup struct {
 
 // Load reads and checks the sources. Its error lists every mistake, one a line.
 func Load(sources Sources) (*Setup, error) {
-	if sources.ClusterFile != "" && sources.Hosts != "" {
-		return nil, errors.New("--cluster and --hosts both name the nodes; give only one")
-	}
 	var setup Setup
 	setup.Launch = *cmp.Or(sources.Launch, &Launch{})
 	sources.Launch = &setup.Launch // the caller's stays as it is
@@ -80,10 +78,11 @@ func Load(sources Sources) (*Setup, error) {
 		return nil, err
 	}
 	setup.Cluster = loaded.cluster
+	setup.NotPicked = loaded.notPicked
 	clusterDoc, names := loaded.document, loaded.names
 
 	doc := readConfig(sources)
-	documents := []*document{doc, clusterDoc}
+	documents := []*document{doc, clusterDoc, loaded.pick}
 	if doc.root != nil && !refuseOtherLayouts(doc) {
 		l := loader{sources: sources, names: names, clusterDoc: clusterDoc}
 		documents = append(documents, l.load(doc, &setup)...)

@@ -27,6 +27,8 @@ type Options struct {
 	Note string
 	// Passphrase asks for the passphrase of an SSH key. It is nil if nobody can be asked.
 	Passphrase func(keyFile string) (string, error)
+	// Created, if set, is given the run's directory before anything is written to it.
+	Created func(dir string)
 	// Observe hears of the run's progress, from any goroutine. It must not be nil, and must not block.
 	Observe func(Event)
 	// Ready, if set, is given the record once a stage's preflight has passed. Measured is given the new rows
@@ -76,26 +78,40 @@ func Resumable(archive artifacts.Archive, plan *config.Plan) (*Resumed, error) {
 	return &Resumed{run: archive.Run, path: archive.Path}, nil
 }
 
-// An Event is news of a run. One of its four parts is set.
+// An Event is news of a run. One of its parts is set.
 type Event struct {
-	// RunFile is the path of run.json. The first event has it.
+	// RunFile is the path of run.json, once that exists.
 	RunFile string
+	// Connected says that the workers have been started, and Checked that a stage's preflight is over.
+	Connected, Checked bool
 
 	// Activity says what the run is doing, and Done what fraction of the current stage is over.
 	Activity string
 	Done     float64
-	// Stage is the name of that stage, and StageNumber its place among all Stages, from 1.
+	// Stage is the name of that stage, and StageNumber its place among all Stages, from 1. Unit and Ended come with these too.
 	Stage               string
 	StageNumber, Stages int
 	// Left is the time that the config's durations still ask for, in this stage and the later ones.
-	Left time.Duration
+	// Timed says that the duration of this stage is running, so that Left goes down with the clock.
+	Left  time.Duration
+	Timed bool
 	// BusBW is the latest bus bandwidth at the largest size in GB/s, or 0.
 	BusBW float64
-	// Failures counts the cases, and the units without cases, that have failed so far.
+	// Failures counts the cases, and the units and stages without a failed case, that have failed so far.
 	Failures int
 
-	// Case has ended, or in a soak has failed for the first time.
-	Case *schemas.Case
+	// Case has ended, or in a soak has failed for the first time. OneOfMany says that its stage has several units.
+	Case      *schemas.Case
+	OneOfMany bool
+
+	// Unit has ended without a pass, although none of its cases has failed. Ended is a stage that is over.
+	Unit  *schemas.Unit
+	Ended *schemas.Stage
+	// Problem says what went wrong with that unit, or with that stage as a whole.
+	Problem string
+
+	// Warning is something that the user should know at once.
+	Warning string
 
 	// Node has printed Lines.
 	Node  string

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime/debug"
 	"time"
 
@@ -36,6 +37,9 @@ func Run(ctx context.Context, options Options) (Result, error) {
 	dir, err := artifacts.Create(string(options.Plan.Config.Artifacts.OutputDir), started)
 	if err != nil {
 		return Result{}, cannotWrite(err)
+	}
+	if options.Created != nil {
+		options.Created(filepath.Dir(dir.RunFile()))
 	}
 	newLauncher := func(given launch.Options) launch.Launcher { return launchers.New(options.Setup, given) }
 	r := newRun(options, dir, newLauncher)
@@ -97,7 +101,7 @@ func (r *run) execute(ctx context.Context, started time.Time) (Result, error) {
 	defer cancel(nil)
 	r.runStages(ctx, cancel)
 	interrupted := ctx.Err() != nil
-	r.progress.announce("cleaning up", 1)
+	r.progress.cleanUp()
 	cleanup := r.cluster.Shutdown(ctx)
 	r.record.Update(func(run *schemas.Run) { run.Cleanup = cleanup })
 
@@ -166,6 +170,7 @@ func (r *run) describeCluster(run *schemas.Run) {
 			run.Cluster.UnusedNodes = append(run.Cluster.UnusedNodes, node.Name)
 		}
 	}
+	run.Cluster.UnusedNodes = append(run.Cluster.UnusedNodes, r.Setup.NotPicked...)
 }
 
 func (r *run) runStages(ctx context.Context, cancel context.CancelCauseFunc) {
@@ -178,7 +183,7 @@ func (r *run) runStages(ctx context.Context, cancel context.CancelCauseFunc) {
 	if !r.prepare(ctx) {
 		return
 	}
-	r.progress.announce("starting the workers", 0)
+	r.progress.announce("starting the workers")
 	options := fleet.Options{Launcher: r.launcher, Timeouts: r.Plan.Config.Run.Timeouts, Log: r.log, Cancel: cancel}
 	if err := r.cluster.Connect(ctx, options); err != nil {
 		if ctx.Err() == nil {
@@ -186,6 +191,7 @@ func (r *run) runStages(ctx context.Context, cancel context.CancelCauseFunc) {
 		}
 		return
 	}
+	r.Observe(Event{Connected: true})
 
 	stoppedBy := ""
 	for i, step := range r.steps {

@@ -50,6 +50,7 @@ func (r *run) runStage(ctx context.Context, step step, out *record.Stage, others
 		out.Stop(err)
 	}
 	view := out.End(err == nil)
+	r.progress.endStage(view)
 	if !othersFollow {
 		return view.Status == schemas.StagePassed
 	}
@@ -91,12 +92,13 @@ func (s *stageRun) execute(ctx context.Context) error {
 
 // checkNodes runs the preflight. Where units are independent, a node that fails it fails only its own.
 func (s *stageRun) checkNodes(ctx context.Context) (err error) {
-	s.progress.announce("checking the nodes", 0)
+	s.progress.announce("checking the nodes")
 	independent := s.Entry.Scope != schemas.ScopeCluster
 	s.preflight, err = s.group.Preflight(ctx, cluster.PreflightOptions{Override: s.needs.Override, Ranks: s.needs.FirstRanks, EachAlone: independent})
 	if err != nil {
 		return err
 	}
+	s.Observe(Event{Checked: true})
 	canGoOn := s.preflight.Failure == nil || s.preflight.OthersPass && (independent || s.needs.ToleratesUnfit)
 	environment := s.group.Environment()
 	environment.TLS = canGoOn && s.group.Checks().Encrypted()

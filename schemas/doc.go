@@ -10,7 +10,7 @@ import "embed"
 //go:embed *.schema.json
 var files embed.FS
 
-// JSONSchema returns the JSON Schema of "config", "cluster" or "run".
+// JSONSchema returns the JSON Schema of "config", "cluster", "run" or "summary".
 func JSONSchema(document string) ([]byte, error) {
 	return files.ReadFile(document + ".schema.json")
 }

@@ -24,7 +24,8 @@ func TestSchemasAreTrueToTheTypes(t *testing.T) {
 	for name, schema := range map[string]*jsonschema.Schema{
 		"config":  inputSchema(t, reflect.TypeFor[configFile]()),
 		"cluster": inputSchema(t, reflect.TypeFor[clusterFile]()),
-		"run":     runSchema(t),
+		"run":     outputSchema(t, reflect.TypeFor[Run](), RunSchemaVersion),
+		"summary": outputSchema(t, reflect.TypeFor[RunSummary](), SummarySchemaVersion),
 	} {
 		schema.Title = "muster " + name
 		want, err := json.MarshalIndent(schema, "", "  ")
@@ -61,14 +62,14 @@ func choicesOf(typ reflect.Type) (choices []string, enum []any) {
 	return choices, enum
 }
 
-func runSchema(t *testing.T) *jsonschema.Schema {
+func outputSchema(t *testing.T, document reflect.Type, version string) *jsonschema.Schema {
 	schema := reflector(t, func(typ reflect.Type) *jsonschema.Schema {
 		if _, enum := choicesOf(typ); enum != nil || typ == reflect.TypeFor[Duration]() {
 			return &jsonschema.Schema{Type: "string", Enum: enum}
 		}
 		return nil
-	}).Reflect(Run{})
-	schema.Properties.Value("schema_version").Const = RunSchemaVersion
+	}).ReflectFromType(document)
+	schema.Properties.Value("schema_version").Const = version
 	return schema
 }
 

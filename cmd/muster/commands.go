@@ -11,6 +11,7 @@ func addCommands(root *cobra.Command) {
 	}{
 		{"Prepare:", []*cobra.Command{newInitCommand(), newValidateCommand(), newPlanCommand()}},
 		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newDiagnoseCommand(), newABCommand(), newTransportCommand(), newPerfCommand()}},
+		{"While it runs:", []*cobra.Command{newStatusCommand(), newStopCommand()}},
 		{"From run.json:", []*cobra.Command{newReportCommand(), newVerifyCommand(), newJudgeCommand(), newThresholdsCommand(), newCompareCommand(), newImportCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

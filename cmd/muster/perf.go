@@ -63,6 +63,7 @@ or else on this machine.`,
 		}
 		return runPerf(cmd, flags, setup, mode)
 	}
+	addDetachFlag(cmd, &mode)
 	return cmd
 }
 
@@ -73,7 +74,7 @@ func runPerf(cmd *cobra.Command, flags *perf.Flags, setup *config.Setup, mode ou
 	}
 	defer files.Close()
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
-	if mode == silent {
+	if !mode.printsText() {
 		stdout = io.Discard
 	}
 	table := perf.NewTable(stdout, flags)
@@ -82,7 +83,7 @@ func runPerf(cmd *cobra.Command, flags *perf.Flags, setup *config.Setup, mode ou
 	cmd.SetErr(struct{ io.Writer }{stderr})
 	progress := mode
 	if mode == compact && !flags.Endless() { // An endless run must tell of a failure when it happens.
-		progress = silent
+		progress = warningsOnly
 	}
 	saved, err := runAndSave(cmd, runner.Options{Setup: setup, Task: runner.TaskPerf, Ready: table.Begin, Measured: table.Add}, progress)
 	if err != nil {

@@ -35,7 +35,7 @@ func newPreflightCommand() *cobra.Command {
 
 func addClusterFlags(cmd *cobra.Command, sources *config.Sources) {
 	cmd.Flags().StringVar(&sources.ClusterFile, "cluster", "", "read the nodes from this `file`: muster's YAML, or CVS's cluster.json")
-	cmd.Flags().StringVar(&sources.Hosts, "hosts", "", "use this `list` of nodes, such as 'gpu[01-16],spare'")
+	cmd.Flags().StringVar(&sources.Hosts, "hosts", "", "use this `list` of nodes, such as 'gpu[01-16],spare'; with --cluster, pick them from that file")
 	sources.Launch, sources.Exclusion = &config.Launch{}, &config.Exclusion{}
 	addLauncherFlags(cmd, sources.Launch)
 	addExcludeFlags(cmd, sources.Exclusion)
@@ -80,6 +80,7 @@ func newNodeCommand(cmd *cobra.Command, task runner.Task) *nodeCommand {
 		}
 		return runAndPrint(cmd, c.options, c.mode)
 	}
+	addDetachFlag(cmd, &c.mode)
 	return c
 }
 
@@ -132,6 +133,9 @@ func (c *nodeCommand) prepare(configFile string) (err error) {
 	}
 	archive, err := openNewest(c.Command, c.resume, func(artifacts.Archive) error { return nil })
 	if err != nil {
+		return err
+	}
+	if archive, err = refuseLiving(archive); err != nil {
 		return err
 	}
 	c.options.Resume, err = runner.Resumable(archive, c.options.Plan)

@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"muster/artifacts"
 	"muster/artifacts/report"
+	"muster/cmd/muster/internal/presence"
 	"muster/runner"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -25,7 +27,7 @@ func runAndPrint(cmd *cobra.Command, options runner.Options, mode outputMode) er
 		return err
 	}
 	return saved.print(cmd, func() {
-		if mode != silent {
+		if mode.printsText() {
 			printSummary(cmd, saved.Result, options.Setup.Cluster, mode)
 		}
 	})
@@ -41,14 +43,9 @@ type savedRun struct {
 
 // runAndSave carries out a run and writes its reports. Until those are written it waits for no output.
 func runAndSave(cmd *cobra.Command, options runner.Options, mode outputMode) (*savedRun, error) {
-	ctx := cmd.Context()
 	saved := &savedRun{progress: newProgress(cmd.ErrOrStderr(), mode)}
 	options.Tool = tool()
-	options.Observe = saved.progress.observe
-	if term.IsTerminal(int(os.Stdin.Fd())) {
-		options.Passphrase = func(keyFile string) (string, error) { return askPassphrase(ctx, saved.progress.w, keyFile) }
-	}
-	if err := saved.run(ctx, options); err != nil {
+	if err := saved.run(cmd.Context(), options); err != nil {
 		saved.progress.close()
 		return nil, noVerdictError{err}
 	}
@@ -58,6 +55,33 @@ func runAndSave(cmd *cobra.Command, options runner.Options, mode outputMode) (*s
 func (s *savedRun) run(ctx context.Context, options runner.Options) (err error) {
 	release := delayExit(ctx)
 	defer release()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		options.Passphrase = func(keyFile string) (string, error) {
+			defer s.progress.pause()()
+			return askPassphrase(ctx, s.progress.w, keyFile)
+		}
+	}
+	var claim *presence.Claim
+	options.Created = func(dir string) {
+		var err error
+		if claim, err = presence.Hold(dir, s.progress.current, stop); err != nil {
+			s.progress.observe(runner.Event{Warning: fmt.Sprintf("`muster status` and `muster stop` will not find this run: %v", err)})
+		}
+	}
+	options.Observe = s.progress.observe
+
+	if detached := detachmentOf(ctx); detached != nil {
+		detached.prepare(&options)
+		if ctx.Err() != nil {
+			return exitInterrupted
+		}
+		// The summary is still to be printed into the run's directory.
+		defer func() { detached.claim = claim }()
+	} else {
+		defer func() { claim.Release() }()
+	}
 	s.Result, err = runner.Run(ctx, options)
 	if err == nil {
 		s.reportErrors = report.WriteConfigured(s.Run, s.Path)
@@ -71,11 +95,19 @@ func (s *savedRun) print(cmd *cobra.Command, summarize func()) error {
 		cmd.PrintErrf("muster: %d bytes of progress were not read in time; the run's logs/ has the nodes' lines\n", dropped)
 	}
 	summarize()
+	if s.progress.mode == jsonOutput {
+		s.printJSON(cmd)
+	}
 	printRunError(cmd.ErrOrStderr(), s.Result)
 	for _, err := range s.reportErrors {
 		cmd.PrintErrln("muster: " + words.OneLine(err.Error()))
 	}
 	return exitCodeOf(verdict.Conclude(s.Run).Status)
+}
+
+func (s *savedRun) printJSON(cmd *cobra.Command) {
+	state := runState{Archive: artifacts.Archive{Path: s.Path, Run: s.Run}, runner: presence.Sighting{State: schemas.RunnerEnded}}
+	warnOfLostSummary(cmd, s.Path, writeJSON(cmd.OutOrStdout(), state.summary()))
 }
 
 // printSummary takes the cluster that the run could use, or nil.
@@ -84,9 +116,12 @@ func printSummary(cmd *cobra.Command, result runner.Result, cluster *schemas.Clu
 	if cluster != nil {
 		options.ClusterNodes = len(cluster.Nodes)
 	}
-	err := report.WriteSummary(cmd.OutOrStdout(), result.Run, options)
+	warnOfLostSummary(cmd, result.Path, report.WriteSummary(cmd.OutOrStdout(), result.Run, options))
+}
+
+func warnOfLostSummary(cmd *cobra.Command, path string, err error) {
 	if err != nil && !errors.Is(err, syscall.EPIPE) {
-		cmd.PrintErrln(words.OneLine("muster: cannot print the summary of " + result.Path + ": " + err.Error()))
+		cmd.PrintErrln(words.OneLine("muster: cannot print the summary of " + path + ": " + err.Error()))
 	}
 }
 

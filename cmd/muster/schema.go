@@ -10,10 +10,10 @@ import (
 
 func newSchemaCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:       "schema config|cluster|run",
-		Short:     "Print the JSON Schema of a config, a cluster file or run.json",
+		Use:       "schema config|cluster|run|summary",
+		Short:     "Print the JSON Schema of a config, a cluster file, run.json or --output json",
 		Args:      arguments(1, 1),
-		ValidArgs: []string{"config", "cluster", "run"},
+		ValidArgs: []string{"config", "cluster", "run", "summary"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			schema, err := schemas.JSONSchema(args[0])
 			if err != nil {

@@ -109,6 +109,12 @@ func TestCertificates(t *testing.T) {
 
 // onTerminal runs muster on a terminal, typing the answer once it has shown the prompt.
 func (p *process) onTerminal(prompt, answer string) *outcome {
+	p.typeOnTerminal(prompt, answer)
+	return p.finish()
+}
+
+// typeOnTerminal returns when no process has the terminal open any more.
+func (p *process) typeOnTerminal(prompt, answer string) {
 	p.cmd.Stdout, p.cmd.Stderr = nil, nil
 	terminal, err := pty.StartWithSize(p.cmd, &pty.Winsize{Rows: 24, Cols: 100})
 	testbed.Must(p, err)
@@ -120,7 +126,6 @@ func (p *process) onTerminal(prompt, answer string) *outcome {
 	_, err = terminal.WriteString(answer)
 	testbed.Must(p, err)
 	_, _ = io.Copy(&p.stdout, terminal) // ends with an error when muster does
-	return p.finish()
 }
 
 func TestAnEncryptedKeyIsAskedForOnce(t *testing.T) {

@@ -76,6 +76,8 @@ type Observer interface {
 	CaseEnded(schemas.Case)
 	// Measured is given the new rows of the unit's index'th case.
 	Measured(index int, rows []schemas.Row)
+	// Warn tells the user at once of something that the record has as a note.
+	Warn(text string)
 	// Log keeps lines under the name of their source.
 	Log(source string, lines []string)
 }
