@@ -4,8 +4,6 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"muster/runner/internal/node/dl"
 )
 
@@ -104,11 +102,7 @@ func (s *Stream) poll() error {
 		}
 	}
 	// A collective library's proxy threads may need this CPU.
-	if s.PollInterval > 0 {
-		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(s.PollInterval))), nil)
-	} else {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-	}
+	pause(s.PollInterval)
 	for _, failed := range s.watches {
 		if err := failed(); err != nil {
 			return err

@@ -77,10 +77,10 @@ func (m *mesh) Join(rendezvous backend.Rendezvous) error {
 
 // admit takes a peer that opens with the run's token and its rank.
 func (m *mesh) admit(conn net.Conn) {
-	const patience = time.Minute
+	const timeout = time.Minute
 	token := []byte(m.rendezvous.Token)
 	greeting := make([]byte, len(token)+4)
-	_ = conn.SetReadDeadline(time.Now().Add(patience))
+	_ = conn.SetReadDeadline(time.Now().Add(timeout))
 	if _, err := io.ReadFull(conn, greeting); err != nil || subtle.ConstantTimeCompare(greeting[:len(token)], token) != 1 {
 		_ = conn.Close()
 		return

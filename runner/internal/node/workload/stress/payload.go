@@ -61,7 +61,8 @@ func (s stamp) verify(data []byte, threads int) error {
 			if got[i] == want[i] {
 				continue
 			}
-			if wrong++; wrong == 1 {
+			wrong++
+			if wrong == 1 {
 				first = at + i
 			}
 			if got[i] == 0 {

@@ -75,7 +75,8 @@ func newScript(job suite.Job, maxRequests int) script {
 	}
 	// The passes of a plan are alike, and may be millions.
 	sample := s.batches
-	if job.Plan.Passes = 1; job.Plan.Sizes != nil {
+	job.Plan.Passes = 1
+	if job.Plan.Sizes != nil {
 		sample = planned(job.Plan)
 	}
 	for b := range sample {
@@ -93,7 +94,8 @@ func planned(plan suite.Plan) iter.Seq[batch] {
 				b.skew = int(size)%61 | 1
 			}
 			fresh := b
-			if fresh.fresh = true; plan.Cycling && !yield(fresh) || !yield(b) {
+			fresh.fresh = true
+			if plan.Cycling && !yield(fresh) || !yield(b) {
 				return
 			}
 		}

@@ -130,7 +130,8 @@ func (t *transfer) pollSends() error {
 			continue
 		}
 		// The library needs only a receive's size, so one test is enough to fail for a send's.
-		if s.request = 0; t.job.Test == schemas.TestReportedSizes && int(sizes[0]) != s.Bytes {
+		s.request = 0
+		if t.job.Test == schemas.TestReportedSizes && int(sizes[0]) != s.Bytes {
 			return wrongSize("send", sizes[0], s.Bytes, s.Bytes)
 		}
 	}

@@ -42,7 +42,8 @@ func (s *Soak) Add(rows []schemas.Row, elapsed time.Duration, problem string) {
 	cycle := s.cycles
 	s.cycles++
 	if problem != "" {
-		if s.failures++; len(s.failed) < maxFailures {
+		s.failures++
+		if len(s.failed) < maxFailures {
 			s.failed = append(s.failed, schemas.SoakFailure{Cycle: cycle, ElapsedSeconds: elapsed.Seconds(), Error: problem})
 		}
 	}
@@ -85,7 +86,8 @@ func (s *soakSize) add(row schemas.Row) {
 func (s *soakSize) medianTime() float64 {
 	seen := 0
 	for _, bucket := range slices.Sorted(maps.Keys(s.times)) {
-		if seen += s.times[bucket]; 2*seen >= s.count {
+		seen += s.times[bucket]
+		if 2*seen >= s.count {
 			return max(s.fastest.Time, min(math.Pow(bucketRatio, float64(bucket)), s.slowest.Time))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -49,4 +50,13 @@ func intersect(list string, allowed unix.CPUSet) (both unix.CPUSet) {
 		}
 	}
 	return both
+}
+
+// pause gives the CPU away without involving Go's scheduler. With 0 it only yields.
+func pause(d time.Duration) {
+	if d > 0 {
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(d))), nil)
+		return
+	}
+	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 }
