@@ -33,6 +33,9 @@ func Run(ctx context.Context, options Options) (Result, error) {
 		}
 		options.Plan = plan
 	}
+	if needed := options.Plan.Config.Run.Topology().RequiredNodes; len(selectNodes(options.Setup, needed)) < needed {
+		return Result{}, fmt.Errorf("the config needs %d nodes, and the setup does not name so many", needed)
+	}
 	started := time.Now().UTC()
 	dir, err := artifacts.Create(string(options.Plan.Config.Artifacts.OutputDir), started)
 	if err != nil {

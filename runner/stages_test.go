@@ -200,3 +200,16 @@ func TestTheLeastDurationCountsTheRoundOfAnOddNode(t *testing.T) {
 	setup := loadPlan(t, "'n[1-3]'", "all", "{name: pairs, scope: pair, run: {duration: 1h}}", "{name: soak, run: {duration: 10h}}", "{name: quick}")
 	equal(t, "the least duration", time.Duration(Preview(setup).LeastDuration), 12*time.Hour)
 }
+
+func TestASoakThatIsRecordedAsTooShortIsNoPass(t *testing.T) {
+	run := attempt{setup: loadPlan(t, "'n[1-2]'", "all", "{name: soak, scope: node, run: {duration: 10s}}")}.run(t)
+	equal(t, "the whole soak", verdict.Conclude(run).Status, schemas.RunPassed)
+	run.Stages[0].Units[1].Duration = schemas.Duration(9 * time.Second)
+	equal(t, "a shorter one", verdict.Conclude(run).Status, schemas.RunInconclusive)
+}
+
+func TestNodesAloneNeedNoFabric(t *testing.T) {
+	setup := loadPlan(t, "'n[1-2]'", "all",
+		"{name: alone, scope: node, checks: {rdma_rate_gbps: 800}}", "{name: whole, checks: {rdma_rate_gbps: 800}}")
+	equal(t, "the stages", stagesOf(attempt{setup: setup}.run(t)), "alone passed, whole error")
+}

@@ -8,5 +8,5 @@ func missingCases(view schemas.StageView) []Reason {
 	if len(view.Cases) == 0 {
 		return []Reason{nothingShown("there are no cases")}
 	}
-	return nil
+	return missingTime(view)
 }

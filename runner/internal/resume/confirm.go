@@ -60,6 +60,8 @@ func whyRedo(state record.StageState, old record.UnitState, planned bool, now No
 	switch status := statusOf(state, old); {
 	case old.RetestOf != "":
 		return "it was a second test of " + old.RetestOf + ", whose own pair is tested again"
+	case status != schemas.StagePassed && status != schemas.StageInterrupted && !planned:
+		return "it had not passed, and the stage no longer tests just these nodes together"
 	case status != schemas.StagePassed && status != schemas.StageInterrupted:
 		return "it had not passed"
 	case !planned:

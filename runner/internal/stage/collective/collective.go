@@ -22,6 +22,8 @@ func New(config config.Stage) stage.Stage { return collective{config} }
 func (c collective) Needs() stage.Needs {
 	needs := Needs(c.config)
 	needs.Continues = true
+	// Nodes are often tested alone before the fabric is cabled.
+	needs.Network = c.config.Entry.Scope != schemas.ScopeNode
 	return needs
 }
 
