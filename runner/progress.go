@@ -27,6 +27,7 @@ type progress struct {
 	otherFailures int
 	// failuresBefore is the count with which the current stage began.
 	failuresBefore int
+	warnings       int
 }
 
 func newProgress(options Options, steps []step, log func(string, []string)) *progress {
@@ -41,6 +42,7 @@ func (p *progress) beginStage(index int) {
 	p.current = index
 	p.failuresBefore = p.failures()
 	p.latest.BusBW = 0
+	p.warnings = 0
 }
 
 func (p *progress) endStage(view schemas.StageView) {
@@ -68,6 +70,21 @@ func (p *progress) cleanUp() {
 	event := p.eventOf(stage.Progress{Activity: "cleaning up", Done: 1})
 	event.Left = 0
 	p.send(event)
+}
+
+// maxWarnings keeps a fault that all of a thousand nodes have from filling the terminal.
+const maxWarnings = 20
+
+// Warn implements a part of [stage.Observer].
+func (p *progress) Warn(text string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.warnings++
+	if p.warnings <= maxWarnings {
+		p.options.Observe(Event{Warning: text})
+	} else if p.warnings == maxWarnings+1 {
+		p.options.Observe(Event{Warning: "there are further warnings, which run.json has as notes"})
+	}
 }
 
 // The next three are called with the mutex held.
@@ -182,7 +199,5 @@ func (o *unitObserver) Measured(index int, rows []schemas.Row) {
 		o.options.Measured(index, rows)
 	}
 }
-
-func (o *unitObserver) Warn(text string) { o.options.Observe(Event{Warning: text}) }
 
 func (o *unitObserver) Log(source string, lines []string) { o.log(source, lines) }

@@ -76,13 +76,14 @@ type run struct {
 func newRun(options Options, store record.Store, newLauncher func(launch.Options) launch.Launcher) *run {
 	r := &run{Options: options, store: store, steps: stepsOf(options.Plan, options.PreflightOnly)}
 	r.launcher = newLauncher(launch.Options{RunFile: store.RunFile(), Passphrase: options.Passphrase, Log: r.log})
-	var site cluster.Site
+	r.progress = newProgress(options, r.steps, r.log)
+	site := cluster.Site{Run: nameOfRun(store.RunID()), Warn: r.progress.Warn}
 	if named := options.Setup.Cluster; named != nil {
-		site = cluster.Site{Env: named.Env, AllowSharedNodes: named.AllowSharedNodes}
+		site.Env = named.Env
+		site.AllowSharedNodes = named.AllowSharedNodes
 	}
 	r.cluster = cluster.New(nodesToConnect(options.Setup, options.Plan), site)
 	r.nodes = newNodePool(r.cluster.Nodes, options.Plan.Config.Run.Topology().RequiredNodes)
-	r.progress = newProgress(options, r.steps, r.log)
 	return r
 }
 

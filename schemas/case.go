@@ -242,6 +242,8 @@ type Soak struct {
 	Failures []SoakFailure `json:"failures"`
 	// Over all cycles, sizes and placements.
 	CallCounts
+	// Absent if no ranks lived long enough to be watched.
+	Memory *SoakMemory `json:"memory,omitempty"`
 }
 
 // SoakSize is the spread of one size and placement over all cycles.

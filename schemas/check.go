@@ -99,6 +99,7 @@ const (
 // Checks of the nodes' health. The last three are made around each case.
 const (
 	CheckDistinctNodes CheckName = "distinct_nodes"
+	CheckOtherRuns     CheckName = "other_runs"
 	CheckGPUs          CheckName = "gpus"
 	CheckMemory        CheckName = "memory"
 	CheckRDMAPorts     CheckName = "rdma_ports"
@@ -120,7 +121,7 @@ type HealthCheck CheckName
 
 // Choices lists the valid values.
 func (HealthCheck) Choices() []string {
-	return names(CheckDistinctNodes, CheckGPUs, CheckMemory, CheckRDMAPorts, CheckMemlock, CheckOpenFiles,
+	return names(CheckDistinctNodes, CheckOtherRuns, CheckGPUs, CheckMemory, CheckRDMAPorts, CheckMemlock, CheckOpenFiles,
 		CheckFirewall, CheckLibrary, CheckDriver, CheckNetPlugin, CheckGPUModel, CheckVariables,
 		CheckKernelLog, CheckRDMACounters, CheckTransport)
 }

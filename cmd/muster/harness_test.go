@@ -93,6 +93,8 @@ type bed struct {
 func newBed(t testing.TB) *bed {
 	b := &bed{TB: t, dir: t.TempDir(), tag: "MUSTER_TEST_TAG=" + rand.Text()}
 	b.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.dir, "TMPDIR=" + b.dir, b.tag}
+	// Many tests use this machine at once, and must not warn of each other.
+	b.env = append(b.env, "MUSTER_TENANT="+rand.Text())
 	b.env = append(b.env, testbed.RaceSettings()...)
 	t.Cleanup(func() {
 		for pid := range testbed.Processes(b.tag) {

@@ -48,6 +48,7 @@ type definition struct {
 func definitions() []definition {
 	return []definition{
 		{name: schemas.CheckDistinctNodes, when: beforeStage, needs: always, judge: distinctNodes},
+		{name: schemas.CheckOtherRuns, when: beforeStage, needs: hasOtherRuns, judge: otherRuns},
 		{name: schemas.CheckGPUs, when: beforeStage, needs: needsGPUs, inapplicable: onHostBackend, judge: gpus},
 		{name: schemas.CheckMemory, when: beforeStage, needs: needsMemory, judge: memory},
 		{name: schemas.CheckRDMAPorts, when: afterPortChoice, needs: needsNetwork, inapplicable: withoutRDMA, judge: rdmaPorts, impliedBy: asksForRate},
@@ -65,6 +66,7 @@ func definitions() []definition {
 		{name: schemas.CheckTransport, when: afterCase, needs: needsLibrary, inapplicable: withoutTransport, judge: transport, impliedBy: asksForTransport},
 		{name: schemas.CheckNetPlugin, when: afterCase, needs: namesFiles, judge: loadedPlugin},
 		{name: schemas.CheckLibrary, when: afterCase, needs: hasWarnings, judge: libraryWarnings},
+		{name: schemas.CheckOtherRuns, when: afterCase, needs: hasOtherRuns, judge: otherRuns},
 	}
 }
 

@@ -6,9 +6,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
+	"muster/runner/internal/node/probe"
 	"muster/schemas"
 )
 
@@ -18,12 +20,17 @@ type Cluster struct {
 
 	fleet *fleet.Fleet
 	site  Site
+	// otherRuns has the names of the other musters that the user has been told of.
+	otherRuns sync.Map
 }
 
-// Site is what the cluster file says of all nodes.
+// Site is what holds for all nodes.
 type Site struct {
 	Env              schemas.Env
 	AllowSharedNodes bool
+	// Run is the name by which other musters know this one. Warn, if set, is told of those.
+	Run  probe.RunName
+	Warn func(text string)
 }
 
 // A Node is one node of the run. Only the group that is working on it may use it.

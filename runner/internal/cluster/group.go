@@ -10,6 +10,7 @@ import (
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/lifecycle"
+	"muster/runner/internal/node/probe"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -104,13 +105,18 @@ func (g *Group) LossOf(n *Node) *schemas.Failure { return g.fleet.LossOf(n.worke
 // library, unless nil, has what the collective library has told on each node meanwhile.
 func (g *Group) Inspect(ctx context.Context, library []backend.LibraryFacts) []check.PostCaseHealth {
 	after := make([]check.PostCaseHealth, len(g.Nodes))
+	others := make([][]probe.RunName, len(g.Nodes))
 	for place, reply := range fleet.Poll(ctx, g.fleet, lifecycle.Inspect, fleet.Same(wire.None{}), g.Config.Run.Timeouts.Progress) {
 		after[place].Health = reply.Result()
 		if library != nil {
 			after[place].Library = library[place]
 		}
 		after[place].Library.Merge(reply.Library)
+		if health := reply.Result(); health != nil {
+			others[place] = health.OtherRuns
+		}
 	}
+	g.warnOfOtherRuns(others)
 	return after
 }
 
@@ -184,7 +190,7 @@ func (g *Group) configureRequests(override Override) fleet.Requests[lifecycle.No
 	common := lifecycle.NodeSetup{
 		ScriptPath: string(run.EnvScript), ClusterEnv: wire.Variables(g.cluster.site.Env),
 		TLSKey: g.tlsKey(), Nonce: rand.Text(), IgnoreKernelLog: g.Config.Checks.IgnoreKernelLog,
-		Capture: g.Config.Checks.MustAgree,
+		Capture: g.Config.Checks.MustAgree, Run: g.cluster.site.Run,
 	}
 	if run.EnvScriptLocal != "" {
 		common.ScriptPath = string(run.EnvScriptLocal)

@@ -9,6 +9,7 @@ import (
 	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/node/lifecycle"
+	"muster/runner/internal/node/probe"
 	"muster/runner/internal/wire"
 	"muster/runner/verdict"
 	"muster/schemas"
@@ -126,13 +127,18 @@ func (p *preflight) configure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	others := make([][]probe.RunName, len(p.Nodes))
 	for place, reply := range replies {
+		if info := reply.Result(); info != nil {
+			others[place] = info.OtherRuns
+		}
 		p.Nodes[place].Info = reply.Result()
 		p.Nodes[place].Ranks = nil
 		if reply.Failure != nil && reply.Failure.Kind == schemas.FailureStall {
 			reply.Failure.Message = "the env script was " + reply.Failure.Message
 		}
 	}
+	p.warnOfOtherRuns(others)
 	p.addCheck(schemas.CheckEnvScript, "every node's environment is set", failuresOf(replies))
 	return nil
 }

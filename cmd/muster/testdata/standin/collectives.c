@@ -77,6 +77,7 @@ static void run_operation(void *argument) {
   if (o->corrupt) output[41] ^= 1;
   if (getenv("STANDIN_REPLAY")) replay(o->comm, message);
   free(inputs);
+  leak();
   if (getenv("STANDIN_DELAY_MS")) usleep(1000 * atoi(getenv("STANDIN_DELAY_MS")));
   if (atoi(setting("STANDIN_SLOW_GPU", "-1")) == gpu_in_use) usleep(3000 * atoi(setting("STANDIN_DELAY_MS", "0")));
 }

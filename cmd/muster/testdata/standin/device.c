@@ -74,7 +74,11 @@ int API(hipDeviceGetPCIBusId, cuDeviceGetPCIBusId)(char *id, int length, int dev
   snprintf(id, length, "ffff:%02X:00.0", getenv("STANDIN_SAME_GPU") ? 0 : device);
   return 0;
 }
-int API(hipMemGetInfo, cuMemGetInfo_v2)(size_t *free, size_t *total) { *free = *total = memory(); return 0; }
+int API(hipMemGetInfo, cuMemGetInfo_v2)(size_t *free, size_t *total) {
+  *total = memory();
+  *free = leaked_on_gpu < *total ? *total - leaked_on_gpu : 0;
+  return 0;
+}
 char *scratch;
 int allocate_device(void **p, size_t bytes, size_t header) {
   if (bytes > memory() || posix_memalign(p, 256, header + bytes)) return 2;

@@ -22,6 +22,10 @@ void check_stream(void *stream);
 const char *fault(const char *place);
 const char *setting(const char *name, const char *fallback);
 
+// leak carries out STANDIN_LEAK for one operation.
+void leak(void);
+extern _Atomic size_t leaked_on_gpu;
+
 // barriers counts those that muster has made before timed loops. An earlier one ends the warm-up.
 extern int barriers;
 // allocate_device returns "device" memory. scratch is where muster's barrier works in the last such allocation.

@@ -34,6 +34,8 @@ type NodeSetup struct {
 	IgnoreKernelLog []string
 	// Capture lists variables to report beside those that always are.
 	Capture []schemas.Variable
+	// Run is the name that the worker shows to other musters on the node.
+	Run probe.RunName
 }
 
 // NodeInfo is a node after its env script.
@@ -44,6 +46,8 @@ type NodeInfo struct {
 	Vars schemas.Env
 	// KeyProof is equal on nodes with the same TLS key, and empty without one.
 	KeyProof, KeyProblem string
+	// OtherRuns are the other musters that are using the node.
+	OtherRuns []probe.RunName `json:",omitempty"`
 }
 
 // Need is what a rank loads when it starts.

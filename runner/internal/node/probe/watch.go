@@ -32,6 +32,9 @@ type Health struct {
 	Ports map[string]PortEvents `json:",omitempty"`
 	// Elapsed is the time in which the counters grew.
 	Elapsed time.Duration
+
+	// OtherRuns are the other musters that are using the node now.
+	OtherRuns []RunName `json:",omitempty"`
 }
 
 // A LinkDown is a line of the kernel log, and the interface or RDMA device that it names.

@@ -70,6 +70,9 @@ func hello(context.Context, wire.None, func(wire.None)) (wire.None, error) { ret
 func (w *worker) configure(ctx context.Context, setup lifecycle.NodeSetup, _ func(wire.None)) (lifecycle.NodeInfo, error) {
 	// If this script fails, no rank may start in the environment of the one before.
 	w.env = nil
+	if w.nameplate == nil {
+		w.nameplate = probe.ShowName(setup.Run)
+	}
 	if w.pristine == nil {
 		w.pristine = new(currentState())
 	} else if err := w.pristine.adopt(); err != nil {
@@ -84,6 +87,7 @@ func (w *worker) configure(ctx context.Context, setup lifecycle.NodeSetup, _ fun
 	root := os.DirFS("/")
 	info := env.describe(setup, &w.out.redactor)
 	info.Node = probe.Look(root)
+	info.OtherRuns = w.nameplate.Others(root)
 	// The kernel log is opened only once, so that no line is lost between two configurations.
 	if w.watch == nil {
 		w.watch = probe.NewWatch(root, "/dev/kmsg")
@@ -96,7 +100,9 @@ func (w *worker) inspect(context.Context, wire.None, func(wire.None)) (probe.Hea
 	if w.watch == nil {
 		return probe.Health{LogProblem: errNotConfigured.Error()}, nil
 	}
-	return w.watch.Since(), nil
+	health := w.watch.Since()
+	health.OtherRuns = w.nameplate.Others(os.DirFS("/"))
+	return health, nil
 }
 
 func (w *worker) spawn(r request) wire.Report {

@@ -24,9 +24,10 @@ type worker struct {
 	// table has the kinds of work that run on the node itself.
 	table []workload.OnNode
 
-	// env and watch are nil until the first Configure.
-	env   *rankEnv
-	watch *probe.Watch
+	// env, watch and nameplate are nil until the first Configure.
+	env       *rankEnv
+	watch     *probe.Watch
+	nameplate *probe.Nameplate
 	// pristine is the state of the process before any env script.
 	pristine *shellState
 
@@ -85,6 +86,8 @@ func runWorker(args []string) error {
 	}
 	leftovers := w.killRanks()
 	leftovers = append(leftovers, sweepOwn(marker)...)
+	// The next run may start as soon as the runner has this report.
+	w.nameplate.Close()
 	w.out.send(wire.Report{Reply: wire.ID(w.exitID.Load()), Exit: &wire.ExitReport{Leftovers: leftovers}})
 	w.out.drain(time.Second)
 	return nil

@@ -27,6 +27,7 @@ type loopRun struct {
 	Loop
 	unit     *stage.Unit
 	recorder *caseRecorder
+	memory   *memoryWatch
 	busBW    float64
 	// initHangs counts the communicators that have hung since one last formed.
 	initHangs int
@@ -34,32 +35,43 @@ type loopRun struct {
 
 // Run goes through the schedule until that ends, ctx ends, or a node is gone.
 func (l Loop) Run(ctx context.Context, unit *stage.Unit) error {
-	r := &loopRun{Loop: l, unit: unit, recorder: newCaseRecorder(unit)}
+	r := &loopRun{Loop: l, unit: unit, recorder: newCaseRecorder(unit), memory: newMemoryWatch(unit, l.Cases[0].Resolved.Duration)}
 	step, more := l.Schedule.Next(unit.Record.Elapsed())
 	for more {
 		result := r.measure(ctx, step)
 		r.dropDoomedCases(step, result)
+		leak := r.memory.take(step.Case, result.Memory)
 		var next schedule.Step
 		next, more = l.Schedule.Next(unit.Record.Elapsed())
 		// Wrong data may have come from the state of these processes, so a failure ends them too.
-		if result.Complete && (!more || result.Failure != nil || !r.shareRanks(step, next)) {
+		keepRanks := result.Complete && more && result.Failure == nil && leak == nil && r.shareRanks(step, next)
+		if !keepRanks {
+			r.memory.forgetRanks()
+		}
+		if result.Complete && !keepRanks {
 			result.Failure = cmp.Or(result.Failure, fleet.FailureOf(unit.Nodes.FinishRanks(ctx)))
 		}
 		after := unit.Nodes.Inspect(ctx, result.Library)
 		loss := unit.Nodes.Loss()
 		result.Failure = cmp.Or(result.Failure, loss)
 		err := r.recorder.record(measuredCycle{Step: step, Result: result, resolved: l.Cases[step.Case].Resolved, after: after, interrupted: ctx.Err() != nil})
+		r.memory.record(step.Case)
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case loss != nil:
 			return stage.NodeGone(loss, result.Failure)
+		case leak != nil:
+			return leak
 		case err != nil:
 			return err
 		}
 		step = next
 	}
 	r.recorder.endSoaks()
+	for index := range l.Cases {
+		r.memory.record(index)
+	}
 	return nil
 }
 
@@ -89,6 +101,7 @@ func (r *loopRun) measure(ctx context.Context, step schedule.Step) cycle.Result 
 	}
 	return cycle.Measure(ctx, r.unit.Nodes, cycle.Request{
 		Case: c.Resolved, Number: step.Cycle, WarmUp: step.WarmUp, KeepSamples: r.unit.Nodes.Config.Artifacts.ExportRaw,
+		ReadMemory: r.memory.due(step.Case),
 		OnRows: func(rows []schemas.Row, done int) {
 			if last := rows[len(rows)-1]; last.RequestedSize == sizes[len(sizes)-1] {
 				r.busBW = last.BusBW

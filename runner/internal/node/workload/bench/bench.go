@@ -12,6 +12,7 @@ import (
 	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/dtype"
 	"muster/runner/internal/node/pattern"
+	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/rankstate"
 	"muster/schemas"
 )
@@ -21,6 +22,8 @@ type Job struct {
 	Case schemas.Resolved
 	// WarmUp asks for the case's warm-up calls, which a cycle that directly follows another does without.
 	WarmUp bool `json:",omitempty"`
+	// ReadMemory asks for the rank's use of memory at the end of the job.
+	ReadMemory bool `json:",omitempty"`
 }
 
 // NewJob leaves out the case's variables, which the ranks were started with.
@@ -34,6 +37,8 @@ type Outcome struct {
 	DataCheck backend.CheckSite
 	// FP8Encoding is set if the job depends on it.
 	FP8Encoding schemas.FP8Encoding `json:",omitempty"`
+	// Memory is set if the job asks for it. Merge leaves it out.
+	Memory *probe.MemoryUsage `json:",omitempty"`
 }
 
 // Merge adds another rank's outcome.

@@ -25,7 +25,11 @@ func Workload() workload.OnRank {
 		if bench == nil {
 			return Outcome{}, errors.New("the rank has no communicator")
 		}
-		return bench.Run(job, report)
+		outcome, err := bench.Run(job, report)
+		if err == nil && job.ReadMemory {
+			outcome.Memory = readMemory(r)
+		}
+		return outcome, err
 	}
 	return workload.OnRank{Handler: wire.Handle(Work, run), Needs: lifecycle.NeedsLibrary, Joined: joined}
 }

@@ -11,6 +11,7 @@ import (
 	"muster/runner/internal/cluster"
 	"muster/runner/internal/fleet"
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/stage/collective/tally"
 	"muster/schemas"
@@ -35,6 +36,8 @@ type Request struct {
 	WarmUp bool
 	// KeepSamples keeps every rank's own figures.
 	KeepSamples bool
+	// ReadMemory has each rank read its use of memory at the end.
+	ReadMemory bool
 	// OnRows, if set, is given each size and placement's rows once all groups have it, and the count of those done.
 	OnRows func(rows []schemas.Row, done int)
 }
@@ -46,6 +49,8 @@ type Result struct {
 	Observed schemas.Observed
 	// Library has what the collective library told on each node. It is nil if no work was begun.
 	Library []backend.LibraryFacts
+	// Memory has an entry for each rank, or none.
+	Memory []probe.MemoryUsage
 	// Complete says that every rank went through every size. The ranks are then still running.
 	Complete bool
 	// Failure is a crash, a hang, an error or wrong data. A cycle that is interrupted is incomplete without one.
@@ -70,6 +75,7 @@ func Measure(ctx context.Context, nodes *cluster.Group, request Request) Result 
 		}
 	}
 	job := bench.NewJob(request.Case, request.WarmUp)
+	job.ReadMemory = request.ReadMemory
 	replies, err := cluster.Call(ctx, nodes, bench.Work, fleet.Same(job), nodes.ProgressLimit(schemas.PhaseWarmup), take)
 
 	result.Rows = rows.Rows()
@@ -92,7 +98,13 @@ func (r *Result) observe(nodes *cluster.Group, replies []fleet.Reply[bench.Outco
 		library.Merge(reply.Library)
 		for _, own := range reply.Results {
 			outcome.Merge(own)
+			if own.Memory != nil {
+				r.Memory = append(r.Memory, *own.Memory)
+			}
 		}
+	}
+	if len(r.Memory) != nodes.Topology().NumRanks {
+		r.Memory = nil
 	}
 	r.Observed = schemas.Observed{
 		Library: nodes.Nodes[0].Inventory().Library, Transports: library.Networks,

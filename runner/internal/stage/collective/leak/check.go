@@ -8,14 +8,16 @@ import (
 	"muster/schemas/words"
 )
 
-// Check words an assessment. Without one, it says why there is nothing to judge.
-func (a *Assessment) Check() schemas.Check {
-	if a == nil {
-		return schemas.Check{
-			Name: schemas.CheckMemoryLeak, Status: schemas.NotChecked, Inapplicable: true,
-			Reason: "no ranks lived long enough to show a leak: the soak is short, or its ranks restart for cases with other variables",
-		}
+// Unwatched is the check of a soak that has no assessment.
+func Unwatched() schemas.Check {
+	return schemas.Check{
+		Name: schemas.CheckMemoryLeak, Status: schemas.NotChecked, Inapplicable: true,
+		Reason: "no ranks lived long enough to show a leak: the soak is short, or its ranks restart for cases with other variables",
 	}
+}
+
+// Check words an assessment.
+func (a *Assessment) Check() schemas.Check {
 	var findings check.Findings
 	for _, leak := range a.Leaks {
 		finding := schemas.Finding{
