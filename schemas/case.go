@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Case is one collective with one set of parameters, and what became of it.
@@ -236,8 +237,10 @@ type Soak struct {
 	Cycles       int        `json:"cycles"`
 	FailedCycles int        `json:"failed_cycles"`
 	Sizes        []SoakSize `json:"sizes"`
-	// The largest size out of place over time, thinned to its slowest cycles.
+	// The largest size over time, thinned to its slowest cycles.
 	Series []SoakPoint `json:"series"`
+	// The placement that the series follows: 1 if the gates judge only in place, and otherwise 0.
+	SeriesInPlace int `json:"series_in_place,omitempty"`
 	// The first failed cycles.
 	Failures []SoakFailure `json:"failures"`
 	// Over all cycles, sizes and placements.
@@ -279,4 +282,6 @@ type SoakFailure struct {
 	Cycle          int     `json:"cycle"`
 	ElapsedSeconds float64 `json:"elapsed_seconds"`
 	Error          string  `json:"error"`
+	// When the cycle ended, by the runner's clock. Absent before release 0.3.0.
+	At time.Time `json:"at,omitzero"`
 }

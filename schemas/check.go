@@ -16,7 +16,7 @@ type Check struct {
 	Reason string `json:"reason,omitempty"`
 	// The nodes at fault.
 	Nodes []string `json:"nodes,omitempty"`
-	// What is wrong with them. Every node at fault has at least one finding.
+	// What is wrong with them. Every node at fault has at least one finding, or is in a failed group.
 	Findings []Finding `json:"findings,omitempty"`
 	// What is odd but fails nothing.
 	Notes []string `json:"notes,omitempty"`
@@ -36,6 +36,22 @@ type Check struct {
 	// How much better than the limit, as a fraction of it. The gate fails if it is worse by more than the tolerance.
 	Margin *float64 `json:"margin,omitempty"`
 	Unit   string   `json:"unit,omitempty"`
+	// With a split: every group whose own measurements fail the check, in the order of the groups.
+	FailedGroups []FailedGroup `json:"failed_groups,omitempty"`
+}
+
+// FailedGroup is the worst result of one group of a split that has failed a check.
+type FailedGroup struct {
+	Group int `json:"group"`
+	// Absent if the group has ranks on every node, as a rail does.
+	Nodes []string `json:"nodes,omitempty"`
+	// Names the group, and says what was found.
+	Reason string `json:"reason"`
+	// For a gate: as in the check itself.
+	Cycle    *int     `json:"cycle,omitempty"`
+	Limit    *float64 `json:"limit,omitempty"`
+	Measured *float64 `json:"measured,omitempty"`
+	Margin   *float64 `json:"margin,omitempty"`
 }
 
 // Finding is one fault that a check found on a node.

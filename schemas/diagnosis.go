@@ -132,7 +132,7 @@ type FleetFigure struct {
 	// Pairs across racks are held to a figure of their own.
 	AcrossRacks bool    `json:"across_racks,omitempty"`
 	BusBW       float64 `json:"bus_bw"`
-	// The standard deviation of healthy tests, as a share of the figure.
+	// The standard deviation of healthy tests, within a test or between its repeats, as a fraction of the figure.
 	Noise float64 `json:"noise"`
 	// A test under this figure counts as slow.
 	SlowBelow float64 `json:"slow_below"`

@@ -2,6 +2,7 @@ package schemas
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 )
 
@@ -36,6 +37,29 @@ func (s Split) Groups(numRanks, ranksPerNode int) [][]int {
 		groups[i] = append(groups[i], rank)
 	}
 	return groups
+}
+
+// GroupNodes lists the nodes of each group, given all nodes in the order of their ranks. A group
+// that has ranks on every one of several nodes gets no list, since that would single out none.
+func (s Split) GroupNodes(nodes []string, ranksPerNode int) [][]string {
+	// The count may come from a damaged file.
+	const maxRanksPerNode = 1 << 12
+	if ranksPerNode < 1 || ranksPerNode > maxRanksPerNode {
+		return nil
+	}
+	groups := s.Groups(len(nodes)*ranksPerNode, ranksPerNode)
+	lists := make([][]string, len(groups))
+	for group, ranks := range groups {
+		var own []string
+		for _, rank := range ranks {
+			own = append(own, nodes[rank/ranksPerNode])
+		}
+		own = slices.Compact(own)
+		if len(own) < len(nodes) || len(nodes) == 1 {
+			lists[group] = own
+		}
+	}
+	return lists
 }
 
 func (s Split) colouring(ranksPerNode int) func(rank int) int {

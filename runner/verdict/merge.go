@@ -63,6 +63,9 @@ func mergeChecks(earlier, later schemas.Check) schemas.Check {
 	if kept.Status == other.Status && len(other.Nodes) > 0 {
 		kept = withFaultsOf(kept, other)
 	}
+	if len(other.FailedGroups) > 0 {
+		kept = withGroupsOf(kept, other)
+	}
 	return kept
 }
 
@@ -70,7 +73,11 @@ func isWorse(a, b schemas.Check) bool {
 	if severity(a) != severity(b) {
 		return severity(a) > severity(b)
 	}
-	return a.Margin != nil && b.Margin != nil && *a.Margin < *b.Margin
+	if a.Margin == nil || b.Margin == nil {
+		// A measurement that missed its limit says more than one that was never made.
+		return a.Margin != nil && a.Status == schemas.Failed
+	}
+	return *a.Margin < *b.Margin
 }
 
 // severity ranks a status that this release does not know with those that were not checked.

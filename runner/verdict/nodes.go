@@ -8,7 +8,7 @@ import (
 
 // A NodeOutcome is what one stage has shown of one node.
 type NodeOutcome struct {
-	// Status is passed if the node was in a unit that passed, and nothing points at the node itself.
+	// Status is passed if the node was in a unit that passed, and every failure of its other units is another node's fault.
 	// Otherwise it is failed if the node is at fault, and else the status of the node's unit.
 	Status schemas.StageStatus
 	// AtFault tells a node that has failed from one that was only in a unit that failed.
@@ -62,6 +62,15 @@ func Nodes(view schemas.StageView) map[string]NodeOutcome {
 			// A node that has passed with another partner was only the victim here.
 			if !passed[name] {
 				blame(name)
+			}
+		}
+	}
+	// A unit that has failed with no node at fault, as a pair with a bad link does, clears none of its nodes.
+	for _, unit := range view.Units {
+		explained := slices.ContainsFunc(unit.Nodes, func(name string) bool { return outcomes[name].AtFault })
+		if unit.Status == schemas.StageFailed && !explained {
+			for _, name := range unit.Nodes {
+				outcomes[name] = NodeOutcome{Status: schemas.StageFailed}
 			}
 		}
 	}

@@ -23,7 +23,10 @@ func Rejudge(run *schemas.Run, validation schemas.ValidationConfig) *schemas.Run
 		finished := ranToEnd(original) && view.Error == ""
 		for _, index := range view.CaseIndexes {
 			c := &judged.Cases[index]
-			criteria := Criteria{Case: c.Resolved, Topology: view.Topology, Validation: validation}
+			criteria := Criteria{Case: c.Resolved, Topology: view.Topology, Validation: validation, Nodes: c.Nodes}
+			if len(c.Nodes) == 0 {
+				criteria.Nodes = run.Cluster.SelectedNodes
+			}
 			replaceGates(c, criteria.archivedGates(*c), finished)
 		}
 	}
@@ -85,6 +88,7 @@ func replaceGates(c *schemas.Case, gates []schemas.Check, finished bool) {
 	if soak := c.Metrics.Soak; soak != nil && onlyGates {
 		// Which cycles would have missed the new gates is not on record.
 		c.Metrics.Soak = &schemas.Soak{Cycles: soak.Cycles, Sizes: soak.Sizes, Series: soak.Series, Failures: []schemas.SoakFailure{}}
+		c.Metrics.Soak.SeriesInPlace = soak.SeriesInPlace
 	}
 }
 
@@ -94,12 +98,13 @@ func (s Criteria) archivedGates(c schemas.Case) (gates []schemas.Check) {
 		return nil
 	}
 	soak := c.Metrics.Soak != nil
+	members := s.Case.Split.GroupNodes(s.Nodes, s.Topology.RanksPerNode)
 	for _, rows := range sweeps(c.Metrics.Rows, soak) {
 		own := s.gates(rows)
+		if len(rows) > 0 && rows[0].Group != nil {
+			own = s.ofGroup(own, *rows[0].Group, members)
+		}
 		for i, gate := range own {
-			if len(rows) > 0 && gate.Measured != nil {
-				own[i].Group = rows[0].Group
-			}
 			if soak && (gate.Name == schemas.CheckBWDip || gate.Name == schemas.CheckLatencyDip) {
 				own[i] = schemas.Check{
 					Name: gate.Name, Status: schemas.NotChecked, RequestedSize: gate.RequestedSize, InPlace: gate.InPlace, Unit: gate.Unit,

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // StageStatus gives the status of a stage that has ended. The stage's progress and
@@ -46,7 +46,7 @@ func judgeStage(view schemas.StageView) stageVerdict {
 		// A unit without a case has no case that could be a reason.
 		for i, unit := range view.Units {
 			if units[i] != schemas.StagePassed {
-				text := "nothing was tested on " + strings.Join(unit.Nodes, ", ")
+				text := "nothing was tested on " + words.Nodes(unit.Nodes)
 				reasons = append(reasons, Reason{Kind: ReasonUnfinished, Status: schemas.RunError, Nodes: unit.Nodes, Text: text})
 			}
 		}

@@ -19,6 +19,8 @@ type Criteria struct {
 	Case       schemas.Resolved
 	Topology   schemas.Topology
 	Validation schemas.ValidationConfig
+	// Nodes are in the order of their ranks. Without them, the groups of a split have only numbers.
+	Nodes []string
 }
 
 // Standard is the former name of [Criteria].
@@ -41,18 +43,10 @@ func (s Criteria) Judge(rows []schemas.Row) (checks []schemas.Check) {
 		}
 		byGroup[*row.Group] = append(byGroup[*row.Group], row)
 	}
+	members := s.Case.Split.GroupNodes(s.Nodes, s.Topology.RanksPerNode)
 	for group, ranks := range groups {
 		s.Topology.NumRanks = len(ranks)
-		own := s.judgeGroup(byGroup[group])
-		for i := range own {
-			if own[i].Status == schemas.Failed {
-				own[i].Reason = fmt.Sprintf("group %d, which starts with rank %d: %s", group, ranks[0], own[i].Reason)
-			}
-			if own[i].Status == schemas.Failed || own[i].Measured != nil {
-				own[i].Group = &group
-			}
-		}
-		checks = Worst(checks, own)
+		checks = Worst(checks, s.ofGroup(s.judgeGroup(byGroup[group]), group, members))
 	}
 	return checks
 }
@@ -82,7 +76,8 @@ func (s Criteria) complete(rows []schemas.Row) error {
 		switch {
 		case row.Name != collective.RowName() || row.Type != s.Case.DataType || row.Ranks != s.Topology.NumRanks ||
 			collective.Reduces() && row.RedOp != string(s.Case.Op):
-			return fmt.Errorf("the row for %v is of %s (%s, %s) on %d ranks, not of this case", rowName(key), row.Name, row.Type, row.RedOp, row.Ranks)
+			return fmt.Errorf("the row for %v is of %s (%s, %s) on %d ranks, not of this case",
+				rowName(key), row.Name, row.Type, row.RedOp, row.Ranks)
 		case seen[key] || !slices.Contains(sizes, row.RequestedSize) || row.InPlace&^1 != 0 || row.Size != size:
 			return fmt.Errorf("a row for %v with %d bytes was not planned, or is there twice", rowName(key), row.Size)
 		}
@@ -136,7 +131,8 @@ func (s Criteria) sanity(rows []schemas.Row) schemas.Check {
 	for _, row := range rows {
 		algBW := float64(row.Size) / row.Time / 1e3
 		if !positive(row.Time) || !near(row.AlgBW, algBW) || !near(row.BusBW, algBW*factor) {
-			problem = fmt.Errorf("the row for %v makes no sense: %g µs, %g GB/s and %g GB/s on the bus", rowName(row.Key()), row.Time, row.AlgBW, row.BusBW)
+			problem = fmt.Errorf("the row for %v makes no sense: %g µs, %g GB/s and %g GB/s on the bus",
+				rowName(row.Key()), row.Time, row.AlgBW, row.BusBW)
 			break
 		}
 	}

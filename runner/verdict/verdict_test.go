@@ -119,7 +119,7 @@ func TestEveryGroupOfASplitMustPass(t *testing.T) {
 		}
 		checks := whole.Judge(append(whole.rows, other.rows...))
 		i := slices.IndexFunc(checks, func(c schemas.Check) bool { return c.Status == schemas.Failed })
-		if (i < 0) != (want == "") || i >= 0 && (checks[i].Name != want || *checks[i].Group != 1) {
+		if (i < 0) != (want == "") || i >= 0 && (checks[i].Name != want || want == schemas.CheckBusBW && *checks[i].Group != 1) {
 			t.Errorf("%s: got %+v", slow, checks)
 		}
 	}

@@ -1,25 +1,35 @@
 package words
 
-import (
-	"regexp"
-	"slices"
-	"strings"
-)
+import "strings"
 
-var plainName = regexp.MustCompile(`^[A-Za-z0-9_.:-]+$`)
+const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+func madeOf(text, characters string) bool { return text != "" && strings.Trim(text, characters) == "" }
+
+// ShellWord quotes a text if a shell would otherwise change it or split it.
+func ShellWord(text string) string {
+	if madeOf(text, alphanumeric+"_.:,/=-") {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
 
 // ExcludeFlags gives the flags that leave nodes out, ready for a shell. A name
 // that a list could not hold gets a flag of its own.
 func ExcludeFlags(names []string) string {
-	lists := slices.DeleteFunc(slices.Clone(names), plainName.MatchString)
-	if plain := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !plainName.MatchString(name) }); len(plain) > 0 {
-		lists = slices.Insert(lists, 0, strings.Join(Hosts(plain), ","))
-	}
-	for i, list := range lists {
-		if !plainName.MatchString(strings.ReplaceAll(list, ",", "")) {
-			list = "'" + strings.ReplaceAll(list, "'", `'\''`) + "'"
+	var plain, lists, flags []string
+	for _, name := range names {
+		if madeOf(name, alphanumeric+"_.:-") {
+			plain = append(plain, name)
+		} else {
+			lists = append(lists, name)
 		}
-		lists[i] = "--exclude " + list
 	}
-	return OneLine(strings.Join(lists, " "))
+	if len(plain) > 0 {
+		lists = append([]string{strings.Join(Hosts(plain), ",")}, lists...)
+	}
+	for _, list := range lists {
+		flags = append(flags, "--exclude "+ShellWord(list))
+	}
+	return OneLine(strings.Join(flags, " "))
 }

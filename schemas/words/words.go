@@ -4,6 +4,7 @@ package words
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -39,12 +40,27 @@ func Count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// Figure gives two decimals, or three significant digits where that shows more.
+// Figure gives at least three significant digits, without an exponent unless the value is absurd.
+// From 1 it has two decimals, and from 10,000 none.
 func Figure(value float64) string {
-	if value != 0 && math.Abs(value) < 1 {
+	switch size := math.Abs(value); {
+	case size == 0:
+		return "0.00"
+	case size < 1e-9 || size >= 1e15:
 		return strconv.FormatFloat(value, 'g', 3, 64)
+	case size < 1:
+		return Significant(value, 3)
+	case size < 1e4:
+		return strconv.FormatFloat(value, 'f', 2, 64)
+	default:
+		return strconv.FormatFloat(value, 'f', 0, 64)
 	}
-	return strconv.FormatFloat(value, 'f', 2, 64)
+}
+
+// Significant rounds to a number of significant digits, and writes no exponent.
+func Significant(value float64, digits int) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
 // Placement words a row's inPlace.
@@ -81,7 +97,8 @@ func Limit(gate schemas.Check) string {
 
 // Keys counts a group's keys by their verdicts.
 func Keys(g schemas.ComparedGroup) string {
-	return fmt.Sprintf("%s, %s, %s, %d inconclusive", Count(len(g.Keys), "key"), Count(g.Regressions, "regression"), Count(g.Improvements, "improvement"), g.Inconclusive)
+	return fmt.Sprintf("%s, %s, %s, %d inconclusive",
+		Count(len(g.Keys), "key"), Count(g.Regressions, "regression"), Count(g.Improvements, "improvement"), g.Inconclusive)
 }
 
 // FirstLine gives a text up to its first line break.
@@ -90,10 +107,26 @@ func FirstLine(text string) string {
 	return line
 }
 
-// Some names the first few, and counts the others.
-func Some(names []string, most int) string {
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+// Some names the first few items, and counts the others. For nodes, use [Nodes].
+func Some(names []string, limit int) string {
+	if len(names) > limit {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 	}
 	return strings.Join(names, ", ")
+}
+
+// WithoutRegisters leaves out of a log the lines in which a crashed process dumps its CPU registers.
+func WithoutRegisters(lines []string) []string {
+	return slices.DeleteFunc(slices.Clone(lines), isRegister)
+}
+
+// isRegister recognizes lines such as "[rank 8] rax    0xca".
+func isRegister(line string) bool {
+	const longestName = len("rflags")
+	if _, rest, found := strings.Cut(line, "] "); found {
+		line = rest
+	}
+	name, value, _ := strings.Cut(line, " ")
+	digits, isHex := strings.CutPrefix(strings.TrimLeft(value, " "), "0x")
+	return isHex && len(name) <= longestName && strings.Trim(digits, "0123456789abcdef") == ""
 }

@@ -231,7 +231,7 @@ func TestWhatTheLibraryChoseReachesTheVerdict(t *testing.T) {
 		{"socket", on("Socket"), on("Socket"), outcome{}},
 		{"", on("IB"), on("IB"), outcome{}},
 		{"", on("IB"), on("Socket"), outcome{note: "n2: the network is Socket, but IB on 2 of 3 nodes"}},
-		{"", on("Socket"), on("Socket"), outcome{note: "n0, n1, n2: the library chose Socket, although the node has active RDMA ports"}},
+		{"", on("Socket"), on("Socket"), outcome{note: "n[0-2]: the library chose Socket, although the node has active RDMA ports"}},
 		{"", on("IB"), noGPUDirect, outcome{note: "n2: GPUDirect RDMA is off for mlx5_1"}},
 		{"", on("IB"), backend.LibraryFacts{}, outcome{unknown: true}},
 	} {

@@ -117,14 +117,10 @@ func sentences(findings []schemas.Finding) []string {
 	return texts
 }
 
-// nodeList folds a long list into ranges, which are shorter and leave nobody out.
+// nodeList leaves nodes out only if even their ranges are too long, since a check may have many sentences.
 func nodeList(nodes []string) string {
 	const maxItems, maxRangeBytes = 8, 120
-	if len(nodes) <= maxItems {
-		return strings.Join(nodes, ", ")
-	}
-	ranges := strings.Join(words.Hosts(nodes), ", ")
-	if len(ranges) <= maxRangeBytes {
+	if ranges := words.Nodes(nodes); len(ranges) <= maxRangeBytes {
 		return ranges
 	}
 	return words.Some(nodes, maxItems)

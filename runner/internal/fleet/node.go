@@ -14,6 +14,7 @@ import (
 	"muster/runner/internal/launch"
 	"muster/runner/internal/wire"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // A Node is one worker, as the runner sees it.
@@ -268,7 +269,7 @@ func (n *Node) log(lines []string) {
 	}
 	const tailLines = 20
 	n.mutex.Lock()
-	n.tail = append(n.tail, lines...)
+	n.tail = append(n.tail, words.WithoutRegisters(lines)...)
 	n.tail = slices.Delete(n.tail, 0, max(0, len(n.tail)-tailLines))
 	n.mutex.Unlock()
 	n.run.options.Log(n.Name, lines)

@@ -27,6 +27,7 @@ type measuredCycle struct {
 // only when all its cycles have, and one that has failed stays failed.
 type caseRecorder struct {
 	unit    *stage.Unit
+	nodes   []string
 	caseIDs []string
 	soaks   map[int]*tally.Soak
 	// givenUp has the cases that will get no further cycle, although they have not had all.
@@ -35,7 +36,9 @@ type caseRecorder struct {
 
 func newCaseRecorder(unit *stage.Unit) *caseRecorder {
 	r := &caseRecorder{unit: unit, soaks: map[int]*tally.Soak{}, givenUp: map[int]bool{}}
-	for i, c := range unit.Record.State().Cases {
+	state := unit.Record.State()
+	r.nodes = state.Nodes
+	for i, c := range state.Cases {
 		r.caseIDs = append(r.caseIDs, c.CaseID)
 		if c.Metrics.Soak != nil && c.Progress != schemas.ProgressComplete {
 			r.soaks[i] = tally.ResumeSoak(unit.Nodes.Needs.Largest, c.Metrics)
@@ -47,6 +50,7 @@ func newCaseRecorder(unit *stage.Unit) *caseRecorder {
 func (r *caseRecorder) judge(m measuredCycle) []schemas.Check {
 	nodes := r.unit.Nodes
 	criteria := verdict.Criteria{Case: m.resolved, Topology: nodes.Topology(), Validation: nodes.Config.Validation}
+	criteria.Nodes = r.nodes
 	checks := criteria.Judge(m.Rows)
 	if !m.interrupted {
 		return append(checks, nodes.Checks().AroundCase(m.after)...)
@@ -79,21 +83,23 @@ func (r *caseRecorder) record(m measuredCycle) error {
 	firstProblem := false
 	updated := r.unit.Record.UpdateCase(m.Case, func(c *schemas.Case) {
 		firstProblem = problem != "" && c.Status != schemas.CaseFailed
+		c.Checks = verdict.Worst(c.Checks, checks)
 		switch {
+		case c.Failure != nil:
+		case m.Failure == nil:
+			// The error follows the checks, so that it has the worst cycle and every group that has failed.
+			c.Error = cmp.Or(verdict.Problems(c.Checks), "not finished yet")
 		case firstProblem:
 			c.Error = problem
-		case m.Failure != nil && c.Failure == nil:
+		default:
 			c.Error = record.JoinLines(problem, c.Error)
-		case c.Status != schemas.CaseFailed:
-			c.Error = "not finished yet"
 		}
-		c.Checks = verdict.Worst(c.Checks, checks)
 		c.Failure = cmp.Or(c.Failure, m.Failure)
 		if m.Observed.DataCheck != "" || c.Observed.DataCheck == "" {
 			c.Observed = m.Observed
 		}
 		if soak {
-			c.Metrics = r.addToSoak(m, problem)
+			c.Metrics = r.addToSoak(m, problem, verdict.GatedPlacement(c.Checks))
 		} else {
 			c.Metrics.Rows = append(c.Metrics.Rows, m.Rows...)
 		}
@@ -109,11 +115,12 @@ func (r *caseRecorder) record(m measuredCycle) error {
 	return r.unit.Record.AppendRaw(r.caseIDs[m.Case], raw)
 }
 
-func (r *caseRecorder) addToSoak(m measuredCycle, problem string) schemas.Metrics {
+func (r *caseRecorder) addToSoak(m measuredCycle, problem string, inPlace int) schemas.Metrics {
 	if r.soaks[m.Case] == nil {
 		r.soaks[m.Case] = &tally.Soak{Largest: r.unit.Nodes.Needs.Largest}
 	}
 	soak := r.soaks[m.Case]
+	soak.InPlace = inPlace
 	if !m.interrupted || len(m.Rows) > 0 || problem != "" {
 		soak.Add(m.Rows, r.unit.Record.Elapsed(), problem)
 	}

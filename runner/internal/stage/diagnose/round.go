@@ -40,10 +40,12 @@ func withRing(env schemas.Env) schemas.Env {
 func (d *diagnosis) measureRound(ctx context.Context, round search.Round) search.Round {
 	purposes := map[schemas.RoundPurpose]string{schemas.RoundAlone: "nodes alone", schemas.RoundPairs: "pairs", schemas.RoundConfirm: "second looks"}
 	title := fmt.Sprintf("diagnosis, round %d, %s", len(d.search.Rounds)+1, purposes[round.Purpose])
-	progress := d.search.Progress()
+	before := d.search.Progress(round, 0)
+	after := d.search.Progress(round, 1)
 	announce := func(done int32) {
 		activity := fmt.Sprintf("%s: %d of %s done", title, done, words.Count(len(round.Tests), "test"))
-		d.unit.Progress(stage.Progress{Activity: activity, Done: progress})
+		fraction := float64(done) / float64(max(1, len(round.Tests)))
+		d.unit.Progress(stage.Progress{Activity: activity, Done: before + fraction*(after-before)})
 	}
 	announce(0)
 	subsets := make([][]int, len(round.Tests))

@@ -18,8 +18,9 @@ const (
 
 // A Soak sums up any count of cycles of one case.
 type Soak struct {
-	// Largest is the size that the series follows.
+	// Largest and InPlace are the size and the placement that the series follows.
 	Largest schemas.Size
+	InPlace int
 
 	sizes            map[key]*soakSize
 	cycles, failures int
@@ -44,7 +45,8 @@ func (s *Soak) Add(rows []schemas.Row, elapsed time.Duration, problem string) {
 	if problem != "" {
 		s.failures++
 		if len(s.failed) < maxFailures {
-			s.failed = append(s.failed, schemas.SoakFailure{Cycle: cycle, ElapsedSeconds: elapsed.Seconds(), Error: problem})
+			at := time.Now().UTC().Truncate(time.Millisecond)
+			s.failed = append(s.failed, schemas.SoakFailure{Cycle: cycle, ElapsedSeconds: elapsed.Seconds(), Error: problem, At: at})
 		}
 	}
 	if s.sizes == nil {
@@ -58,7 +60,7 @@ func (s *Soak) Add(rows []schemas.Row, elapsed time.Duration, problem string) {
 		}
 		s.sizes[k].add(row)
 		s.counts.AddCalls(row.CallCounts)
-		if k.RequestedSize == s.Largest && k.InPlace == 0 && row.Time > point.TimeUS {
+		if k.RequestedSize == s.Largest && k.InPlace == s.InPlace && row.Time > point.TimeUS {
 			point.TimeUS, point.BusBW = row.Time, row.BusBW
 		}
 	}
@@ -121,7 +123,7 @@ func merge(series []schemas.SoakPoint, point schemas.SoakPoint, span int) []sche
 // Metrics returns the summary so far, which later cycles do not change.
 func (s *Soak) Metrics() schemas.Metrics {
 	metrics := schemas.Metrics{Rows: []schemas.Row{}, Soak: &schemas.Soak{
-		Cycles: s.cycles, FailedCycles: s.failures, CallCounts: s.counts, Sizes: []schemas.SoakSize{},
+		Cycles: s.cycles, FailedCycles: s.failures, CallCounts: s.counts, Sizes: []schemas.SoakSize{}, SeriesInPlace: s.InPlace,
 		Series: append([]schemas.SoakPoint{}, s.series...), Failures: append([]schemas.SoakFailure{}, s.failed...),
 	}}
 	for _, k := range slices.SortedFunc(maps.Keys(s.sizes), key.compare) {

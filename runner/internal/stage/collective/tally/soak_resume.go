@@ -20,7 +20,7 @@ func (s *Soak) ResumableMetrics() schemas.Metrics {
 func ResumeSoak(largest schemas.Size, metrics schemas.Metrics) *Soak {
 	summary := metrics.Soak
 	s := &Soak{
-		Largest: largest, cycles: summary.Cycles, failures: summary.FailedCycles,
+		Largest: largest, InPlace: summary.SeriesInPlace, cycles: summary.Cycles, failures: summary.FailedCycles,
 		failed: slices.Clone(summary.Failures), sizes: map[key]*soakSize{},
 	}
 	for i, size := range summary.Sizes {

@@ -59,7 +59,7 @@ func (a *analysis) missedLimits() (missed []string) {
 		case v.across.figure > 0 && v.across.figure < v.least:
 			missed = append(missed, misses("across racks, the nodes are equally slow", v.across.figure)+"; look at the fabric between the racks")
 		case len(short) > 0:
-			missed = append(missed, misses(words.Some(a.names(short), mostNamed), stats.Median(best))+"; that is too near the fleet's figure to call a fault")
+			missed = append(missed, misses(words.Nodes(a.names(short)), stats.Median(best))+"; that is too near the fleet's figure to call a fault")
 		}
 	}
 	return missed

@@ -23,7 +23,8 @@ func (a *analysis) fleetFigures() (figures []schemas.FleetFigure) {
 	for _, v := range a.series {
 		add := func(y yardstick, across bool) {
 			figure := schemas.FleetFigure{
-				Test: v.kind, AcrossRacks: across, BusBW: rounded(y.figure), Noise: rounded(y.noise), SlowBelow: rounded(y.slowBelow), Limit: v.limit,
+				Test: v.kind, AcrossRacks: across, BusBW: rounded(y.figure),
+				Noise: rounded(max(y.noise, v.wander)), SlowBelow: rounded(y.slowBelow), Limit: v.limit,
 			}
 			if v.kind == schemas.TestRail {
 				figure.Rail = &v.rail

@@ -102,8 +102,11 @@ func (s *Search) next(damage damage, analysed func() *analysis) (Round, bool) {
 	return newRound(schemas.RoundConfirm, edges, schedule.slots()), len(edges) > 0
 }
 
-// Progress is the share of the search that is over, if it needs one more round than its schedule.
-func (s *Search) Progress() float64 { return float64(s.slotsOver()) / float64(s.schedule().slots()+1) }
+// Progress gives the fraction of the search that is over once a fraction of its next round is.
+func (s *Search) Progress(next Round, done float64) float64 {
+	over := float64(s.slotsOver())
+	return (over + done*(float64(next.slots)-over)) / float64(s.schedule().slots()+1)
+}
 
 func newRound(purpose schemas.RoundPurpose, edges []edge, slots int) Round {
 	round := Round{Purpose: purpose, slots: slots, Tests: make([]Test, len(edges))}

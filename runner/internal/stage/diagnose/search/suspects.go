@@ -186,7 +186,7 @@ func (a *analysis) evidence(t *trial) string {
 	for _, e := range t.slowEdges() {
 		partners = append(partners, e.other(t.part[0]))
 	}
-	return text + ", with the good nodes " + words.Some(a.names(partners), mostNamed)
+	return text + ", with the good nodes " + words.Nodes(a.names(partners))
 }
 
 func railSummary(rails []*trial, of int) []string {
