@@ -107,8 +107,6 @@ type Event struct {
 	// Unit has ended without a pass, although none of its cases has failed. Ended is a stage that is over.
 	Unit  *schemas.Unit
 	Ended *schemas.Stage
-	// Problem says what went wrong with that unit, or with that stage as a whole.
-	Problem string
 
 	// Warning is something that the user should know at once.
 	Warning string

@@ -53,7 +53,6 @@ func (p *progress) endStage(view schemas.StageView) {
 	}
 	event := p.ofStage()
 	event.Ended = &view.Stage
-	event.Problem = view.Error
 	p.options.Observe(event)
 }
 
@@ -186,7 +185,6 @@ func (o *unitObserver) unitEnded(unit schemas.Unit) {
 		o.otherFailures++
 		event := o.ofStage()
 		event.Unit = &unit
-		event.Problem = problem
 		o.options.Observe(event)
 	}
 	if o.round.units > 1 {

@@ -5,7 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	doc "muster/artifacts/report/internal/document"
+	"muster/runner/verdict"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // A caseView is a case with its rows summed up.
@@ -14,6 +17,11 @@ type caseView struct {
 	// Status is the verdict's, which may be worse than the one on record.
 	Status schemas.CaseStatus
 	stage  *stage
+	unit   schemas.Unit
+	// quoted says that an earlier part of the report has the case's message in full.
+	quoted bool
+	// groupNodes has the nodes of each group of its split, once they have been asked for.
+	groupNodes [][]string
 	// anchor is the id of its sheet, or empty if it has none.
 	anchor string
 	sizes  []schemas.Size
@@ -35,6 +43,7 @@ type span struct {
 	wrong            *int64
 }
 
+// A gate is a check with a limit. It is of no case if its unit has it.
 type gate struct {
 	schemas.Check
 	of *caseView
@@ -50,7 +59,7 @@ type metric struct {
 var (
 	busBandwidth = metric{"Bus bandwidth", "GB/s", schemas.CheckBusBW, schemas.CheckBWDip, func(r schemas.Row) float64 { return r.BusBW }}
 	algBandwidth = metric{"Algorithm bandwidth", "GB/s", "", "", func(r schemas.Row) float64 { return r.AlgBW }}
-	latency      = metric{"Latency", "µs", schemas.CheckLatency, schemas.CheckLatencyDip, func(r schemas.Row) float64 { return r.Time }}
+	latency      = metric{"Latency", doc.Microseconds, schemas.CheckLatency, schemas.CheckLatencyDip, func(r schemas.Row) float64 { return r.Time }}
 )
 
 func newCaseView(record *schemas.Case) *caseView {
@@ -83,6 +92,7 @@ func newCaseView(record *schemas.Case) *caseView {
 			s.fastest.AlgBW = s.fastest.AlgBW * s.fastest.Time / size.TimeUS.Min
 			s.fastest.BusBW = size.BusBW.Max
 			s.fastest.Time = size.TimeUS.Min
+			s.fastest.Group = size.Group
 		}
 	}
 	return c
@@ -113,20 +123,56 @@ func (c *caseView) failed() bool   { return c.Status == schemas.CaseFailed }
 func (c *caseView) skipped() bool  { return c.Status != schemas.CasePassed && !c.failed() }
 func (c *caseView) measured() bool { return len(c.sizes) > 0 }
 
-// title tells apart the two cases that `muster ab` has of each name.
+// title tells apart the cases of one name that each unit has, and each side of `muster ab`.
 func (c *caseView) title() string {
-	if c.Side == "" {
-		return c.Name
+	title := c.sideAndName()
+	if c.stage != nil && c.stage.hasUnits() {
+		title += " on " + unitName(c.stage.Scope, c.unit)
 	}
-	return string(c.Side) + ": " + c.Name
+	return title
 }
 
-// slowestRows has one for each size and placement, in order.
-func (c *caseView) slowestRows() (rows []schemas.Row) {
+func (c *caseView) sideAndName() string { return joined(": ", string(c.Side), c.Name) }
+
+// why says why the case did not pass. For missed gates it quotes their worst cycles, where release 0.2.0 recorded the first.
+func (c *caseView) why() string {
+	if c.FailedOnlyGates() {
+		return verdict.Problems(c.Checks)
+	}
+	if c.Error == "" && c.Failure != nil {
+		return c.Failure.String()
+	}
+	return cmp.Or(c.Error, verdict.Problems(c.Checks))
+}
+
+// unquoted is why, unless the report has said that already.
+func (c *caseView) unquoted() string { return when(!c.quoted, c.why()) }
+
+// nodesOfGroup is empty for a group that has ranks on every node, and where the run does not tell.
+func (c *caseView) nodesOfGroup(group int) []string {
+	if c.groupNodes == nil {
+		c.groupNodes = c.Resolved.Split.GroupNodes(c.unit.Nodes, c.stage.Topology.RanksPerNode)
+	}
+	if group < 0 || group >= len(c.groupNodes) {
+		return nil
+	}
+	return c.groupNodes[group]
+}
+
+// groupName is empty for nil.
+func (c *caseView) groupName(group *int) string {
+	if group == nil {
+		return ""
+	}
+	return words.Group(c.Resolved.Split, *group, c.nodesOfGroup(*group))
+}
+
+// rowsOf picks one row for each size and placement, in order.
+func (c *caseView) rowsOf(pick func(*span) schemas.Row) (rows []schemas.Row) {
 	for _, size := range c.sizes {
 		for inPlace := range 2 {
 			if s := c.spans[rowKey{size, inPlace}]; s != nil {
-				rows = append(rows, s.slowest)
+				rows = append(rows, pick(s))
 			}
 		}
 	}
@@ -151,10 +197,7 @@ func (c *caseView) checksButGates() []schemas.Check {
 
 // nodeOf is empty where the run does not tell.
 func (c *caseView) nodeOf(rank int) string {
-	nodes := c.Nodes
-	if len(nodes) == 0 {
-		nodes = c.stage.run.Cluster.SelectedNodes
-	}
+	nodes := c.unit.Nodes
 	perNode := c.stage.Topology.RanksPerNode
 	if perNode <= 0 || rank < 0 || rank/perNode >= len(nodes) {
 		return ""

@@ -32,6 +32,9 @@ func (s *stage) caseTally() string {
 }
 
 func (set caseSet) shortCaseTally() string {
+	if len(set.cases) > 0 && !slices.ContainsFunc(set.cases, func(c *caseView) bool { return !c.skipped() || c.measured() }) {
+		return "no case was run"
+	}
 	return fmt.Sprintf("%d of %s passed, %d failed, %d skipped", set.count(schemas.CasePassed),
 		words.Count(len(set.cases), "case"), set.count(schemas.CaseFailed), set.count(schemas.CaseSkipped))
 }
@@ -59,7 +62,7 @@ func (set caseSet) statusBlocks() []doc.Block {
 // statusCells start a case's line in a table.
 func (c *caseView) statusCells() []doc.Cell {
 	name := c.nameCell()
-	name.Note = brief(c.Error, 1)
+	name.Note = brief(c.unquoted(), 1)
 	return []doc.Cell{statusCell(c.Status), name}
 }
 
@@ -84,23 +87,36 @@ func (set caseSet) leadingFailures() []*caseView {
 	return first(set.casesThat(func(c *caseView) bool { return c.Failure != nil }), maxFailures)
 }
 
+// failureChapter has the evidence for the first crashes and hangs. Their messages are at the top, or among the failures.
 func (s *stage) failureChapter() doc.Section {
 	var blocks []doc.Block
-	if s.Failure != nil {
-		blocks = titled(true, cmp.Or(s.qualified(""), "The run"), failureDetails(s.Failure)...)
+	add := func(heading string, f *schemas.Failure, quoted bool) {
+		// Without logs, steps or an offset, there is nothing to add to the message.
+		if f != nil && (!quoted || !s.run.acceptance || len(f.LogTails) > 0 || len(shownSteps(f)) > 0 || f.Offset != nil) {
+			blocks = append(blocks, titled(true, heading, failureDetails(f, quoted)...)...)
+		}
 	}
+	add(cmp.Or(s.qualified(""), "The run"), s.Failure, s.Failure != nil && strings.Contains(s.Error, s.Failure.Message))
 	for _, unit := range first(filter(s.Units, func(u schemas.Unit) bool { return u.Failure != nil }), maxFailures) {
-		blocks = append(blocks, titled(true, hosts(unit.Nodes), failureDetails(unit.Failure)...)...)
+		add(unitName(s.Scope, unit), unit.Failure, s.run.acceptance)
 	}
 	for _, c := range s.leadingFailures() {
-		blocks = append(blocks, titled(true, c.title(), failureDetails(c.Failure)...)...)
+		add(c.title(), c.Failure, c.quoted)
 	}
 	return s.chapter("failures", "What broke", blocks)
 }
 
+// shownSteps leaves out where the other ranks stood when a process or a node died, since they can only have been waiting for it.
+func shownSteps(f *schemas.Failure) []schemas.LastStep {
+	if f.Node != nil && (f.Kind == schemas.FailureCrash || f.Kind == schemas.FailureNodeLost) {
+		return nil
+	}
+	return f.LastSteps
+}
+
 func (set caseSet) terminalFailures() []doc.Block {
 	return each(set.casesThat((*caseView).failed), func(c *caseView) doc.Block {
-		lines := []string{c.Error}
+		lines := []string{c.why()}
 		for _, line := range failureEvidence(c.Failure) {
 			lines = append(lines, doc.Indented(line)...)
 		}
@@ -122,13 +138,14 @@ func failureEvidence(f *schemas.Failure) []string {
 	case f.Node == nil || f.Rank == nil && f.Kind == schemas.FailureStall:
 		return each(first(f.LastSteps, maxSteps), lastStepLine)
 	default:
-		return last(f.LogTails[*f.Node], maxLines)
+		return last(words.WithoutRegisters(f.LogTails[*f.Node]), maxLines)
 	}
 }
 
 func lastStepLine(step schemas.LastStep) string { return "ranks " + step.Ranks + ": " + step.Step }
 
-func failureDetails(f *schemas.Failure) []doc.Block {
+// failureDetails leaves out the message if the report has quoted it already.
+func failureDetails(f *schemas.Failure, quoted bool) []doc.Block {
 	const maxLogs, maxLines = 3, 20
 	node := "muster could not tell which node failed first"
 	logs := slices.Sorted(maps.Keys(f.LogTails))
@@ -139,18 +156,19 @@ func failureDetails(f *schemas.Failure) []doc.Block {
 		}
 	}
 	steps := doc.Table{Columns: []doc.Column{{Title: "Ranks", Kind: doc.Name}, {Title: "Last step", Kind: doc.Prose}}}
-	for _, step := range f.LastSteps {
+	for _, step := range shownSteps(f) {
 		steps.Add(doc.Cells(step.Ranks, step.Step))
 	}
 	blocks := []doc.Block{doc.Facts{
 		{Label: "Kind", Text: spaced(f.Kind)},
 		{Label: "Node", Text: node + when(f.Rank != nil, ", rank "+optional(f.Rank))},
-		{Label: "Phase", Text: joined(", ", spaced(f.Phase), when(f.RequestedSize > 0, "size "+f.RequestedSize.String()), when(f.Cycle != nil, "cycle "+optional(f.Cycle)))},
+		{Label: "Phase", Text: joined(", ", spaced(f.Phase),
+			when(f.RequestedSize > 0, "size "+f.RequestedSize.String()), when(f.Cycle != nil, "cycle "+optional(f.Cycle)))},
 		{Label: "First wrong byte", Text: optional(f.Offset)},
-		{Label: "Message", Text: f.Message},
+		{Label: "Message", Text: when(!quoted, f.Message)},
 	}, steps}
 	for _, name := range first(logs, maxLogs) {
-		tail := last(f.LogTails[name], maxLines)
+		tail := last(words.WithoutRegisters(f.LogTails[name]), maxLines)
 		blocks = append(blocks, doc.Code{Caption: "The last lines from " + name, Text: strings.Join(tail, "\n")})
 	}
 	return blocks

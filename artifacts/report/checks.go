@@ -31,19 +31,56 @@ func (c scopedCheck) leavesGap() bool { return !c.made() && !c.Inapplicable }
 func (c scopedCheck) wouldHaveFailed() bool { return c.Ignored && len(c.Nodes) > 0 }
 
 // checks lists those of the whole run, the worst first.
-func (v *view) checks() (checks []scopedCheck) {
+func (v *view) checks() []scopedCheck {
+	if v.allChecks != nil {
+		return v.allChecks
+	}
+	checks := v.preflightChecks()
 	for _, s := range v.parts {
-		checks = slices.Concat(checks,
-			scoped(s.qualified("preflight"), s.Preflight...),
-			s.unitChecks(),
-			s.caseChecks(),
-			scoped(s.qualified("diagnosis"), valueOf(s.Diagnosis).Checks...))
+		checks = slices.Concat(checks, s.unitChecks(), s.caseChecks(), scoped(s.qualified("diagnosis"), valueOf(s.Diagnosis).Checks...))
 	}
 	if v.Cleanup != nil {
 		checks = append(checks, scoped("the end", *v.Cleanup)...)
 	}
 	slices.SortStableFunc(checks, func(a, b scopedCheck) int { return worstFirst(a.Status, b.Status) })
+	v.allChecks = checks
 	return checks
+}
+
+// preflightChecks has one entry for all the stages whose preflights found the same.
+func (v *view) preflightChecks() []scopedCheck {
+	var all []scopedCheck
+	for _, s := range v.parts {
+		all = append(all, scoped(s.Name, s.shownPreflight()...)...)
+	}
+	result := func(c scopedCheck) [3]string { return resultOf(c.Check) }
+	return each(groupBy(all, result), func(same bucket[[3]string, scopedCheck]) scopedCheck {
+		stages := strings.Join(each(same.items, func(c scopedCheck) string { return c.scope }), ", ")
+		if len(same.items) == len(v.parts) {
+			stages = "every stage"
+		}
+		return scopedCheck{same.items[0].Check, "preflight" + when(v.staged(), " of "+stages)}
+	})
+}
+
+// shownPreflight shows a check as passed if it has passed on all nodes but those that failed another check.
+// Such nodes fail the run anyway, and the results of the others should not vanish because of them.
+func (s *stage) shownPreflight() []schemas.Check {
+	var failed []string
+	for _, check := range s.Preflight {
+		if check.Status == schemas.Failed {
+			failed = append(failed, check.Nodes...)
+		}
+	}
+	count := len(distinct(failed))
+	return each(s.Preflight, func(check schemas.Check) schemas.Check {
+		if check.Status == schemas.NotChecked && check.PassedNodes > 0 && count > 0 && check.PassedNodes+count >= len(s.nodes) {
+			check.Status = schemas.Passed
+			check.Reason = fmt.Sprintf("on %d of %d nodes; %s", check.PassedNodes, len(s.nodes), check.Reason)
+			check.PassedNodes = 0
+		}
+		return check
+	})
 }
 
 // unitChecks has one entry for all the units that found the same.
@@ -68,14 +105,18 @@ func (s *stage) unitChecks() []scopedCheck {
 
 // resultOf is equal for checks that read the same.
 func resultOf(check schemas.Check) [3]string {
-	return [3]string{string(check.Name), string(check.Status), evidence(check)}
+	return [3]string{checkName(check), string(check.Status), evidence(check)}
 }
+
+func checkName(check schemas.Check) string { return joined(" ", string(check.Name), check.Subject) }
 
 // caseChecks has one entry for all the cases that found the same.
 func (s *stage) caseChecks() []scopedCheck {
 	var all []scopedCheck
 	for _, c := range s.cases {
-		all = append(all, scoped(c.title(), c.checksButGates()...)...)
+		// A case that broke has failed already, and its message tells why some of its checks were not made.
+		checks := filter(scoped(c.title(), c.checksButGates()...), func(check scopedCheck) bool { return c.Failure == nil || check.made() })
+		all = append(all, checks...)
 	}
 	result := func(c scopedCheck) [3]string { return resultOf(c.Check) }
 	return each(groupBy(all, result), func(same bucket[[3]string, scopedCheck]) scopedCheck {
@@ -106,7 +147,7 @@ func (v *view) checkBlocks() []doc.Block {
 		{Title: "Result"}, {Title: "Check"}, {Title: "Of", Kind: doc.Name}, {Title: "Evidence", Kind: doc.Prose},
 	}}
 	for _, c := range filter(v.checks(), scopedCheck.made) {
-		table.Add([]doc.Cell{statusCell(c.Status)}, doc.Cells(string(c.Name), c.scope, evidence(c.Check)))
+		table.Add([]doc.Cell{statusCell(c.Status)}, doc.Cells(checkName(c.Check), c.scope, evidence(c.Check)))
 	}
 	return unlessEmpty(table)
 }
@@ -125,16 +166,14 @@ func (v *view) uncheckedBlocks() []doc.Block {
 			add(g.what, cmp.Or(s.qualified(""), "the run"), g.why)
 		}
 	}
-	if excluded := valueOf(v.Exclusion).Nodes; len(excluded) > 0 {
-		add("excluded nodes", hosts(excluded), "they were left out of the run")
-	}
+	table.Rows = append(table.Rows, v.untestedRows()...)
 	for _, s := range v.parts {
 		for _, g := range filter(s.gaps(), func(g gap) bool { return g.cases != nil }) {
 			add(g.what, s.qualified(words.Some(each(g.cases, (*caseView).title), 3)), g.why)
 		}
 	}
 	for _, c := range filter(v.checks(), scopedCheck.notMade) {
-		add(string(c.Name), c.scope, evidence(c.Check))
+		add(checkName(c.Check), c.scope, evidence(c.Check))
 	}
 	for _, s := range v.parts {
 		for _, fault := range valueOf(s.Diagnosis).NotCovered {
@@ -152,8 +191,11 @@ func (v *view) uncheckedBlocks() []doc.Block {
 
 // gaps adds to those of the stage's kind the ones that any stage can have.
 func (s *stage) gaps() []gap {
+	if s.Status == schemas.StageSkipped && s.run.acceptance {
+		return nil // The stage as a whole is listed.
+	}
 	skipped := each(s.skips(), func(same bucket[string, *caseView]) gap {
-		return gap{what: "the whole case", why: same.key, cases: same.items}
+		return gap{what: "the whole case", why: brief(same.key, maxReasonLines), cases: same.items}
 	})
 	gaps := append(skipped, s.section.gaps...)
 	if len(s.Preflight) == 0 && slices.Contains(s.run.stages, s) {
@@ -169,6 +211,6 @@ func checkLine(check schemas.Check) string {
 	}
 	g := gate{Check: check}
 	name := joined(" at ", string(g.Name), joined(" ", g.size(), g.placement()))
-	result := fmt.Sprintf("%s: %s: %s, limit %s", name, spaced(g.Status), g.measurement(), typeset(words.Limit(check)))
+	result := fmt.Sprintf("%s: %s: %s, limit %s", name, spaced(g.Status), g.measurement(), typeset(g.bound()))
 	return result + when(g.Margin != nil, ", margin "+g.margin())
 }

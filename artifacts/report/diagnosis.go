@@ -12,20 +12,21 @@ import (
 )
 
 func diagnosisReasons(d *schemas.Diagnosis) (reasons []doc.Fact) {
-	const most = 5
+
 	if d == nil {
 		return nil
 	}
-	for _, s := range first(d.Suspects, most) {
-		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Suspect " + words.Suspect(s), Link: diagnosisID, Text: brief(strings.Join(first(s.Evidence, 1), ""), 2)})
+	for _, s := range first(d.Suspects, maxReasons) {
+		evidence := brief(strings.Join(first(s.Evidence, 1), ""), 2)
+		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Suspect " + words.Suspect(s), Link: diagnosisID, Text: evidence})
 	}
-	if more := len(d.Suspects) - most; more > 0 {
+	if more := len(d.Suspects) - maxReasons; more > 0 {
 		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: words.Count(more, "more suspect"), Link: diagnosisID, Text: "see the diagnosis."})
 	}
-	for _, text := range first(d.MissedLimits, most) {
+	for _, text := range first(d.MissedLimits, maxReasons) {
 		reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: "Missed limit", Link: diagnosisID, Text: text})
 	}
-	for _, text := range first(d.Doubts, most) {
+	for _, text := range first(d.Doubts, maxReasons) {
 		reasons = append(reasons, doc.Fact{Tone: doc.Open, Label: "Undecided", Link: diagnosisID, Text: text})
 	}
 	return reasons
@@ -41,41 +42,48 @@ func (v *view) diagnosisBlocks(d *schemas.Diagnosis) []doc.Block {
 	}
 	blocks := []doc.Block{
 		doc.Paragraph(fmt.Sprintf("The %s search%s found %s. Every figure is the bus bandwidth of an all_reduce of %v%s.",
-			d.Mode, when(d.StartedBy != "", ", which a failed gate of "+d.StartedBy+" started,"), words.Diagnosis(d), d.Size, when(len(d.Env) > 0, "; pairs ran with "+d.Env.String()))),
+			d.Mode, when(d.StartedBy != "", ", which a failed gate of "+d.StartedBy+" started,"), words.Diagnosis(d),
+			d.Size, when(len(d.Env) > 0, "; pairs ran with "+d.Env.String()))),
 		suspectTable(d.Suspects),
 		doc.List(slices.Concat(d.MissedLimits, d.Doubts, d.Notes)),
 	}
 	if len(d.Exclude) > 0 {
-		blocks = append(blocks, doc.Code{Caption: "To run without the suspects", Text: words.ExcludeFlags(d.Exclude)})
+		blocks = append(blocks, doc.Code{Caption: "To run without the suspects", Text: v.excludeFlags(d.Exclude)})
 	}
-	for _, s := range first(slices.DeleteFunc(slices.Clone(d.Suspects), func(s schemas.Suspect) bool { return s.Failure == nil }), maxFailures) {
-		blocks = append(blocks, titled(true, "How "+words.Suspect(s)+" broke", failureDetails(s.Failure)...)...)
+	for _, s := range first(filter(d.Suspects, func(s schemas.Suspect) bool { return s.Failure != nil }), maxFailures) {
+		blocks = append(blocks, titled(true, "How "+words.Suspect(s)+" broke", failureDetails(s.Failure, false)...)...)
 	}
-	racks := doc.Table{Columns: []doc.Column{{Title: "Rack", Kind: doc.Name}, {Title: "Within, GB/s", Kind: doc.Number}, {Title: "Across, GB/s", Kind: doc.Number}}}
+	racks := doc.Table{Columns: []doc.Column{
+		{Title: "Rack", Kind: doc.Name}, {Title: "Within, GB/s", Kind: doc.Number}, {Title: "Across, GB/s", Kind: doc.Number},
+	}}
 	for _, rack := range d.Racks {
 		racks.Add(doc.Cells(rack.Name, figure(rack.Within), figure(rack.Across)))
 	}
-	return slices.Concat(blocks, v.pairMap(d), railMap(d), titled(len(d.Fleet) > 0, "The fleet", fleetTable(d.Fleet)), titled(len(d.Racks) > 0, "Racks", racks))
+	return slices.Concat(blocks, v.pairMap(d), railMap(d),
+		titled(len(d.Fleet) > 0, "The fleet", fleetTable(d.Fleet)), titled(len(d.Racks) > 0, "Racks", racks))
 }
 
 func suspectTable(suspects []schemas.Suspect) doc.Table {
 	table := doc.Table{Columns: []doc.Column{
-		{Title: "Suspect", Kind: doc.Name}, {Title: "GB/s", Kind: doc.Number}, {Title: "Fleet", Kind: doc.Number}, {Title: "Evidence", Kind: doc.Prose},
+		{Title: "Suspect", Kind: doc.Name}, {Title: "GB/s", Kind: doc.Number}, {Title: "Fleet", Kind: doc.Number},
+		{Title: "Evidence", Kind: doc.Prose},
 	}}
 	for _, s := range suspects {
 		gpu := valueOf(s.GPU)
 		parts := append([]string{joined(" ", gpu.Model, gpu.BusID, gpu.UUID)}, each(s.NICs, portName)...)
-		table.Add([]doc.Cell{{Text: words.Suspect(s), Note: joined(", ", parts...)}}, doc.Cells(figure(s.BusBW), figure(s.FleetBusBW), strings.Join(s.Evidence, "\n")))
+		table.Add([]doc.Cell{{Text: words.Suspect(s), Note: joined(", ", parts...)}},
+			doc.Cells(figure(s.BusBW), figure(s.FleetBusBW), strings.Join(s.Evidence, "\n")))
 	}
 	return table
 }
 
 func fleetTable(fleet []schemas.FleetFigure) doc.Table {
 	table := doc.Table{Columns: []doc.Column{
-		{Title: "Test"}, {Title: "Healthy, GB/s", Kind: doc.Number}, {Title: "Noise", Kind: doc.Number}, {Title: "Slow below", Kind: doc.Number}, {Title: "Limit", Kind: doc.Number},
+		{Title: "Test"}, {Title: "Healthy, GB/s", Kind: doc.Number}, {Title: "Noise", Kind: doc.Number},
+		{Title: "Slow below", Kind: doc.Number}, {Title: "Limit", Kind: doc.Number},
 	}}
 	for _, f := range fleet {
-		table.Add(doc.Cells(testName(f), figure(f.BusBW), plainPercent(f.Noise), figure(f.SlowBelow), figure(f.Limit)))
+		table.Add(doc.Cells(testName(f), figure(f.BusBW), plainPercent(f.Noise), slowBelow(f), figure(f.Limit)))
 	}
 	return table
 }
@@ -93,16 +101,30 @@ func fleetFigure(d *schemas.Diagnosis, like schemas.FleetFigure) (busBW float64)
 // A reading is one test's figure, which is 0 if the test broke, and the fleet's.
 type reading struct{ busBW, fleet float64 }
 
-func (r reading) share() float64 { return r.busBW / cmp.Or(r.fleet, r.busBW, 1) }
+func (r reading) fraction() float64 { return r.busBW / cmp.Or(r.fleet, r.busBW, 1) }
 
 func (r reading) tile(what string) *doc.Tile {
 	if r.busBW == 0 {
 		return &doc.Tile{Failed: true, Hover: words.OneLine(what) + "\nthe test broke"}
 	}
-	return &doc.Tile{
-		Text: short(r.busBW), Share: r.share(),
-		Hover: fmt.Sprintf("%s\n%s GB/s%s", words.OneLine(what), words.Figure(r.busBW), when(r.fleet > 0, fmt.Sprintf(", %.0f%% of the fleet's", 100*r.share()))),
+	ofFleet := when(r.fleet > 0, fmt.Sprintf(", %.0f%% of the fleet's", 100*r.fraction()))
+	hover := fmt.Sprintf("%s\n%s GB/s%s", words.OneLine(what), words.Figure(r.busBW), ofFleet)
+	return &doc.Tile{Text: short(r.busBW), Fraction: r.fraction(), Hover: hover}
+}
+
+// brokenNodes are the suspects that have no figure because they could not be tested.
+func brokenNodes(d *schemas.Diagnosis) map[string]bool {
+	broken := map[string]bool{}
+	for _, s := range d.Suspects {
+		if s.Kind == schemas.SuspectNode && s.BusBW == 0 && len(s.Nodes) == 1 {
+			broken[s.Nodes[0]] = true
+		}
 	}
+	return broken
+}
+
+func brokenTile(node string) *doc.Tile {
+	return &doc.Tile{Failed: true, Hover: words.OneLine(node) + "\nthe node could not be tested"}
 }
 
 // pairMap has the nodes on both axes. Of many nodes a tile stands for several, and shows the slowest pair among them.
@@ -132,10 +154,23 @@ func (v *view) pairMap(d *schemas.Diagnosis) []doc.Block {
 			row, column := i/perTile, peer/perTile
 			like := schemas.FleetFigure{Test: schemas.TestPair, AcrossRacks: racks[n.Name] != racks[d.Nodes[peer].Name]}
 			pair := reading{n.PeerBusBW[p], fleetFigure(d, like)}
-			if old := heat.Rows[row].Tiles[column]; old == nil || pair.share() < old.Share {
+			if old := heat.Rows[row].Tiles[column]; old == nil || pair.fraction() < old.Fraction {
 				tile := pair.tile(n.Name + " and " + d.Nodes[peer].Name)
 				heat.Rows[row].Tiles[column], heat.Rows[column].Tiles[row] = tile, tile
 			}
+		}
+	}
+	broken := brokenNodes(d)
+	for i, n := range d.Nodes {
+		if !broken[n.Name] {
+			continue
+		}
+		own := i / perTile
+		heat.Rows[own].Tiles[own] = brokenTile(n.Name)
+		// Where a row stands for several nodes, the others' figures must stay.
+		for other := 0; other < len(heat.Rows) && perTile == 1; other++ {
+			tile := cmp.Or(heat.Rows[own].Tiles[other], brokenTile(n.Name))
+			heat.Rows[own].Tiles[other], heat.Rows[other].Tiles[own] = tile, tile
 		}
 	}
 	return []doc.Block{heat}
@@ -150,7 +185,11 @@ func railMap(d *schemas.Diagnosis) []doc.Block {
 	if rails == 0 && !alone {
 		return nil
 	}
-	heat := doc.HeatMap{Title: "Each node alone and at its best on each rail, in GB/s, the slowest first", Against: "the fleet's figure", Columns: []string{"alone"}}
+	heat := doc.HeatMap{
+		Title:   "Each node alone and at its best on each rail, in GB/s, the slowest first",
+		Against: "the fleet's figure", Columns: []string{"alone"},
+	}
+	broken := brokenNodes(d)
 	for rail := range rails {
 		heat.Columns = append(heat.Columns, fmt.Sprint("rail ", rail))
 	}
@@ -165,10 +204,13 @@ func railMap(d *schemas.Diagnosis) []doc.Block {
 				row.Tiles[i] = reading{value, fleetFigure(d, like)}.tile(n.Name + ", " + heat.Columns[i])
 			}
 		}
+		if broken[n.Name] {
+			row.Tiles = each(row.Tiles, func(t *doc.Tile) *doc.Tile { return cmp.Or(t, brokenTile(n.Name)) })
+		}
 		heat.Rows = append(heat.Rows, row)
 	}
 	least := func(row doc.HeatRow) float64 {
-		return slices.Min(each(row.Tiles, func(t *doc.Tile) float64 { return cmp.Or(t, &doc.Tile{Share: 1}).Share }))
+		return slices.Min(each(row.Tiles, func(t *doc.Tile) float64 { return cmp.Or(t, &doc.Tile{Fraction: 1}).Fraction }))
 	}
 	slices.SortStableFunc(heat.Rows, func(a, b doc.HeatRow) int { return cmp.Compare(least(a), least(b)) })
 	return []doc.Block{heat}

@@ -24,29 +24,55 @@ func (v *view) notices() (notices []doc.Fact) {
 	if v.Integrity == schemas.IntegrityUnsealed {
 		notices = append(notices, unsealedNotice())
 	}
+	notices = append(notices, v.coverageNotices()...)
 	add(v.Backend == schemas.Host, "Host backend", "It moves host memory over TCP, so this run says nothing about "+v.beyondHost()+".")
-	known := slices.DeleteFunc(each(v.Cluster.Nodes, func(n schemas.Inventory) string { return n.BootID }), func(id string) bool { return id == "" })
-	machines := len(distinct(known))
-	add(machines < len(known), "Shared machines", fmt.Sprintf("%d nodes are only %s, so the figures are not those of a cluster.", len(known), words.Count(machines, "machine")))
+	bootIDs := v.reported(func(n schemas.Inventory) string { return n.BootID })
+	machines := len(distinct(bootIDs))
+	add(machines < len(bootIDs), "Shared machines",
+		fmt.Sprintf("%d nodes are only %s, so the figures are not those of a cluster.", len(bootIDs), words.Count(machines, "machine")))
 	if v.Imported != nil {
 		add(true, "Imported", fmt.Sprintf("Another tool made these measurements, and muster read them from %s. It did not see the nodes.",
 			words.Some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return path.Base(f.Path) }), 3)))
 	}
 	if r := v.Rejudged; r != nil {
-		add(true, "Judged again", fmt.Sprintf("These are the measurements of run %s, held to other thresholds on %s. That run's own status was %s.",
-			r.RunID, moment(r.At), r.Status))
+		const format = "These are the measurements of run %s, judged by other thresholds on %s. That run's own status was %s."
+		add(true, "Judged again", fmt.Sprintf(format, r.RunID, moment(r.At), r.Status))
 	}
 	if e := v.Exclusion; e != nil && e.ShrunkFrom != nil {
-		add(true, "The run shrank", fmt.Sprintf("The config asks for %s, but without %s it had %s.", words.Topology(*e.ShrunkFrom), hosts(e.Nodes), words.Topology(v.Topology)))
+		add(true, "The run shrank", fmt.Sprintf("The config asks for %s, but without %s it had %s.",
+			words.Topology(*e.ShrunkFrom), words.Nodes(e.Nodes), words.Topology(v.Topology)))
 	} else if e != nil && len(e.Nodes) > 0 {
-		add(true, "Nodes left out", fmt.Sprintf("This run did not test %s.%s", hosts(e.Nodes), when(len(e.Spares) > 0, " It used the spares "+hosts(e.Spares)+".")))
+		spares := when(len(e.Spares) > 0, " It used the spares "+words.Nodes(e.Spares)+".")
+		add(true, "Nodes left out", fmt.Sprintf("This run did not test %s.%s", words.Nodes(e.Nodes), spares))
 	}
 	ignored := checkNames(filter(v.checks(), scopedCheck.wouldHaveFailed))
 	add(len(ignored) > 0, "Findings were ignored", "The config ignores "+strings.Join(ignored, ", ")+", which would have failed.")
-	for _, s := range v.parts {
-		notices = append(notices, s.own(s.section.notices)...)
+	return append(notices, v.stageNotices()...)
+}
+
+// stageNotices gives a notice once, however many stages have it.
+func (v *view) stageNotices() []doc.Fact {
+	type noticeOf struct {
+		doc.Fact
+		stage string
 	}
-	return notices
+	var all []noticeOf
+	for _, s := range v.parts {
+		for _, notice := range s.section.notices {
+			all = append(all, noticeOf{notice, s.Name})
+		}
+	}
+	return each(groupBy(all, func(n noticeOf) doc.Fact { return n.Fact }), func(same bucket[doc.Fact, noticeOf]) doc.Fact {
+		notice := same.key
+		stages := each(same.items, func(n noticeOf) string { return n.stage })
+		notice.Label += when(v.staged(), " in "+strings.Join(stages, ", "))
+		return notice
+	})
+}
+
+// reported reads a fact of every node that has told it.
+func (v *view) reported(read func(schemas.Inventory) string) []string {
+	return filter(each(v.Cluster.Nodes, read), func(text string) bool { return text != "" })
 }
 
 func unsealedNotice() doc.Fact {
@@ -72,13 +98,14 @@ func (v *view) facts() doc.Facts {
 	if v.Imported != nil {
 		started = doc.Fact{Label: "Imported", Text: moment(v.StartedAt)}
 	}
-	across := func(read func(schemas.Inventory) string) string {
-		return words.Some(distinct(slices.DeleteFunc(each(v.Cluster.Nodes, read), func(text string) bool { return text == "" })), 3)
+	if len(v.Attempts) > 0 {
+		started = doc.Fact{Label: "Tested", Text: joined(" to ", moment(v.Attempts[0].StartedAt), moment(v.FinishedAt))}
 	}
+	across := func(read func(schemas.Inventory) string) string { return words.Some(distinct(v.reported(read)), 3) }
 	gpus := across(gpuModels)
 	facts := doc.Facts{
 		started,
-		{Label: "Nodes", Text: words.Some(words.Hosts(v.Cluster.SelectedNodes), 4)},
+		{Label: "Nodes", Text: brief(words.Nodes(v.Cluster.SelectedNodes), 1)},
 		{Label: "GPUs on a node", Text: gpus},
 		{Label: "Backend", Text: joined(" ", string(v.Backend), across(func(n schemas.Inventory) string { return valueOf(n.Library).Version }))},
 	}
@@ -86,8 +113,12 @@ func (v *view) facts() doc.Facts {
 		facts = append(facts, doc.Fact{Label: fact.Label, Text: fact.Text})
 	}
 	return append(facts, doc.Facts{
-		{Label: "Profile", Text: string(v.Config.Validation.Profile)},
+		{Label: "Profile", Text: when(!v.staged(), string(v.stages[0].Config.Validation.Profile))},
 		{Label: "Tool", Text: toolName(v.Tool)},
-		{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Altered(), ", but the file was altered")},
+		{Label: "Note", Text: when(len(v.Attempts) == 0, v.Note)},
 	}...)
+}
+
+func (v *view) checksumFact() doc.Fact {
+	return doc.Fact{Label: "Checksum", Text: cmp.Or(v.Checksum, "none") + when(v.Altered(), ", but the file was altered")}
 }

@@ -87,7 +87,7 @@ func TestHTMLPrints(t *testing.T) {
 	}
 	// On the screen these figures are folded away. They share a page with their case's name, and reach to the last column.
 	row := failedRun().Cases[1].Metrics.Rows[49]
-	figures := fmt.Sprintf("%.2f %.2f %.2f 0 ", row.Time, row.AlgBW, row.BusBW)
+	figures := fmt.Sprintf("%.0f %.2f %.2f 0 ", row.Time, row.AlgBW, row.BusBW)
 	if !slices.ContainsFunc(pages, func(page string) bool {
 		return strings.Contains(page, "c1_all_reduce") && strings.Contains(page, figures)
 	}) {

@@ -41,7 +41,8 @@ func (v *view) compareNodes() (common doc.Facts, differences []difference) {
 	for _, fact := range facts {
 		groups := groupBy(known, fact.Read)
 		slices.SortStableFunc(groups, func(a, b bucket[string, schemas.Inventory]) int { return len(b.items) - len(a.items) })
-		common = append(common, doc.Fact{Label: fact.Label, Text: groups[0].key, Note: when(len(groups) > 1, fmt.Sprintf("on %d of %d nodes", len(groups[0].items), len(v.Cluster.Nodes)))})
+		count := when(len(groups) > 1, fmt.Sprintf("on %d of %d nodes", len(groups[0].items), len(v.Cluster.Nodes)))
+		common = append(common, doc.Fact{Label: fact.Label, Text: groups[0].key, Note: count})
 		for _, odd := range groups[1:] {
 			for _, n := range odd.items {
 				differences = append(differences, difference{n.Name, fact.Label, cmp.Or(odd.key, "none"), cmp.Or(groups[0].key, "none")})
@@ -55,7 +56,8 @@ func (v *view) environmentDifferences() (differences []difference) {
 	env := v.Environment
 	for _, d := range env.Differences {
 		if own := scriptFile(d.EnvScript, d.EnvScriptSHA256); own != "" {
-			differences = append(differences, difference{d.Node, "Env script", own, cmp.Or(scriptFile(env.EnvScript, env.EnvScriptSHA256), "none")})
+			common := cmp.Or(scriptFile(env.EnvScript, env.EnvScriptSHA256), "none")
+			differences = append(differences, difference{d.Node, "Env script", own, common})
 		}
 		for _, name := range append(slices.Sorted(maps.Keys(d.Set)), d.Unset...) {
 			differences = append(differences, difference{d.Node, string(name), variable(d.Set, name), variable(env.CapturedVars, name)})
@@ -80,7 +82,10 @@ func (v *view) inventoryBlocks() []doc.Block {
 		return nil
 	}
 	common, differences := v.compareNodes()
-	table := doc.Table{Columns: []doc.Column{{Title: "Nodes", Kind: doc.Name}, {Title: "Differ in", Kind: doc.Name}, {Title: "They have", Kind: doc.Name}, {Title: "Most have", Kind: doc.Name}}}
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "Nodes", Kind: doc.Name}, {Title: "Differ in", Kind: doc.Name},
+		{Title: "They have", Kind: doc.Name}, {Title: "Most have", Kind: doc.Name},
+	}}
 	for _, same := range groupBy(differences, func(d difference) difference { return difference{"", d.what, d.own, d.common} }) {
 		table.Add(doc.Cells(hosts(each(same.items, func(d difference) string { return d.node })), same.key.what, same.key.own, same.key.common))
 	}
@@ -93,25 +98,35 @@ func (v *view) inventoryBlocks() []doc.Block {
 	if v.Imported == nil {
 		nodes = v.nodeTable(differences)
 	}
-	return slices.Concat([]doc.Block{common}, titled(len(common) > 0 && len(v.Cluster.Nodes) > 1, "Differences between nodes", comparison), titled(true, "Nodes", nodes))
+	return slices.Concat([]doc.Block{common},
+		titled(len(common) > 0 && len(v.Cluster.Nodes) > 1, "Differences between nodes", comparison),
+		titled(true, "Nodes", nodes))
 }
 
-// nodeTable has the odd nodes first.
+// nodeTable has the nodes that failed or differ first.
 func (v *view) nodeTable(differences []difference) doc.Table {
 	odd := map[string][]string{}
 	for _, d := range differences {
 		odd[d.node] = append(odd[d.node], d.what)
 	}
+	results := map[string]doc.Cell{}
+	for _, n := range v.nodes {
+		results[n.name] = n.statusCell()
+	}
 	table := doc.Table{Columns: []doc.Column{
-		{Title: "Node", Kind: doc.Name}, {Title: "Ranks"}, {Title: "Address", Kind: doc.Name}, {Title: "Host name", Kind: doc.Name}, {Title: "Rack", Kind: doc.Name}, {Title: "Differs in", Kind: doc.Name},
+		{Title: "Node", Kind: doc.Name}, {Title: "Result"}, {Title: "Ranks"}, {Title: "Address", Kind: doc.Name},
+		{Title: "Host name", Kind: doc.Name}, {Title: "Rack", Kind: doc.Name}, {Title: "Differs in", Kind: doc.Name},
 	}}
 	per := v.Topology.RanksPerNode
-	for _, differs := range []bool{true, false} {
+	for _, isOdd := range []bool{true, false} {
 		for i, n := range v.Cluster.Nodes {
-			if (len(odd[n.Name]) > 0) == differs {
-				ranks := when(per > 0, fmt.Sprint(i*per)+when(per > 1, fmt.Sprint("-", (i+1)*per-1)))
-				table.Add(doc.Cells(n.Name, ranks, when(n.Host != n.Name, n.Host), when(n.Hostname != n.Name, n.Hostname), n.Rack, strings.Join(odd[n.Name], ", ")))
+			if (len(odd[n.Name]) > 0 || results[n.Name].Tone == doc.Bad) != isOdd {
+				continue
 			}
+			// In an acceptance, a node's ranks differ from unit to unit.
+			ranks := when(per > 0 && !v.acceptance, fmt.Sprint(i*per)+when(per > 1, fmt.Sprint("-", (i+1)*per-1)))
+			table.Add([]doc.Cell{{Text: n.Name}, results[n.Name]}, doc.Cells(
+				ranks, when(n.Host != n.Name, n.Host), when(n.Hostname != n.Name, n.Hostname), n.Rack, strings.Join(odd[n.Name], ", ")))
 		}
 	}
 	return table

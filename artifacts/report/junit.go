@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -73,7 +74,7 @@ func junitTest(name string, tone doc.Tone, why, output string) junitCase {
 	headline, _, _ := strings.Cut(why, "\n")
 	problem := &junitProblem{Message: xmlText(headline), Text: xmlText(why)}
 	switch tone {
-	case doc.Good:
+	case doc.Good, doc.Mended:
 	case doc.Bad:
 		test.Failure = problem
 	default:
@@ -89,15 +90,15 @@ func checkTest(check schemas.Check) junitCase {
 func applicable(check schemas.Check) bool { return !check.Inapplicable }
 
 func unitCheckTest(c scopedCheck) junitCase {
-	return junitTest(fmt.Sprintf("%s (%s)", c.Name, c.scope), statusCell(c.Status).Tone, c.Reason, evidence(c.Check))
+	return junitTest(fmt.Sprintf("%s (%s)", checkName(c.Check), c.scope), statusCell(c.Status).Tone, c.Reason, evidence(c.Check))
 }
 
 func caseTest(c *caseView) junitCase {
 	output := append([]string{c.title()}, each(c.Checks, checkLine)...)
 	if c.Failure != nil {
-		output = slices.Concat(output, each(c.Failure.LastSteps, lastStepLine), c.Failure.LogTails[valueOf(c.Failure.Node)])
+		output = slices.Concat(output, each(shownSteps(c.Failure), lastStepLine), words.WithoutRegisters(c.Failure.LogTails[valueOf(c.Failure.Node)]))
 	}
-	test := junitTest(c.CaseID, statusCell(c.Status).Tone, c.Error, strings.Join(output, "\n"))
+	test := junitTest(c.CaseID, statusCell(c.Status).Tone, c.why(), strings.Join(output, "\n"))
 	test.Time = junitTime(valueOf(c.Transport).Seconds)
 	return test
 }
@@ -117,7 +118,27 @@ func (set caseSet) caseTests() (groups []testGroup) {
 }
 
 func stageTest(s *stage) junitCase {
-	return junitTest(s.Name, statusCell(s.Status).Tone, string(s.Status)+": "+s.detail(), "")
+	result := s.statusCell()
+	output := joined("\n", s.description(), cellLine(result), s.timeSentence())
+	test := junitTest(s.Name, result.Tone, string(s.Status)+": "+s.detail(), output)
+	test.Time = junitTime(time.Duration(s.ActualDuration).Seconds())
+	return test
+}
+
+func cellLine(cell doc.Cell) string { return cell.Text + when(cell.Note != "", " ("+cell.Note+")") }
+
+// nodeTest has the node's row of the table of node by stage, and the messages of the failures that it is at fault for.
+func (v *view) nodeTest(n *nodeResult) junitCase {
+	var results, why []string
+	for i, s := range v.stages {
+		line := s.Name + ": " + cellLine(n.cells[i])
+		results = append(results, line)
+		if n.cells[i].Tone == doc.Bad {
+			why = slices.Concat(why, []string{line}, valueOf(valueOf(s.nodes[n.name]).failure).lines)
+		}
+	}
+	result := n.statusCell()
+	return junitTest(n.name, result.Tone, cmp.Or(strings.Join(why, "\n"), result.Text), strings.Join(results, "\n"))
 }
 
 // verdictTest is never skipped, since CI servers count a skip as green.
@@ -133,9 +154,12 @@ func (v *view) verdictTest() junitCase {
 }
 
 func (v *view) testGroups() []testGroup {
-	groups := []testGroup{{"run", []junitCase{v.verdictTest()}}, {"stages", each(v.listedStages(), stageTest)}}
+	groups := []testGroup{{"run", []junitCase{v.verdictTest()}}}
+	if v.acceptance {
+		groups = append(groups, testGroup{"stages", each(v.stages, stageTest)}, testGroup{"nodes", each(v.nodes, v.nodeTest)})
+	}
 	for _, s := range v.parts {
-		preflight := testGroup{"preflight", each(filter(s.Preflight, applicable), checkTest)}
+		preflight := testGroup{"preflight", each(filter(s.shownPreflight(), applicable), checkTest)}
 		units := testGroup{"units", each(s.unitChecks(), unitCheckTest)}
 		for _, group := range append([]testGroup{preflight, units}, s.section.tests()...) {
 			group.name = when(v.staged(), s.Name+".") + group.name
@@ -181,7 +205,8 @@ func (v *view) writeJUnit(w io.Writer) error {
 	run := &file.Suites[0]
 	run.Time = file.Time
 	run.Properties = &junitProperties{}
-	for _, fact := range slices.Concat(doc.Facts{{Label: "Run", Text: v.RunID}}, v.notices(), v.facts()).Filled() {
+	identity := doc.Facts{{Label: "Run", Text: v.RunID}, {Label: "Title", Text: v.Config.Acceptance.Title}}
+	for _, fact := range slices.Concat(identity, v.parties(), v.notices(), v.facts(), v.attemptFacts(), doc.Facts{v.checksumFact()}).Filled() {
 		run.Properties.List = append(run.Properties.List, junitProperty{xmlText(fact.Label), xmlText(fact.Text)})
 	}
 	text, err := xml.MarshalIndent(file, "", "  ")

@@ -51,7 +51,7 @@ func measuringSection(s *stage) section {
 			s.sheetChapter(),
 		}
 	}
-	measuring.terminal = func() []doc.Block { return append(s.terminalMeasurements(), terminalDiagnosis(s.Diagnosis)...) }
+	measuring.terminal = func() []doc.Block { return append(s.terminalMeasurements(), s.terminalDiagnosis()...) }
 	measuring.tests = func() []testGroup { return append(s.caseTests(), suspectTests(s.Diagnosis)) }
 	return measuring
 }
@@ -79,19 +79,23 @@ func caseGaps(what, why string, cases []*caseView) []gap {
 	return []gap{{what: what, why: why, cases: cases}}
 }
 
+// peakFigures are of the fastest cycle, group and unit.
 func (s *stage) peakFigures() []doc.Fact {
 	var peak, quickest doc.Fact
 	var highest, lowest float64
 	for _, c := range s.cases {
-		for _, row := range c.slowestRows() {
-			where := fmt.Sprintf("%s at %v", c.collective(), row.RequestedSize)
+		for _, row := range c.rowsOf(func(s *span) schemas.Row { return s.fastest }) {
+			where := func() string {
+				unit := when(s.hasUnits(), unitName(s.Scope, c.unit))
+				return joined(", ", fmt.Sprintf("%s at %v", c.collective(), row.RequestedSize), cmp.Or(c.groupName(row.Group), unit))
+			}
 			if value := c.bandwidth.of(row); value > highest {
 				highest = value
-				peak = doc.Fact{Label: "Peak " + strings.ToLower(c.bandwidth.name), Text: words.Figure(value) + " GB/s", Note: where}
+				peak = doc.Fact{Label: "Peak " + strings.ToLower(c.bandwidth.name), Text: words.Figure(value) + " GB/s", Note: where()}
 			}
 			if row.Size > 0 && (lowest == 0 || row.Time < lowest) {
 				lowest = row.Time
-				quickest = doc.Fact{Label: "Lowest latency", Text: words.Figure(row.Time) + " µs", Note: where}
+				quickest = doc.Fact{Label: "Lowest latency", Text: words.Figure(row.Time) + " µs", Note: where()}
 			}
 		}
 	}
@@ -118,7 +122,15 @@ func (s *stage) caseBlocks() []doc.Block {
 		{Title: "size", Over: "Latency", Kind: doc.Number}, {Title: "µs", Over: "Latency", Kind: doc.Number},
 		{Title: "Wrong", Kind: doc.Number},
 	}}
-	for _, c := range s.worstCasesFirst() {
+	cases := s.worstCasesFirst()
+	if s.hasUnits() {
+		slices.SortStableFunc(cases, func(a, b *caseView) int {
+			rowA, _ := a.leadRow()
+			rowB, _ := b.leadRow()
+			return cmp.Or(worstFirst(a.Status, b.Status), cmp.Compare(a.Name, b.Name), cmp.Compare(rowB.Time, rowA.Time))
+		})
+	}
+	for _, c := range cases {
 		figures := make([]string, 5)
 		if c.measured() {
 			smallest, largest := c.sizes[0], c.sizes[len(c.sizes)-1]
@@ -129,6 +141,9 @@ func (s *stage) caseBlocks() []doc.Block {
 			}
 		}
 		table.Add(c.statusCells(), doc.Cells(figures...), []doc.Cell{wrongCell(c.wrong, c.measured())})
+	}
+	if s.hasUnits() {
+		return []doc.Block{s.spreadTable(over), doc.Fold{Title: "Each unit, the slowest first", Blocks: []doc.Block{table}, ScreenOnly: true}}
 	}
 	return []doc.Block{table}
 }
@@ -155,7 +170,7 @@ func (s *stage) terminalRows() doc.Table {
 	for _, c := range s.cases {
 		for _, row := range c.Metrics.Rows {
 			cells := doc.Cells(
-				inGroup(c.CaseID, row.Group), fmt.Sprint(row.NumCycle), fmt.Sprint(int64(row.Size)), words.Placement(row.InPlace),
+				joined(", ", c.CaseID, c.groupName(row.Group)), fmt.Sprint(row.NumCycle), fmt.Sprint(int64(row.Size)), words.Placement(row.InPlace),
 				words.Figure(row.Time), words.Figure(row.AlgBW), words.Figure(row.BusBW), orDash(optional(row.Wrong)),
 				orDash(figure(row.IterP50)), orDash(figure(row.IterP99)), orDash(figure(row.IterMax)),
 			)
@@ -165,15 +180,14 @@ func (s *stage) terminalRows() doc.Table {
 	return table
 }
 
-// terminalCases shows each case's slowest row out of place at its largest size.
+// terminalCases shows each case's slowest row at its largest size, in the placement that gates judge.
 func (s *stage) terminalCases() doc.Table {
-	table := terminalTable("CASE", "RESULT", "SIZE", "TIME us", "ALGBW GB/s", "BUSBW GB/s", "WRONG")
+	table := terminalTable("CASE", "RESULT", "SIZE", "PLACEMENT", "TIME us", "ALGBW GB/s", "BUSBW GB/s", "WRONG")
 	for _, c := range s.cases {
-		figures := doc.Cells("-", "-", "-", "-")
-		for _, row := range c.slowestRows() {
-			if row.InPlace == 0 {
-				figures = doc.Cells(row.RequestedSize.String(), words.Figure(row.Time), words.Figure(row.AlgBW), words.Figure(row.BusBW))
-			}
+		figures := doc.Cells("-", "-", "-", "-", "-")
+		if row, ok := c.leadRow(); ok {
+			figures = doc.Cells(row.RequestedSize.String(), words.Placement(row.InPlace),
+				words.Figure(row.Time), words.Figure(row.AlgBW), words.Figure(row.BusBW))
 		}
 		table.Add(doc.Cells(c.CaseID, string(c.Status)), figures, doc.Cells(cmp.Or(optional(c.wrong), "-")))
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ func diagnoseSection(s *stage) section {
 	}
 	diagnose.grounds = diagnosisGrounds(s.Diagnosis)
 	diagnose.chapters = func() []doc.Section { return []doc.Section{s.failureChapter(), s.diagnosisChapter()} }
-	diagnose.terminal = func() []doc.Block { return terminalDiagnosis(s.Diagnosis) }
+	diagnose.terminal = func() []doc.Block { return s.terminalDiagnosis() }
 	diagnose.tests = func() []testGroup { return append(s.caseTests(), suspectTests(s.Diagnosis)) }
 	return diagnose
 }
@@ -42,7 +43,9 @@ func suspectTests(d *schemas.Diagnosis) testGroup {
 	})}
 }
 
-func terminalDiagnosis(d *schemas.Diagnosis) []doc.Block {
+// terminalDiagnosis has the conclusions first, and then the figures that they rest on.
+func (s *stage) terminalDiagnosis() []doc.Block {
+	d := s.Diagnosis
 	if d == nil {
 		return nil
 	}
@@ -50,18 +53,21 @@ func terminalDiagnosis(d *schemas.Diagnosis) []doc.Block {
 	fleet := terminalTable("ALL_REDUCE AT "+d.Size.String(), "FLEET GB/s", "NOISE", "SLOW BELOW", "LIMIT")
 	for _, f := range d.Fleet {
 		noise := fmt.Sprintf("%.1f%%", 100*f.Noise)
-		fleet.Add(doc.Cells(testName(f), words.Figure(f.BusBW), noise, words.Figure(f.SlowBelow), orDash(figure(f.Limit))))
+		fleet.Add(doc.Cells(testName(f), words.Figure(f.BusBW), noise, slowBelow(f), orDash(figure(f.Limit))))
 	}
 	racks := terminalTable("RACK", "PAIRS WITHIN GB/s", "PAIRS ACROSS GB/s")
 	for _, rack := range d.Racks {
 		racks.Add(doc.Cells(rack.Name, orDash(figure(rack.Within)), orDash(figure(rack.Across))))
 	}
-
-	return append([]doc.Block{doc.Paragraph(when(d.StartedBy != "", cause)), fleet, racks}, terminalSuspects(d)...)
+	return slices.Concat([]doc.Block{doc.Paragraph(when(d.StartedBy != "", cause))}, s.terminalSuspects(), []doc.Block{fleet, racks})
 }
 
+// slowBelow is 0 where the tests vary so much that no figure would count as slow.
+func slowBelow(f schemas.FleetFigure) string { return cmp.Or(figure(f.SlowBelow), "too noisy to tell") }
+
 // terminalSuspects is what a diagnosis has concluded, without its figures.
-func terminalSuspects(d *schemas.Diagnosis) (blocks []doc.Block) {
+func (s *stage) terminalSuspects() (blocks []doc.Block) {
+	d := s.Diagnosis
 	if d == nil {
 		return nil
 	}
@@ -78,7 +84,7 @@ func terminalSuspects(d *schemas.Diagnosis) (blocks []doc.Block) {
 	list("Notes", d.Notes)
 	list("Not covered", d.NotCovered)
 	if len(d.Exclude) > 0 {
-		blocks = append(blocks, doc.Paragraph("To run without the suspects: "+words.ExcludeFlags(d.Exclude)))
+		blocks = append(blocks, doc.Paragraph("To run without the suspects: "+s.run.excludeFlags(d.Exclude)))
 	}
 	return blocks
 }

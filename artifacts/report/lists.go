@@ -48,3 +48,15 @@ func filter[T any](items []T, keep func(T) bool) (kept []T) {
 	}
 	return kept
 }
+
+// trueFirst orders by a condition.
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}

@@ -17,7 +17,7 @@ func (s *stage) matrixBlocks() (blocks []doc.Block) {
 		return nil
 	}
 	variants := s.variantNames()
-	for _, same := range groupBy(s.cases, (*caseView).collective) {
+	for _, same := range groupBy(s.slowestCopies(), (*caseView).collective) {
 		if len(same.items) < 2 || !slices.ContainsFunc(same.items, (*caseView).measured) {
 			continue
 		}
@@ -25,14 +25,16 @@ func (s *stage) matrixBlocks() (blocks []doc.Block) {
 		blocks = append(blocks, sizeMap(string(same.key), each(same.items, func(c *caseView) heatLine {
 			label := c.nameCell()
 			label.Text = c.setting(variants[c])
-			label.Note = when(c.Status != schemas.CasePassed, string(c.Status))
+			label.Note = joined(", ", when(c.Status != schemas.CasePassed, string(c.Status)), when(s.hasUnits(), unitName(s.Scope, c.unit)))
 			return heatLine{label, c}
 		})))
 	}
 	if len(blocks) == 0 {
 		return nil
 	}
-	return slices.Insert(blocks, 0, doc.Block(doc.Aside("Each setting is held against the best at the same size, by its slower placement. Darker is slower.")))
+	aside := doc.Aside("Each setting's slower placement is compared with the best at the same size. Darker is slower." +
+		when(s.hasUnits(), " Each setting is shown on its slowest unit."))
+	return append([]doc.Block{aside}, blocks...)
 }
 
 // variantNames gives each case's entry in a matrix of variants. A case records only that entry's
@@ -44,8 +46,8 @@ func (s *stage) variantNames() map[*caseView]string {
 		byVariables[variables] = append(byVariables[variables], variant.Name)
 	}
 	names := map[*caseView]string{}
-	for _, alike := range groupBy(s.cases, func(c *caseView) [3]string {
-		return [3]string{c.Resolved.Env.String(), string(c.Resolved.Collective), string(c.Side)}
+	for _, alike := range groupBy(s.cases, func(c *caseView) [4]string {
+		return [4]string{c.Resolved.Env.String(), string(c.Resolved.Collective), string(c.Side), unitKey(c.Nodes)}
 	}) {
 		variants := byVariables[alike.key[0]]
 		for i, c := range first(alike.items, len(variants)) {
@@ -88,10 +90,11 @@ func sizeMap(title string, lines []heatLine) doc.HeatMap {
 		}
 		for i, line := range lines {
 			if row, ok := line.slowestAt(size); ok {
-				value, share := bandwidth.of(row), bandwidth.of(row)/cmp.Or(best, 1)
+				value := bandwidth.of(row)
+				fraction := value / cmp.Or(best, 1)
 				heat.Rows[i].Tiles[column] = &doc.Tile{
-					Text: short(value), Share: share, Failed: line.failedAt(size),
-					Hover: fmt.Sprintf("%v\n%s GB/s, %.0f%% of the best\n%s µs", size, words.Figure(value), 100*share, words.Figure(row.Time)),
+					Text: short(value), Fraction: fraction, Failed: line.failedAt(size),
+					Hover: fmt.Sprintf("%v\n%s GB/s, %.0f%% of the best\n%s µs", size, words.Figure(value), 100*fraction, words.Figure(row.Time)),
 				}
 			}
 		}
@@ -124,7 +127,7 @@ func (c *caseView) failedAt(size schemas.Size) bool {
 		slices.ContainsFunc(c.Checks, func(g schemas.Check) bool { return isGate(g) && g.RequestedSize == size && g.Status == schemas.Failed })
 }
 
-// short fits a tile.
+// short words a value so that it fits a tile.
 func short(value float64) string {
 	switch {
 	case value >= 100:
@@ -134,6 +137,6 @@ func short(value float64) string {
 	case value >= 0.1:
 		return fmt.Sprintf("%.2f", value)
 	default:
-		return fmt.Sprintf("%.2g", value)
+		return words.Significant(value, 2)
 	}
 }

@@ -53,26 +53,41 @@ func writeDocument(w io.Writer, d doc.Document, format schemas.ReportFormat) err
 
 func (v *view) document() doc.Document {
 	overall := v.overall()
-	chapters := []doc.Section{{ID: "stages", Title: "Stages", Blocks: v.stageBlocks()}}
-	for _, s := range v.parts {
-		chapters = append(chapters, s.section.chapters()...)
+	d := doc.Document{
+		Title: overall.title, Subject: "Run " + v.RunID,
+		Notices: v.notices(), Figures: doc.Facts(overall.figures).Filled(), Facts: v.facts(),
+		Footer: "Made by muster from run.json, which is the record. " +
+			"muster verify checks that file against its checksum, which reveals damage and edits but is no signature.",
 	}
-	chapters = append(chapters,
+	if v.acceptance {
+		d.Parties = v.parties()
+		d.Cover = append([]doc.Block{v.stageTable()}, v.attemptBlocks()...)
+		d.SignOff = v.signOff()
+		d.Sections = []doc.Section{
+			{ID: nodesID, Title: "Nodes by stage", Blocks: v.nodeBlocks()},
+			{ID: failuresID, Title: "Failures", Blocks: v.failureBlocks()},
+			{ID: limitsID, Title: "Limits", Blocks: v.limitBlocks()},
+			{ID: historyID, Title: "History", Blocks: v.historyBlocks()},
+		}
+	}
+	if d.SignOff == nil {
+		d.Facts = append(d.Facts, v.checksumFact())
+	}
+	for _, s := range v.parts {
+		chapters := s.section.chapters()
+		for i := range chapters {
+			chapters[i].Group = when(v.staged(), s.Name)
+		}
+		d.Sections = append(d.Sections, chapters...)
+	}
+	d.Sections = append(d.Sections,
 		doc.Section{ID: "inventory", Title: "Inventory", Blocks: v.inventoryBlocks()},
 		doc.Section{ID: checksID, Title: "Checks", Blocks: v.checkBlocks()},
 		doc.Section{ID: "not-checked", Title: "Not checked", Blocks: v.uncheckedBlocks()},
 		doc.Section{ID: "reproduce", Title: "How to reproduce", Blocks: v.reproduceBlocks()},
 	)
-	if v.Imported != nil {
-		overall.title = "Report on imported results"
-	}
-	return doc.Document{
-		Title: overall.title, Subject: "Run " + v.RunID,
-		Verdict: withoutDeadLinks(v.headline(), v.targets(chapters)), Notices: v.notices(), Figures: doc.Facts(overall.figures).Filled(), Facts: v.facts(),
-		Sections: chapters,
-		Footer: "Made by muster from run.json, which is the record. " +
-			"muster verify holds that file to its checksum, which shows up damage and edits but is no signature.",
-	}
+	d.Verdict = withoutDeadLinks(v.headline(), v.targets(d.Sections))
+	return d
 }
 
 // targets has the ids that a link can lead to. A kind of stage need not have every chapter.
@@ -97,30 +112,6 @@ func withoutDeadLinks(headline doc.Verdict, targets map[string]bool) doc.Verdict
 	return headline
 }
 
-// overall has the title, command, tallies and figures of the whole run. Those of a single stage are the stage's own.
-func (v *view) overall() section {
-	if !v.staged() {
-		return v.stages[0].section
-	}
-	passed := filter(v.stages, func(s *stage) bool { return s.Status == schemas.StagePassed })
-	tally := fmt.Sprintf("%d of %s passed", len(passed), words.Count(len(v.stages), "stage"))
-	return section{
-		title: acceptanceTitle, command: "run",
-		tally: tally + withTopology(v.Topology) + ".", shortTally: tally,
-		figures: append(v.gateFigures(), v.wrongFigures()...),
-	}
-}
-
-func (v *view) stageBlocks() []doc.Block {
-	table := doc.Table{Columns: []doc.Column{
-		{Title: "Result"}, {Title: "Stage", Kind: doc.Name}, {Title: "Kind"}, {Title: "Detail", Kind: doc.Prose},
-	}}
-	for _, s := range v.listedStages() {
-		table.Add([]doc.Cell{statusCell(s.Status)}, doc.Cells(s.Name, string(s.Kind), s.detail()))
-	}
-	return unlessEmpty(table)
-}
-
 const acceptanceTitle = "Cluster acceptance report"
 
 // The ids of the chapters that the verdict links to.
@@ -129,4 +120,8 @@ const (
 	diagnosisID  = "diagnosis"
 	casesID      = "cases"
 	checksID     = "checks"
+	nodesID      = "nodes"
+	failuresID   = "failed-units"
+	limitsID     = "limits"
+	historyID    = "history"
 )

@@ -24,7 +24,17 @@ func (s *stage) sheetChapter() doc.Section {
 	return s.chapter("measurements", "Measurements", s.sheetBlocks())
 }
 
-func (set caseSet) sheetBlocks() []doc.Block {
+// sheetsShown is how many of the stage's sheets show unasked, and so are printed.
+func (s *stage) sheetsShown() int {
+	const ofUnits = 2
+	if s.hasUnits() {
+		return ofUnits
+	}
+	return maxShown
+}
+
+func (s *stage) sheetBlocks() []doc.Block {
+	set := s.caseSet
 	var sheets doc.Sheets
 	leading, left := set.leadingFailures(), 0
 	for _, c := range set.worstCasesFirst() {
@@ -34,18 +44,21 @@ func (set caseSet) sheetBlocks() []doc.Block {
 			}
 			continue
 		}
-		sheet := doc.Sheet{ID: c.anchor, Title: c.title(), Note: c.method(), Status: statusCell(c.Status), Tucked: len(sheets) >= maxShown}
-		if c.Error != "" {
-			sheet.Blocks = append(sheet.Blocks, doc.Paragraph(c.Error))
+		sheet := doc.Sheet{ID: c.anchor, Title: c.title(), Note: c.method(), Status: statusCell(c.Status)}
+		sheet.Tucked = len(sheets) >= s.sheetsShown()
+		// The table of cases has a message of one line.
+		if why := c.unquoted(); why != brief(why, 1) {
+			sheet.Blocks = append(sheet.Blocks, doc.Paragraph(why))
 		}
 		if c.Failure != nil && !slices.Contains(leading, c) {
-			sheet.Blocks = append(sheet.Blocks, failureDetails(c.Failure)...)
+			sheet.Blocks = append(sheet.Blocks, failureDetails(c.Failure, true)...)
 		}
 		if c.measured() {
 			sheet.Blocks = append(sheet.Blocks, doc.Charts{c.chart(c.bandwidth, doc.Linear), c.chart(latency, doc.Logarithmic)})
 		}
 		if c.measured() && len(sheets) < maxTabled {
-			sheet.Blocks = append(append(sheet.Blocks, c.groupMap()...), doc.Fold{Title: "Figures for " + words.Count(len(c.sizes), "size"), Blocks: []doc.Block{c.rowTable()}})
+			figures := doc.Fold{Title: "Figures for " + words.Count(len(c.sizes), "size"), Blocks: []doc.Block{c.rowTable()}}
+			sheet.Blocks = slices.Concat(sheet.Blocks, c.groupMap(), []doc.Block{figures})
 		}
 		sheets = append(sheets, sheet)
 	}
@@ -55,10 +68,12 @@ func (set caseSet) sheetBlocks() []doc.Block {
 	repeated := func(c *caseView) bool { return len(c.Metrics.Rows) > len(c.spans) || c.Metrics.Soak != nil }
 	return []doc.Block{doc.Aside(joined(" ",
 		when(slices.ContainsFunc(set.cases, (*caseView).measured), "Latency is the time of one call, and 1 GB is 10⁹ bytes."),
-		when(slices.ContainsFunc(set.cases, repeated), "Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest."),
-		when(len(sheets) > maxShown, "A case's name in any table leads to its details."),
+		when(slices.ContainsFunc(set.cases, repeated),
+			"Of several cycles or groups, a curve follows the slowest, and its band reaches to the fastest."),
+		when(len(sheets) > s.sheetsShown(), "A case's name in any table leads to its details."),
 		when(len(sheets) > maxTabled, fmt.Sprintf("After the first %d, the cases have their figures on hover only.", maxTabled)),
-		when(left > 0, fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.", words.Count(left, "case"))),
+		when(s.hasUnits(), "These are the units that failed, and the slowest of each case. The CSV report has every measurement."),
+		when(left > 0 && !s.hasUnits(), fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.", words.Count(left, "case"))),
 	)), sheets}
 }
 
@@ -69,7 +84,8 @@ func (c *caseView) method() string {
 		return c.CaseID
 	}
 	return joined(" · ",
-		c.CaseID, when(r.Op != "", "op "+string(r.Op)), when(r.Root != nil, "root "+optional(r.Root)), when(r.Split != "", "split "+string(r.Split)),
+		c.CaseID, when(r.Op != "", "op "+string(r.Op)), when(r.Root != nil, "root "+optional(r.Root)),
+		when(r.Split != "", "split "+string(r.Split)),
 		when(r.Iterations > 0, words.Count(r.Iterations, "timed call")), when(r.Cycles > 1, words.Count(r.Cycles, "cycle")),
 		when(r.GraphLaunches > 0, "in a graph"), when(r.Register != "", string(r.Register)+" registration"),
 		when(r.Average != "", "time: "+string(r.Average)), when(r.CPUTime, "CPU time only"),
@@ -125,7 +141,8 @@ func (c *caseView) rowTable() doc.Table {
 		for inPlace := range 2 {
 			key := rowKey{size, inPlace}
 			s := valueOf(c.spans[key])
-			cells = append(cells, doc.Cells(c.figure(latency, key), figure(s.slowest.IterP50), figure(s.slowest.IterP99), c.figure(algBandwidth, key), c.figure(busBandwidth, key))...)
+			cells = append(cells, doc.Cells(c.figure(latency, key), figure(s.slowest.IterP50), figure(s.slowest.IterP99))...)
+			cells = append(cells, doc.Cells(c.figure(algBandwidth, key), c.figure(busBandwidth, key))...)
 			cells = append(cells, wrongCell(s.wrong, c.spans[key] != nil))
 		}
 		row, _ := c.slowestAt(size)
@@ -140,17 +157,15 @@ func (c *caseView) groupMap() []doc.Block {
 	if c.Resolved.Split == "" {
 		return nil
 	}
+	gates := slices.Concat(each(filter(c.Checks, isGate), func(check schemas.Check) []gate { return gate{check, c}.perGroup() })...)
+	gatesOf := map[int][]schemas.Check{}
+	for _, g := range filter(gates, func(g gate) bool { return g.group() != "" }) {
+		gatesOf[*g.Group] = append(gatesOf[*g.Group], g.Check)
+	}
 	var lines []heatLine
 	for _, group := range groupBy(c.Metrics.Rows, func(row schemas.Row) int { return valueOf(row.Group) }) {
-		label := fmt.Sprint("group ", group.key)
-		switch c.Resolved.Split {
-		case schemas.SplitRail:
-			label = fmt.Sprint("rail ", group.key)
-		case schemas.SplitNode:
-			label = cmp.Or(c.nodeOf(group.key*c.stage.Topology.RanksPerNode), label)
-		}
-		own := slices.DeleteFunc(slices.Clone(c.Checks), func(check schemas.Check) bool { return check.Group == nil || *check.Group != group.key })
-		lines = append(lines, heatLine{doc.Cell{Text: label}, newCaseView(&schemas.Case{Checks: own, Metrics: schemas.Metrics{Rows: group.items}})})
+		own := &schemas.Case{Checks: gatesOf[group.key], Metrics: schemas.Metrics{Rows: group.items}}
+		lines = append(lines, heatLine{doc.Cell{Text: c.groupName(&group.key)}, newCaseView(own)})
 	}
 	title := "By group"
 	if len(lines) > maxGroups {

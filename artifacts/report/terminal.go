@@ -19,29 +19,44 @@ type SummaryOptions struct {
 	Verbose bool
 	// Path is where run.json is.
 	Path string
-	// ClusterNodes is the number of nodes that the run could have used, or 0 if that is not known.
-	ClusterNodes int
+	// Arguments are the config and the flags that name the nodes, for the commands that the summary suggests.
+	Arguments []string
+	// Resumable says that the run's command takes --resume.
+	Resumable bool
 }
 
 // WriteSummary writes a run as text for a terminal. It ends with the verdict and the path.
 func WriteSummary(w io.Writer, run *schemas.Run, options SummaryOptions) error {
 	v := newView(run)
 	v.verbose = options.Verbose
-	blocks := v.terminalStages(func(s *stage) []doc.Block {
-		if !v.verbose && !s.section.listsChecks {
-			return s.section.terminal()
-		}
-		return append([]doc.Block{terminalChecks(s.Preflight)}, s.section.terminal()...)
-	})
-	blocks = append(blocks, v.unusedLines(options.ClusterNodes), v.caveatLines(), v.reasonLines())
+	var blocks []doc.Block
+	if v.foldsUnits() {
+		blocks = v.terminalPlan()
+	} else {
+		blocks = v.terminalStages((*stage).terminalBlocks)
+	}
+	blocks = append(blocks, v.caveatLines(), v.unusedLines(), v.reasonLines(), v.nodeLines(), v.adviceLines(options))
 	return doc.WriteText(w, append(blocks, doc.Lines{v.verdictLine(), options.Path})...)
+}
+
+func (s *stage) terminalBlocks() []doc.Block {
+	if !s.listsPreflight() {
+		return s.section.terminal()
+	}
+	return append([]doc.Block{terminalChecks(s.shownPreflight())}, s.section.terminal()...)
+}
+
+// listsPreflight reports whether the terminal has a table of the stage's preflight.
+func (s *stage) listsPreflight() bool {
+	return s.run.verbose || s.section.listsChecks && !s.run.foldsUnits()
 }
 
 // WriteJudged writes as text what became of a run under other thresholds.
 func WriteJudged(w io.Writer, judged, original *schemas.Run) error {
 	v := newView(judged)
+	v.everyStage = true
 	blocks := v.terminalStages(func(s *stage) []doc.Block {
-		return slices.Concat([]doc.Block{s.terminalGates()}, s.terminalFailures(), terminalSuspects(s.Diagnosis))
+		return slices.Concat([]doc.Block{s.terminalGates()}, s.terminalFailures(), s.terminalSuspects())
 	})
 	lines := append(v.caveatLines(), fmt.Sprintf("Judged with a tolerance of %.6g%%. The run's own verdict was %s.",
 		100*judged.Config.Validation.Tolerance, original.Summary.OverallStatus))
@@ -88,17 +103,13 @@ func (v *view) terminalStages(blocksOf func(*stage) []doc.Block) (blocks []doc.B
 			blocks = append(blocks, doc.Code{Caption: "Error", Text: s.Error})
 		}
 	}
-	table := terminalTable("STAGE", "KIND", "RESULT", "DETAIL")
-	for _, s := range v.listedStages() {
-		table.Add(doc.Cells(s.Name, string(s.Kind), string(s.Status), s.detail()))
-	}
-	return append(blocks, table)
+	return append(blocks, v.terminalStageTable())
 }
 
 func (v *view) terminalWord() string { return strings.ToUpper(string(v.outcome())) }
 
 func (v *view) verdictLine() string {
-	return fmt.Sprintf("%s: %s (%s)", v.terminalWord(), v.overall().shortTally, words.Topology(v.Topology))
+	return fmt.Sprintf("%s: %s (%s)", v.terminalWord(), v.overall().shortTally, joined(", ", words.Topology(v.Topology), v.division()))
 }
 
 func terminalChecks(checks []schemas.Check) doc.Table {
@@ -111,10 +122,6 @@ func terminalChecks(checks []schemas.Check) doc.Table {
 		}
 	}
 	return table
-}
-
-func inGroup(caseID string, group *int) string {
-	return caseID + when(group != nil, ", group "+optional(group))
 }
 
 func (v *view) exclusionLines() doc.Lines {
@@ -132,15 +139,13 @@ func (v *view) exclusionLines() doc.Lines {
 	return doc.Lines{text}
 }
 
-func (v *view) unusedLines(clusterNodes int) doc.Lines {
-	unused := clusterNodes - v.Topology.RequiredNodes
+func (v *view) unusedLines() doc.Lines {
+	unused := v.unusedNodes()
 	// A diagnosis lists the spares among what it has not covered.
-	diagnosed := slices.ContainsFunc(v.parts, func(s *stage) bool { return s.Diagnosis != nil })
-	if unused <= 0 || diagnosed {
+	if len(unused) == 0 || !v.staged() && v.stages[0].Diagnosis != nil {
 		return nil
 	}
-	const format = "Not used: %d of the cluster's %d nodes, since num_ranks is %d."
-	return doc.Lines{fmt.Sprintf(format, unused, clusterNodes, v.Topology.NumRanks)}
+	return doc.Lines{fmt.Sprintf("Not used: %s (%s), since num_ranks is %d.", v.unusedCount(), words.Nodes(unused), v.Topology.NumRanks)}
 }
 
 // reasonLines give those of the verdict's reasons that no table, failure or error message shows.
@@ -151,15 +156,18 @@ func (v *view) reasonLines() (lines doc.Lines) {
 	}
 	for _, reason := range v.verdict.Reasons {
 		isError := reason.Text == v.Error || slices.ContainsFunc(v.stages, func(s *stage) bool { return s.Error == reason.Text })
-		if reason.Case == nil && !isError && !slices.Contains(shown, reason.Kind) {
+		listed := v.foldsUnits() && v.stageOf(reason).listsAsFailure(reason)
+		if reason.Case == nil && !isError && !listed && !slices.Contains(shown, reason.Kind) {
 			lines = append(lines, "Not passed: "+joined(": ", v.subjectOf(reason), brief(reason.Text, 1)))
 		}
 	}
-	return abridgedLines(lines)
+	return abridgedLines(lines, maxListed)
 }
 
-func abridgedLines(lines doc.Lines) doc.Lines {
-	const maxLines = 10
+// maxListed is how many lines of one sort the terminal's summary has.
+const maxListed = 10
+
+func abridgedLines(lines doc.Lines, maxLines int) doc.Lines {
 	if len(lines) <= maxLines {
 		return lines
 	}
@@ -177,11 +185,12 @@ func (v *view) caveatLines() doc.Lines {
 	for _, c := range filter(checks, scopedCheck.wouldHaveFailed) {
 		ignored = append(ignored, fmt.Sprintf("Ignored, but would have failed: %s on %s: %s", c.Name, hosts(c.Nodes), firstFinding(c.Check)))
 	}
-	lines = slices.Concat(lines, abridgedLines(distinct(ignored)), v.noteLines())
+	lines = slices.Concat(lines, abridgedLines(distinct(ignored), maxListed), v.noteLines())
 	if v.verdict.Status == schemas.RunError {
 		return lines
 	}
 
+	lines = append(lines, each(v.changedLimitNotices(), factLine)...)
 	if v.Backend == schemas.Host {
 		lines = append(lines, "Host backend: this says nothing about "+v.beyondHost()+".")
 	}
@@ -206,21 +215,24 @@ func firstFinding(check schemas.Check) string {
 	return brief(check.Findings[0].Text(), 1) + when(more > 0, " (and "+words.Count(more, "more finding")+")")
 }
 
-// noteLines give the notes of the checks that passed. A note often explains a failure elsewhere.
-func (v *view) noteLines() (lines doc.Lines) {
+// noteLines give the notes of the checks that passed, unless a table above has them.
+func (v *view) noteLines() doc.Lines {
+	var checks []scopedCheck
 	for _, s := range v.parts {
-		checks := s.unitChecks()
-		if !v.verbose && !s.section.listsChecks {
-			checks = append(checks, scoped("", s.Preflight...)...)
+		checks = append(checks, s.unitChecks()...)
+		if !s.listsPreflight() {
+			checks = append(checks, scoped("", s.shownPreflight()...)...)
 		}
 		if !s.section.listsCaseNotes {
 			checks = append(checks, s.caseChecks()...)
 		}
-		for _, c := range checks {
-			if c.Status == schemas.Passed && len(c.Notes) > 0 {
-				lines = append(lines, fmt.Sprintf("Note on %s: %s", c.Name, brief(strings.Join(c.Notes, "\n"), 1)))
-			}
-		}
 	}
-	return abridgedLines(distinct(lines))
+	if v.foldsUnits() {
+		// Stages with different nodes word the same note differently, and one is enough for a screen.
+		noted := filter(checks, func(c scopedCheck) bool { return c.Status == schemas.Passed && len(c.Notes) > 0 })
+		byName := groupBy(noted, func(c scopedCheck) schemas.CheckName { return c.Name })
+		checks = each(byName, func(same bucket[schemas.CheckName, scopedCheck]) scopedCheck { return same.items[0] })
+		return abridgedLines(each(noteFacts(checks), factLine), maxNotes)
+	}
+	return abridgedLines(each(noteFacts(checks), factLine), maxListed)
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ const (
 	noVerdict    outcome = "no verdict"
 	unfinished   outcome = "not finished"
 	altered      outcome = "altered"
-	// This one has the status passed in run.json, but no collective was run.
+	// preflightOnly has the status passed in run.json, but no collective was run.
 	preflightOnly outcome = "preflight only"
 )
 
@@ -75,12 +76,19 @@ func (o outcome) headline(summary string, reasons []doc.Fact) doc.Verdict {
 func (v *view) headline() doc.Verdict {
 	o := v.outcome()
 	reasons := v.problems()
+	if v.acceptance {
+		const room = 160
+		bad, others := v.nodeFacts(room)
+		reasons = slices.Concat(bad, reasons, others, v.historyFacts())
+	}
 	for _, s := range v.parts {
 		// A comparison has warnings even if it has passed.
 		reasons = append(reasons, s.own(comparisonReasons(s.Comparison))...)
 	}
 	if o == passed {
 		reasons = append(reasons, v.grounds()...)
+	} else if len(v.nodesThatAre(atFault)) == 0 {
+		reasons = append(reasons, first(noteFacts(v.checks()), maxNotes)...)
 	}
 	return o.headline(joined(" ", explanations[o], v.overall().tally), reasons)
 }
@@ -103,7 +111,7 @@ var explanations = map[outcome]string{
 	preflightOnly: "The nodes were checked, but no collective was run.",
 }
 
-const maxReasons, maxReasonLines = 5, 3
+const maxReasons, maxReasonLines, maxNotes = 5, 3, 3
 
 // problems words the verdict's reasons, the gravest first, and adds the cases that were skipped.
 func (v *view) problems() []doc.Fact {
@@ -118,6 +126,7 @@ func (v *view) problems() []doc.Fact {
 		case reason.Kind == verdict.ReasonCaseFailed:
 			c := v.cases[*reason.Case]
 			fact.Label, fact.Link = c.stage.qualified(c.title()), c.anchor
+			fact.Text = brief(cmp.Or(c.why(), reason.Text), maxReasonLines)
 			failures = append(failures, fact)
 		case reason.Kind == verdict.ReasonCleanup:
 			fact.Label, fact.Link = "Processes may be left", when(v.Cleanup.Status == schemas.Failed, checksID)
@@ -130,9 +139,17 @@ func (v *view) problems() []doc.Fact {
 	var skips []doc.Fact
 	for _, s := range v.parts {
 		diagnoses = append(diagnoses, s.own(diagnosisReasons(s.Diagnosis))...)
-		skips = append(skips, s.own(s.skipReasons())...)
+		if !v.acceptance || len(s.failures) == 0 && s.Status != schemas.StageSkipped {
+			skips = append(skips, s.own(s.skipReasons())...)
+		}
+	}
+	var units []doc.Fact
+	if v.acceptance {
+		units = abridged(v.failureFacts(), doc.Fact{Label: "more failure", Link: failuresID, Text: "see the chapter of failures."})
+		skips = append(v.skippedStageFacts(), skips...)
 	}
 	return slices.Concat(
+		units,
 		abridged(errors, doc.Fact{Label: "more error", Text: "see the stages."}),
 		abridged(failures, doc.Fact{Label: "more case", Link: when(!v.staged(), casesID), Text: "failed too."}),
 		cleanup, diagnoses,
@@ -142,17 +159,19 @@ func (v *view) problems() []doc.Fact {
 
 // subjectOf names the stage, nodes and check that a reason concerns, as far as they are known and not obvious.
 func (v *view) subjectOf(reason verdict.Reason) string {
-	nodes := words.Some(words.Hosts(reason.Nodes), maxReasons)
+	nodes := words.Nodes(reason.Nodes)
 	return joined(": ", when(v.staged(), reason.Stage), nodes, string(valueOf(reason.Check).Name))
 }
 
 // shownOtherwise reports whether another part of the headline already says what the reason does.
 func (v *view) shownOtherwise(reason verdict.Reason) bool {
-	var s stage
-	if i := slices.IndexFunc(v.stages, func(s *stage) bool { return s.Name == reason.Stage }); i >= 0 {
-		s = *v.stages[i]
+	s := v.stageOf(reason)
+	if v.acceptance && s.listsAsFailure(reason) {
+		return true
 	}
 	switch reason.Kind {
+	case verdict.ReasonStageSkipped:
+		return v.acceptance
 	case verdict.ReasonAltered, verdict.ReasonRunning, verdict.ReasonInterrupted:
 		return true // The verdict's word has an explanation.
 	case verdict.ReasonUnfinished:
@@ -168,7 +187,40 @@ func (v *view) shownOtherwise(reason verdict.Reason) bool {
 	}
 }
 
-// abridged keeps the first facts. One more, whose label is a noun, counts the others.
+// stageOf gives an empty stage for a reason that concerns none.
+func (v *view) stageOf(reason verdict.Reason) *stage {
+	if i := slices.IndexFunc(v.stages, func(s *stage) bool { return s.Name == reason.Stage }); i >= 0 {
+		return v.stages[i]
+	}
+	return &stage{}
+}
+
+// listsAsFailure reports whether the stage's failures tell what the reason does.
+func (s *stage) listsAsFailure(reason verdict.Reason) bool {
+	kinds := []verdict.ReasonKind{verdict.ReasonError, verdict.ReasonPreflight, verdict.ReasonUnitCheck, verdict.ReasonCaseFailed}
+	return len(s.failures) > 0 && (slices.Contains(kinds, reason.Kind) || reason.Text == s.Error)
+}
+
+func (v *view) skippedStageFacts() []doc.Fact {
+	skipped := filter(v.stages, func(s *stage) bool { return s.Status == schemas.StageSkipped })
+	return each(groupBy(skipped, func(s *stage) string { return s.SkipReason }), func(same bucket[string, *stage]) doc.Fact {
+		names := each(same.items, func(s *stage) string { return s.Name })
+		return doc.Fact{Tone: doc.Open, Label: "Skipped " + strings.Join(names, ", "), Text: cmp.Or(same.key, "the run did not get so far") + "."}
+	})
+}
+
+// noteFacts give the notes of checks that passed. A note often explains a failure that names no node.
+func noteFacts(checks []scopedCheck) []doc.Fact {
+	var notes []doc.Fact
+	for _, c := range checks {
+		if c.Status == schemas.Passed && len(c.Notes) > 0 {
+			notes = append(notes, doc.Fact{Label: "Note on " + string(c.Name), Text: brief(strings.Join(c.Notes, "\n"), 1), Link: checksID})
+		}
+	}
+	return each(groupBy(notes, factLine), func(same bucket[string, doc.Fact]) doc.Fact { return same.items[0] })
+}
+
+// abridged keeps the first facts, and adds one that counts the others. The label of more is the noun for that count.
 func abridged(facts []doc.Fact, more doc.Fact) []doc.Fact {
 	if len(facts) <= maxReasons {
 		return facts
@@ -186,15 +238,17 @@ func (s *stage) skipReasons() []doc.Fact {
 
 // grounds are what a pass rests on.
 func (v *view) grounds() (grounds []doc.Fact) {
-	for _, s := range v.parts {
-		grounds = append(grounds, s.own(s.section.grounds)...)
+	grounds = v.stages[0].own(v.stages[0].section.grounds)
+	if v.staged() {
+		grounds = v.planGrounds()
 	}
 	checks := v.checks()
 	if made := checkNames(filter(checks, scopedCheck.made)); len(made) > 0 {
 		grounds = append(grounds, doc.Fact{Tone: doc.Good, Label: "Checks", Text: fmt.Sprintf("%d passed and none failed.", len(made))})
 	}
 	if open := checkNames(filter(checks, scopedCheck.leavesGap)); len(open) > 0 {
-		grounds = append(grounds, doc.Fact{Tone: doc.Open, Label: "Not checked", Text: strings.Join(open, ", ") + "."})
+		names := each(open, func(name string) string { return checkWords(schemas.CheckName(name)) })
+		grounds = append(grounds, doc.Fact{Tone: doc.Open, Label: "Not checked", Text: strings.Join(names, ", ") + "."})
 	}
 	for _, s := range v.parts {
 		if gaps := valueOf(s.Diagnosis).NotCovered; len(gaps) > 0 {

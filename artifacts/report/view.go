@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	doc "muster/artifacts/report/internal/document"
@@ -18,8 +19,15 @@ type view struct {
 	stages  []*stage
 	// parts are the stages, and then one more if the run has results that belong to no stage.
 	parts []*stage
+	nodes []*nodeResult
+	// acceptance says that the report has a first page to sign, and tables over all stages and units.
+	acceptance bool
+	// allChecks holds the result of checks, once that has been asked for.
+	allChecks []scopedCheck
 	// verbose asks for the longer form of the terminal's summary.
 	verbose bool
+	// everyStage asks for each stage's own blocks on the terminal, however many stages there are.
+	everyStage bool
 }
 
 // A stage is one of the run's, with the status that the verdict gives it.
@@ -31,6 +39,11 @@ type stage struct {
 	idPrefix string
 	// reasons are those of the verdict that concern this stage.
 	reasons []verdict.Reason
+	// These four are set only for a stage of the run, and not for what lies outside the stages.
+	nodes                     map[string]*nodeRecord
+	failures, earlierFailures []*unitFailure
+	limits                    []heldLimit
+
 	section section
 	// known says that the table of sections has a row for its kind.
 	known bool
@@ -52,13 +65,24 @@ func newView(run *schemas.Run) *view {
 		cases[i].Status = v.verdict.Cases[i]
 	}
 	v.caseSet = newCaseSet(cases, run.Config)
-	v.assignAnchors()
 
 	for i, record := range run.StageViews() {
 		record.Status = v.verdict.Stages[i].Status
+		record.Units = v.verdict.Stages[i].Units
 		v.stages = append(v.stages, v.newStage(record))
 	}
 	v.parts = append(slices.Clone(v.stages), v.outsideStages()...)
+	for _, s := range v.stages {
+		outcomes := verdict.Nodes(s.StageView)
+		s.failures = s.findFailures(outcomes)
+		s.earlierFailures = s.findEarlierFailures()
+		s.limits = s.findLimits()
+		s.recordNodes(outcomes)
+	}
+	v.nodes = v.nodeResults()
+	v.acceptance = v.isAcceptance()
+	v.assignAnchors()
+	v.markQuoted()
 	for i, s := range v.parts {
 		s.idPrefix = when(v.staged(), fmt.Sprintf("stage-%d-", i+1))
 		s.section, s.known = sectionOf(s)
@@ -70,8 +94,19 @@ func (v *view) newStage(record schemas.StageView) *stage {
 	s := &stage{StageView: record, run: v}
 	s.Topology = cmp.Or(s.Topology, v.Topology)
 	s.caseSet = newCaseSet(each(record.CaseIndexes, func(i int) *caseView { return v.cases[i] }), record.Config)
+	units := map[string]schemas.Unit{}
+	for _, unit := range s.Units {
+		units[unitKey(unit.Nodes)] = unit
+	}
 	for _, c := range s.cases {
 		c.stage = s
+		c.unit = units[unitKey(c.Nodes)]
+		switch {
+		case len(s.Units) == 1:
+			c.unit = s.Units[0]
+		case c.unit.Nodes == nil:
+			c.unit.Nodes = c.Nodes
+		}
 	}
 	s.reasons = filter(v.verdict.Reasons, func(reason verdict.Reason) bool { return reason.Stage == s.Name })
 	return s
@@ -101,11 +136,6 @@ func (v *view) outsideStages() []*stage {
 // staged reports whether there are several stages, so that whatever is shown must name its own.
 func (v *view) staged() bool { return len(v.stages) > 1 }
 
-// listedStages are those for the table of stages. A single stage of a known kind needs none.
-func (v *view) listedStages() []*stage {
-	return filter(v.stages, func(s *stage) bool { return v.staged() || !s.known })
-}
-
 // qualified puts the stage's name before a text, if there are several stages.
 func (s *stage) qualified(text string) string {
 	return joined(": ", when(s.run.staged(), s.Name), text)
@@ -132,8 +162,12 @@ func (s *stage) detail() string {
 func (v *view) assignAnchors() {
 	// A browser stays quick with curves over this many sizes in all.
 	room := 50_000
+	picked := map[*caseView]bool{}
+	for _, s := range filter(v.parts, (*stage).hasUnits) {
+		maps.Copy(picked, s.worthASheet())
+	}
 	for i, c := range v.worstCasesFirst() {
-		if len(c.sizes) <= room && (c.measured() || c.failed()) {
+		if len(c.sizes) <= room && (c.measured() || c.failed()) && (picked[c] || !c.stage.hasUnits()) {
 			c.anchor = fmt.Sprint("case-", i+1)
 			room -= len(c.sizes)
 		}

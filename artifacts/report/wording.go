@@ -12,7 +12,7 @@ import (
 	"muster/schemas/words"
 )
 
-// statusCell shows anything that it does not know as open.
+// statusCell shows any status other than passed and failed as undecided.
 func statusCell[Status ~string](status Status) doc.Cell {
 	tones := map[Status]doc.Tone{Status(schemas.Passed): doc.Good, Status(schemas.Failed): doc.Bad}
 	return doc.Cell{Text: spaced(status), Tone: cmp.Or(tones[status], doc.Open)}
@@ -22,15 +22,15 @@ func spaced[Name ~string](name Name) string { return strings.ReplaceAll(string(n
 
 func (c *caseView) nameCell() doc.Cell { return doc.Cell{Text: c.title(), Link: c.anchor} }
 
-// percent gives a share with its sign.
-func percent(share float64) string {
-	if math.Abs(share) >= 10 {
-		return fmt.Sprintf("%+.7g%%", math.Round(100*share))
+// percent gives a fraction with its sign.
+func percent(fraction float64) string {
+	if math.Abs(fraction) >= 10 {
+		return fmt.Sprintf("%+.7g%%", math.Round(100*fraction))
 	}
-	return fmt.Sprintf("%+.1f%%", 100*share)
+	return fmt.Sprintf("%+.1f%%", 100*fraction)
 }
 
-func plainPercent(share float64) string { return fmt.Sprintf("%.3g%%", 100*share) }
+func plainPercent(fraction float64) string { return words.Significant(100*fraction, 3) + "%" }
 
 // when gives the text only if it applies.
 func when(applies bool, text string) string {
@@ -58,20 +58,40 @@ func distinct(texts []string) []string {
 	return each(groupBy(texts, func(text string) string { return text }), func(b bucket[string, string]) string { return b.key })
 }
 
-func hosts(names []string) string { return strings.Join(words.Hosts(names), ", ") }
+// hosts is short for the one function that words a list of nodes.
+func hosts(names []string) string { return words.Nodes(names) }
+
+// checkWords gives a check's name as a customer would say it.
+func checkWords(name schemas.CheckName) string {
+	if known, ok := gateNames[name]; ok {
+		return known
+	}
+	parts := strings.Split(string(name), "_")
+	for i, part := range parts {
+		switch part {
+		case "gpu", "rdma", "tls", "nic", "ecc", "hbm":
+			parts[i] = strings.ToUpper(part)
+		case "gpus":
+			parts[i] = "GPUs"
+		case "pcie":
+			parts[i] = "PCIe"
+		}
+	}
+	return strings.Join(parts, " ")
+}
 
 // brief keeps the first lines of a text.
-func brief(text string, most int) string {
+func brief(text string, maxLines int) string {
 	const longest = 700
 	lines := strings.Split(strings.TrimSpace(text), "\n")
-	text = strings.Join(first(lines, most), "\n")
+	text = strings.Join(first(lines, maxLines), "\n")
 	if runes := []rune(text); len(runes) > longest {
 		text = string(runes[:longest]) + "…"
 	}
-	return text + when(len(lines) > most, " (and "+words.Count(len(lines)-most, "more line")+")")
+	return text + when(len(lines) > maxLines, " (and "+words.Count(len(lines)-maxLines, "more line")+")")
 }
 
-// roughSize rounds, as for memory.
+// roughSize rounds a size to three digits.
 func roughSize(size schemas.Size) string {
 	value, units := float64(size), []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for ; value >= 1024 && len(units) > 1; units = units[1:] {
@@ -99,7 +119,9 @@ func titled(applies bool, heading string, blocks ...doc.Block) []doc.Block {
 	return append([]doc.Block{doc.Heading(heading)}, blocks...)
 }
 
-func optionalPercent(share *float64) string { return when(share != nil, percent(valueOf(share))) }
+func optionalPercent(fraction *float64) string {
+	return when(fraction != nil, percent(valueOf(fraction)))
+}
 
 // withTopology continues a sentence, if the topology is known.
 func withTopology(t schemas.Topology) string {

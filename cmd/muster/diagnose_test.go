@@ -48,7 +48,7 @@ func TestDiagnoseNarrowsDownToARail(t *testing.T) {
 	// Each call sleeps for 40 ms, and on the slow GPU for 160.
 	o := b.diagnose(spec{
 		ranks: 6, perNode: 2, standIn: schemas.RCCL, script: "export STANDIN_DELAY_MS=40", run: "warmups: 0", more: "diagnose: {slow_by: 0.5}",
-	}).exits(1).suspects("rail 1 of n2").says("local rank 1 has the Stand-in GPU at ffff:01:00.0", "with the good nodes n1, n3", "--exclude n2\n")
+	}).exits(1).suspects("rail 1 of n2").says("local rank 1 has the Stand-in GPU at ffff:01:00.0", "with the good nodes n[1,3]", "--exclude n2 --shrink\n")
 	d := o.Diagnosis
 	o.expect(d.Rounds[0].Purpose == schemas.RoundAlone && d.Nodes[1].Rails[1] < d.Nodes[1].Rails[0] && len(o.Cases) == 0, "got %s", asJSON(d))
 }

@@ -44,9 +44,9 @@ Exit codes: 0 every case is sound; 1 some test failed or is cut short; 2 a file 
 			for _, note := range run.Imported.Notes {
 				cmd.PrintErrln("note: " + words.OneLine(note))
 			}
-			result := runner.Result{Run: run, Path: path}
-			printSummary(cmd, result, nil, compact)
-			printRunError(cmd.ErrOrStderr(), result)
+			saved := &savedRun{Result: runner.Result{Run: run, Path: path}}
+			saved.printSummary(cmd, compact)
+			saved.printError(cmd.ErrOrStderr())
 			return exitCodeOf(run.Summary.OverallStatus)
 		},
 	}

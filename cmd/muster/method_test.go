@@ -20,7 +20,7 @@ func TestSplitsGiveARowForEachGroup(t *testing.T) {
 				o.allCorrect(10)
 				row := o.Cases[1].Metrics.Rows[1]
 				o.expect(*row.Group == 1 && [3]int{row.Ranks, row.Nodes, row.RanksPerNode} == shape && int(row.Size) == 1000/row.Ranks/16*16*row.Ranks, "got %s", asJSON(row))
-				o.says("c5_gather, group ")
+				o.says("c5_gather, ")
 			})
 		}
 	}

@@ -174,13 +174,13 @@ func (p *progress) show(event runner.Event) {
 		c := event.Case
 		// On a terminal the summary follows right below. Where there are many units, the stage's line sums them up.
 		if c.Status != schemas.CasePassed {
-			p.showBadNews(fmt.Sprintf("%s %s", c.Status, c.CaseID), c.Error)
+			p.showBadNews(fmt.Sprintf("%s %s", c.Status, c.CaseID))
 		} else if p.columns == 0 && !event.OneOfMany {
 			p.println(fmt.Sprintf("%s %s", c.Status, c.CaseID))
 		}
 	case event.Unit != nil:
 		nodes := strings.Join(words.Hosts(event.Unit.Nodes), ",")
-		p.showBadNews(fmt.Sprintf("%s %s/%s", event.Unit.Status, event.Stage, nodes), event.Problem)
+		p.showBadNews(fmt.Sprintf("%s %s/%s", event.Unit.Status, event.Stage, nodes))
 	case event.Ended != nil:
 		p.showStageEnd(event)
 	case event.Lines != nil:
@@ -192,14 +192,12 @@ func (p *progress) show(event runner.Event) {
 	}
 }
 
-func (p *progress) showBadNews(title, problem string) {
+// showBadNews names what has failed. The reason is left to the summary and to `muster status`.
+func (p *progress) showBadNews(title string) {
 	p.badNews++
 	switch {
 	case p.badNews <= maxBadNews || p.mode == verbose:
 		p.println(title)
-		if problem != "" {
-			p.println("  " + words.FirstLine(problem))
-		}
 	case p.badNews == maxBadNews+1:
 		p.println("Further failures of this stage are only counted here; run.json has them all.")
 	}
@@ -222,14 +220,6 @@ func (p *progress) showStageEnd(event runner.Event) {
 		line += fmt.Sprintf(", %d of %d units passed", passed, len(stage.Units))
 	}
 	p.println(line)
-	if event.Problem != "" {
-		p.println("  " + words.OneLine(strings.Join(firstLines(event.Problem, 2), " ")))
-	}
-}
-
-func firstLines(text string, count int) []string {
-	lines := strings.Split(text, "\n")
-	return lines[:min(count, len(lines))]
 }
 
 // println prints lines in place of the bar, which is soon drawn again.

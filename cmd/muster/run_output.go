@@ -28,7 +28,7 @@ func runAndPrint(cmd *cobra.Command, options runner.Options, mode outputMode) er
 	}
 	return saved.print(cmd, func() {
 		if mode.printsText() {
-			printSummary(cmd, saved.Result, options.Setup.Cluster, mode)
+			saved.printSummary(cmd, mode)
 		}
 	})
 }
@@ -39,6 +39,8 @@ type savedRun struct {
 	progress *progress
 	// reportErrors change no verdict, since run.json is the record.
 	reportErrors []error
+	// summary is set once a summary has been printed, so that the error need not repeat it.
+	summary *report.SummaryOptions
 }
 
 // runAndSave carries out a run and writes its reports. Until those are written it waits for no output.
@@ -98,7 +100,7 @@ func (s *savedRun) print(cmd *cobra.Command, summarize func()) error {
 	if s.progress.mode == jsonOutput {
 		s.printJSON(cmd)
 	}
-	printRunError(cmd.ErrOrStderr(), s.Result)
+	s.printError(cmd.ErrOrStderr())
 	for _, err := range s.reportErrors {
 		cmd.PrintErrln("muster: " + words.OneLine(err.Error()))
 	}
@@ -110,13 +112,13 @@ func (s *savedRun) printJSON(cmd *cobra.Command) {
 	warnOfLostSummary(cmd, s.Path, writeJSON(cmd.OutOrStdout(), state.summary()))
 }
 
-// printSummary takes the cluster that the run could use, or nil.
-func printSummary(cmd *cobra.Command, result runner.Result, cluster *schemas.Cluster, mode outputMode) {
-	options := report.SummaryOptions{Verbose: mode == verbose, Path: result.Path}
-	if cluster != nil {
-		options.ClusterNodes = len(cluster.Nodes)
+func (s *savedRun) printSummary(cmd *cobra.Command, mode outputMode) {
+	options := summaryOptions(cmd, s.Result, mode)
+	err := report.WriteSummary(cmd.OutOrStdout(), s.Run, *options)
+	warnOfLostSummary(cmd, s.Path, err)
+	if err == nil {
+		s.summary = options
 	}
-	warnOfLostSummary(cmd, result.Path, report.WriteSummary(cmd.OutOrStdout(), result.Run, options))
 }
 
 func warnOfLostSummary(cmd *cobra.Command, path string, err error) {
@@ -125,16 +127,16 @@ func warnOfLostSummary(cmd *cobra.Command, path string, err error) {
 	}
 }
 
-// printRunError says why there is no verdict, which even a silent run must.
-func printRunError(w io.Writer, result runner.Result) {
-	if result.Run.Error == "" {
+// printError says why there is no verdict, which even a silent run must.
+func (s *savedRun) printError(w io.Writer) {
+	if s.Run.Error == "" {
 		return
 	}
-	fmt.Fprintln(w, "muster: "+words.Printable(result.Run.Error))
-	if result.Path == "" {
+	fmt.Fprintln(w, "muster: "+words.Printable(report.ErrorMessage(s.Run, s.summary)))
+	if s.Path == "" {
 		fmt.Fprintln(w, "muster: run.json could be written nowhere")
-	} else {
-		fmt.Fprintln(w, "muster: see "+words.OneLine(result.Path))
+	} else if s.summary == nil {
+		fmt.Fprintln(w, "muster: see "+words.OneLine(s.Path))
 	}
 }
 

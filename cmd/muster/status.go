@@ -281,3 +281,8 @@ func reasonPlace(reason schemas.ReasonSummary) string {
 		return ""
 	}
 }
+
+func firstLines(text string, count int) []string {
+	lines := strings.Split(text, "\n")
+	return lines[:min(count, len(lines))]
+}

@@ -30,6 +30,9 @@ type Chart struct {
 	Alarms []float64
 }
 
+// Microseconds is the unit of a chart whose axis is labelled in µs, ms and s.
+const Microseconds = "µs"
+
 // A Stop is a place along X, and what hovering there calls it.
 type Stop struct {
 	X     float64
@@ -46,8 +49,8 @@ type Series struct {
 type Point struct{ Y, Low, High float64 }
 
 const (
-	chartHeight                        = 236
-	plotLeft, plotTop, plotBottom, hem = 46, 12, 210, 18
+	chartHeight                                = 236
+	plotLeft, plotTop, plotBottom, rightMargin = 54, 12, 210, 18
 )
 
 func pixels(value float64) string { return strconv.FormatFloat(math.Round(value*10)/10, 'f', -1, 64) }
@@ -103,7 +106,12 @@ func (c Chart) html() g.Node {
 	for _, limit := range c.Limits {
 		xs, ys = append(xs, limit.X), append(ys, limit.Y)
 	}
-	p := plot{c, newAxis(c.X, xs, plotLeft, width-hem), newAxis(c.Y, ys, plotBottom, plotTop)}
+	p := plot{c, newAxis(c.X, xs, plotLeft, width-rightMargin), newAxis(c.Y, ys, plotBottom, plotTop)}
+	p.y.microseconds = c.Unit == Microseconds
+	unit := " " + c.Unit
+	if p.y.microseconds {
+		unit = ""
+	}
 	p.Limits = slices.DeleteFunc(slices.Clone(c.Limits), func(l Limit) bool { return !c.X.shows(l.X) || !c.Y.shows(l.Y) })
 
 	drawing := g.Group{p.grid()}
@@ -112,7 +120,7 @@ func (c Chart) html() g.Node {
 		drawing = append(drawing, p.curve(series, fmt.Sprint("s", i)))
 	}
 	return h.Figure(g.If(c.Wide, h.Class("wide")),
-		h.FigCaption(h.B(text(c.Title)), text(" "+c.Unit)),
+		h.FigCaption(h.B(text(c.Title)), text(unit)),
 		h.SVG(h.Class("chart"), g.Attr("viewBox", "0 0 "+at(width, chartHeight)), h.Role("img"), h.TabIndex("0"),
 			h.Aria("label", words.OneLine(c.Title+" in "+c.Unit)), h.Data("values", p.hoverValues()), drawing, p.limits(), p.alarms()),
 		p.legend(),

@@ -11,15 +11,30 @@ import (
 // A Document opens with its verdict.
 type Document struct {
 	Title, Subject string
-	Verdict        Verdict
+	// Parties say whom the document is for and from, above the verdict.
+	Parties Facts
+	Verdict Verdict
 	// Notices limit what the verdict means, and stand right under it.
 	Notices []Fact
 	// Figures are the few numbers that a reader takes away.
-	Figures  []Fact
+	Figures []Fact
+	// Cover has the tables of the first page. A document that has any prints its sections from the second page on.
+	Cover    []Block
 	Facts    Facts
+	SignOff  *SignOff
 	Sections []Section
 	Footer   string
 }
+
+// A SignOff is where people sign, beside the Record that they vouch for.
+type SignOff struct {
+	Statement string
+	Record    Fact
+	Signers   []Signer
+}
+
+// A Signer's Name is empty if it is to be filled in by hand.
+type Signer struct{ Role, Name string }
 
 // A Verdict is a word, a sentence and the reasons.
 type Verdict struct {
@@ -31,11 +46,12 @@ type Verdict struct {
 // A Tone is shown by a sign as well as by a colour.
 type Tone string
 
-// The tones. Open is for what was not shown either way.
+// The tones. Open is for what was not shown either way, and Mended for what is good after having been bad.
 const (
-	Good Tone = "good"
-	Bad  Tone = "bad"
-	Open Tone = "open"
+	Good   Tone = "good"
+	Bad    Tone = "bad"
+	Open   Tone = "open"
+	Mended Tone = "mended"
 )
 
 // A Fact is a labelled text. Link is the id of a section or sheet that says more.
@@ -47,7 +63,9 @@ type Fact struct {
 // A Section without blocks is left out.
 type Section struct {
 	ID, Title string
-	Blocks    []Block
+	// Group, if set, is the one entry in the navigation for all the sections that have it.
+	Group  string
+	Blocks []Block
 }
 
 func (d Document) filledSections() []Section {
@@ -94,6 +112,8 @@ type Code struct{ Caption, Text string }
 type Fold struct {
 	Title  string
 	Blocks []Block
+	// ScreenOnly keeps it off paper too, unless it has been opened.
+	ScreenOnly bool
 }
 
 // Sheets hold the details of many like things, as only HTML has room for.
@@ -112,6 +132,10 @@ type Sheet struct {
 type Table struct {
 	Columns []Column
 	Rows    [][]Cell
+	// Pinned is how many of the first rows show at once, however long the table is.
+	Pinned int
+	// Grid shades each cell by its tone.
+	Grid bool
 }
 
 // A Column may share the heading Over with its neighbours.
@@ -130,7 +154,7 @@ const (
 	Prose  Kind = "prose"
 )
 
-// A Cell may have a Note in small print, and a Bar that draws a share to either side of zero.
+// A Cell may have a Note in small print, and a Bar that draws a fraction to either side of zero.
 type Cell struct {
 	Text, Note, Link string
 	Tone             Tone

@@ -13,7 +13,7 @@ import (
 // A HeatMap is darker where something is slower, so that it reads in grey too. Markdown leaves it out.
 type HeatMap struct {
 	Title string
-	// Against names what the tiles' shares are of, such as "the median".
+	// Against names what the tiles' fractions are of, such as "the median".
 	Against string
 	Columns []string
 	Rows    []HeatRow
@@ -27,14 +27,14 @@ type HeatRow struct {
 	Tiles []*Tile
 }
 
-// A Tile is shaded by its Share. Its Hover is a title and further lines.
+// A Tile is shaded by its Fraction. Its Hover is a title and further lines.
 type Tile struct {
 	Text, Hover string
-	Share       float64
+	Fraction    float64
 	Failed      bool
 }
 
-// shades are the least shares of all but the darkest shade. They are close
+// shades are the least fractions of all but the darkest shade. They are close
 // together near the top, where a few percent decide an acceptance.
 var shades = []float64{0.97, 0.93, 0.85, 0.70, 0.50}
 
@@ -42,7 +42,7 @@ func (t *Tile) html(withText bool) g.Node {
 	if t == nil {
 		return h.Td()
 	}
-	shade := slices.IndexFunc(shades, func(least float64) bool { return t.Share >= least })
+	shade := slices.IndexFunc(shades, func(least float64) bool { return t.Fraction >= least })
 	if shade < 0 {
 		shade = len(shades)
 	}
@@ -80,7 +80,7 @@ func (m HeatMap) html() g.Node {
 }
 
 func (m HeatMap) legend() g.Node {
-	entries := g.Group{h.Span(text("Share of " + m.Against + ":"))}
+	entries := g.Group{h.Span(text("Percentage of " + m.Against + ":"))}
 	add := func(classes, meaning string) { entries = append(entries, h.Span(h.I(class(classes)), text(meaning))) }
 	for shade, least := range shades {
 		add(fmt.Sprint("h", shade), fmt.Sprintf("≥ %.0f%%", 100*least))

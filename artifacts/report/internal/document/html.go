@@ -1,6 +1,7 @@
 package document
 
 import (
+	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
@@ -25,10 +26,12 @@ var (
 
 // WriteHTML writes one file that needs no other.
 func (d Document) WriteHTML(w io.Writer) error {
-	sections, title := d.filledSections(), d.Verdict.Word+" · "+d.Title+" · "+d.Subject
+	sections := d.filledSections()
+	title := d.Verdict.Word + " · " + d.Title + " · " + d.Subject
 	style := style + "@page { @bottom-left { content: " + cssString(title) + " } }\n"
 	// Should a text ever get through as markup, the browser will neither run nor fetch anything for it.
-	policy := fmt.Sprintf("default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src '%s'; script-src '%s'", digest(style), digest(script))
+	policy := fmt.Sprintf("default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src '%s'; script-src '%s'",
+		digest(style), digest(script))
 	return h.Doctype(h.HTML(h.Lang("en"),
 		h.Head(
 			h.Meta(h.Charset("utf-8")),
@@ -40,22 +43,49 @@ func (d Document) WriteHTML(w io.Writer) error {
 		),
 		h.Body(
 			chartMarkers(),
-			h.Header(h.ID("top"),
-				h.Div(h.Class("masthead"), h.H1(text(d.Title)), h.P(text(d.Subject))),
-				d.Verdict.html(),
-				g.Map(d.Notices, func(f Fact) g.Node { return h.P(h.Class("notice"), h.Strong(text(f.Label+".")), text(" "+f.Text)) }),
-				g.If(len(d.Figures) > 0, h.Div(h.Class("figures"), g.Map(d.Figures, figure))),
-				d.Facts.html(),
-			),
-			h.Nav(
-				h.A(h.Href("#top"), Cell{Text: d.Verdict.Word, Tone: d.Verdict.Tone}.html()),
-				g.Map(sections, func(s Section) g.Node { return linked(s.ID, text(s.Title)) }),
-			),
+			d.header(),
+			h.Nav(h.A(h.Href("#top"), Cell{Text: d.Verdict.Word, Tone: d.Verdict.Tone}.html()), navigation(sections)),
 			h.Main(g.Map(sections, func(s Section) g.Node { return h.Section(h.ID(s.ID), h.H2(text(s.Title)), blocks(s.Blocks)) })),
 			h.Footer(text(d.Footer)),
 			h.Script(g.Raw(script)),
 		),
 	)).Render(w)
+}
+
+func (d Document) header() g.Node {
+	var signOff g.Node
+	if d.SignOff != nil {
+		signOff = d.SignOff.html()
+	}
+	return h.Header(h.ID("top"), g.If(len(d.Cover) > 0, h.Class("cover")),
+		h.Div(h.Class("masthead"), h.H1(text(d.Title)), h.P(text(d.Subject))),
+		g.If(len(d.Parties) > 0, h.Div(h.Class("parties"), g.Map(d.Parties, figure))),
+		d.Verdict.html(),
+		g.Map(d.Notices, func(f Fact) g.Node { return h.P(h.Class("notice"), h.Strong(text(f.Label+".")), text(" "+f.Text)) }),
+		g.If(len(d.Figures) > 0, h.Div(h.Class("figures"), g.Map(d.Figures, figure))),
+		g.If(len(d.Cover) > 0, blocks(d.Cover)),
+		d.Facts.html(),
+		signOff,
+	)
+}
+
+func (s SignOff) html() g.Node {
+	blank := func(label, content string) g.Node { return h.Div(h.Class("blank"), h.B(text(content)), note(label)) }
+	return h.Div(h.ID("sign-off"),
+		h.Div(h.Class("record"), h.P(text(s.Statement)), h.Span(text(s.Record.Label)), h.Code(text(s.Record.Text)), note(s.Record.Note)),
+		g.Map(s.Signers, func(signer Signer) g.Node {
+			return h.Div(h.Class("signer"), h.Strong(text(signer.Role)), blank("Name", signer.Name), blank("Date and signature", ""))
+		}),
+	)
+}
+
+func navigation(sections []Section) (links g.Group) {
+	for i, s := range sections {
+		if s.Group == "" || i == 0 || sections[i-1].Group != s.Group {
+			links = append(links, linked(s.ID, text(cmp.Or(s.Group, s.Title))))
+		}
+	}
+	return links
 }
 
 // cssString escapes every character, so that none can end the string or the style sheet.
@@ -122,7 +152,8 @@ func (l List) html() g.Node {
 func (f Facts) html() g.Node {
 	const longText = 48
 	return h.Dl(g.Map(f.Filled(), func(fact Fact) g.Node {
-		return h.Div(g.If(max(len(fact.Text), len(fact.Note)) > longText, h.Class("wide")), h.Dt(text(fact.Label)), h.Dd(text(fact.Text), note(fact.Note)))
+		wide := max(len(fact.Text), len(fact.Note)) > longText
+		return h.Div(g.If(wide, h.Class("wide")), h.Dt(text(fact.Label)), h.Dd(text(fact.Text), note(fact.Note)))
 	}))
 }
 
@@ -130,7 +161,9 @@ func (c Code) html() g.Node {
 	return h.Figure(h.Class("code"), g.If(c.Caption != "", h.FigCaption(text(c.Caption))), h.Pre(h.Code(text(c.Text))))
 }
 
-func (f Fold) html() g.Node { return h.Details(h.Summary(text(f.Title)), blocks(f.Blocks)) }
+func (f Fold) html() g.Node {
+	return h.Details(g.If(f.ScreenOnly, h.Class("screen")), h.Summary(text(f.Title)), blocks(f.Blocks))
+}
 
 func (s Sheets) html() g.Node {
 	tucked := 0
@@ -184,7 +217,12 @@ func (t Table) html() g.Node {
 		}
 	}
 	grouped := slices.ContainsFunc(filled, func(i int) bool { return t.Columns[i].Over != "" })
-	return longTable("", g.Group{g.If(grouped, h.Tr(h.Class("over"), over)), h.Tr(titles)}, len(t.Rows), rowsAtOnce(len(t.Rows)), func(row int) g.Node {
+	head := g.Group{g.If(grouped, h.Tr(h.Class("over"), over)), h.Tr(titles)}
+	kind := ""
+	if t.Grid {
+		kind = "results"
+	}
+	return longTable(kind, head, len(t.Rows), max(rowsAtOnce(len(t.Rows)), t.Pinned), func(row int) g.Node {
 		return g.Map(filled, func(i int) g.Node { return h.Td(class(t.Columns[i].Kind), t.Rows[row][i].html()) })
 	})
 }
@@ -200,10 +238,10 @@ func (c Cell) html() g.Node {
 	return g.Group{content, note(c.Note)}
 }
 
-// bar is full at a quarter, since it is the near misses that need telling apart.
-func bar(share float64) g.Node {
+// bar reaches its full length at 25%, so that near misses can be told apart.
+func bar(fraction float64) g.Node {
 	const half, full = 28, 0.25
-	length := half * max(-1, min(share/full, 1))
+	length := half * max(-1, min(fraction/full, 1))
 	return h.SVG(h.Class("bar"), g.Attr("viewBox", "-29 -6 58 12"), h.Aria("hidden", "true"),
 		shape("path", "track", "d", "M-28 0H28M0-6V6"), shape("path", "fill", "d", "M0 0h"+pixels(length)))
 }

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strconv"
 
 	g "maragu.dev/gomponents"
+
+	"muster/schemas/words"
 )
 
 // A Limit is drawn at X, or right across if it holds Throughout.
@@ -20,7 +21,7 @@ func (l Limit) String() string {
 	if l.Upper {
 		relation = "≤ "
 	}
-	return relation + strconv.FormatFloat(l.Y, 'g', 6, 64)
+	return relation + words.Significant(l.Y, 6)
 }
 
 // The outlines of a limit, whose wedge is on the side that fails, and of a failure.
@@ -41,15 +42,16 @@ func (l Limit) outline() string {
 	}
 }
 
-// limits draws each with its figure at the end of a stem, clear of the curves. Figures that
-// would meet are set in steps, towards the middle; hovering gives those that find no room.
+// limits draws each limit, with its label at the end of a stem that clears the curves. Labels that would
+// overlap are moved apart. A label for which there is no room is left out, and shows on hover.
 func (p plot) limits() (marks g.Group) {
 	const step, width = 14, 56
 	middle := (p.x.from + p.x.to) / 2
 	fromMiddle := func(l Limit) float64 { return math.Abs(p.x.pixel(l.X) - middle) }
 	type spot struct{ x, y float64 }
 	var taken []spot
-	for _, limit := range slices.SortedStableFunc(slices.Values(p.Limits), func(a, b Limit) int { return cmp.Compare(fromMiddle(a), fromMiddle(b)) }) {
+	middleFirst := func(a, b Limit) int { return cmp.Compare(fromMiddle(a), fromMiddle(b)) }
+	for _, limit := range slices.SortedStableFunc(slices.Values(p.Limits), middleFirst) {
 		x, y, outline := p.x.pixel(limit.X), p.y.pixel(limit.Y), limit.outline()
 		if limit.Throughout {
 			x, outline = p.x.to, "H"+pixels(p.x.from)

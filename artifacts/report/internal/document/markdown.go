@@ -1,6 +1,7 @@
 package document
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -33,6 +34,7 @@ func (d Document) WriteMarkdown(w io.Writer) error {
 
 func (d Document) markdown(m *markdown) {
 	m.block("# %s: %s", inline(d.Title), inline(d.Subject))
+	m.facts(d.Parties)
 	m.block("**%s %s.** %s", signs[d.Verdict.Tone], inline(strings.ToUpper(d.Verdict.Word)), inline(d.Verdict.Summary))
 	m.facts(d.Verdict.Reasons)
 	for _, notice := range d.Notices {
@@ -40,6 +42,12 @@ func (d Document) markdown(m *markdown) {
 	}
 	m.block("## Summary")
 	m.facts(append(Facts(d.Figures).Filled(), d.Facts.Filled()...))
+	for _, block := range d.Cover {
+		block.markdown(m)
+	}
+	if d.SignOff != nil {
+		d.SignOff.markdown(m)
+	}
 	for _, section := range d.filledSections() {
 		body := &markdown{maxRows: m.maxRows}
 		for _, block := range section.Blocks {
@@ -53,7 +61,19 @@ func (d Document) markdown(m *markdown) {
 	fmt.Fprintf(m, "---\n\n%s\n", inline(d.Footer))
 }
 
-var signs = map[Tone]string{Good: "✓", Bad: "✗", Open: "○"}
+func (s SignOff) markdown(m *markdown) {
+	const blank = "…………………………"
+	m.block("## Signatures")
+	m.block("%s", inline(s.Statement))
+	m.facts([]Fact{s.Record})
+	fmt.Fprintln(m, "| For | Name | Date and signature |\n| --- | --- | --- |")
+	m.lines(len(s.Signers), func(i int) string {
+		cell := func(text string) string { return cmp.Or(strings.ReplaceAll(inline(text), "|", `\|`), blank) }
+		return fmt.Sprintf("| %s | %s | %s |", cell(s.Signers[i].Role), cell(s.Signers[i].Name), blank)
+	})
+}
+
+var signs = map[Tone]string{Good: "✓", Bad: "✗", Open: "○", Mended: "↻"}
 
 func (m *markdown) block(format string, args ...any) { fmt.Fprintf(m, format+"\n\n", args...) }
 
@@ -67,10 +87,13 @@ func (m *markdown) lines(count int, line func(int) string) {
 	}
 }
 
-func (m *markdown) firstLines(count int, line func(int) string) {
-	m.lines(min(count, m.maxRows), line)
-	if count > m.maxRows {
-		m.block("*And %d more, which the HTML report shows.*", count-m.maxRows)
+// firstLines writes as many lines as there is room for. Pinned ones get more room.
+func (m *markdown) firstLines(count, pinned int, line func(int) string) {
+	const pinnedFactor = 16
+	room := max(m.maxRows, min(pinned, pinnedFactor*m.maxRows))
+	m.lines(min(count, room), line)
+	if count > room {
+		m.block("*And %d more, which the HTML report shows.*", count-room)
 	}
 }
 
@@ -99,7 +122,7 @@ func (Charts) markdown(*markdown)      {}
 func (HeatMap) markdown(*markdown)     {}
 
 func (l List) markdown(m *markdown) {
-	m.firstLines(len(l), func(i int) string { return "- " + inline(l[i]) })
+	m.firstLines(len(l), 0, func(i int) string { return "- " + inline(l[i]) })
 }
 
 func (c Code) markdown(m *markdown) {
@@ -137,7 +160,9 @@ func (t Table) markdown(m *markdown) {
 		}
 		return "---"
 	}))
-	m.firstLines(len(t.Rows), func(row int) string { return line(func(i int) string { return t.Rows[row][i].markdown() }) })
+	m.firstLines(len(t.Rows), t.Pinned, func(row int) string {
+		return line(func(i int) string { return t.Rows[row][i].markdown() })
+	})
 }
 
 func (c Cell) markdown() string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // A Scale says how an axis is divided and worded.
@@ -34,6 +35,8 @@ type axis struct {
 	Scale
 	low, high, from, to float64
 	ticks               []float64
+	// microseconds has the labels carry their own unit of time.
+	microseconds bool
 }
 
 // newAxis spans the values between two pixels.
@@ -97,7 +100,8 @@ func (a *axis) divideEvenly() {
 		steps = steps[1:]
 	}
 	step := steps[0]
-	if a.low = step * math.Floor(a.low/step); a.Scale != Seconds {
+	a.low = step * math.Floor(a.low/step)
+	if a.Scale != Seconds {
 		a.high = step * math.Ceil(a.high/step)
 	}
 	for n := math.Round(a.low / step); n*step <= a.high; n++ {
@@ -106,16 +110,22 @@ func (a *axis) divideEvenly() {
 }
 
 func (a axis) pixel(value float64) float64 {
-	share := (value - a.low) / (a.high - a.low)
+	fraction := (value - a.low) / (a.high - a.low)
 	if a.Scale == Logarithmic || a.Scale == Bytes {
-		share = math.Log(value/a.low) / math.Log(a.high/a.low)
+		fraction = math.Log(value/a.low) / math.Log(a.high/a.low)
 	}
-	return a.from + share*(a.to-a.from)
+	return a.from + fraction*(a.to-a.from)
 }
 
 func (a axis) label(tick float64) string {
-	short := func(value float64) string { return strconv.FormatFloat(value, 'g', 4, 64) }
+	short := func(value float64) string { return words.Significant(value, 4) }
 	switch {
+	case a.microseconds && tick >= 1e6:
+		return short(tick/1e6) + " s"
+	case a.microseconds && tick >= 1e3:
+		return short(tick/1e3) + " ms"
+	case a.microseconds:
+		return short(tick) + " µs"
 	case a.Scale == Bytes:
 		return schemas.Size(tick).String()
 	case a.Scale == Seconds:

@@ -67,7 +67,7 @@ addEventListener("keydown", event => {
 });
 
 // A long table gets a search, which looks through the rows that do not show yet too.
-for (const more of document.querySelectorAll("section > .table > .more, section > .map .more")) {
+for (const more of document.querySelectorAll("section > .table > .more, section > details .more, section > .map .more")) {
   const table = more.parentElement, box = element("div", table);
   const input = element("input", box), count = element("span", box);
   box.className = "search";
