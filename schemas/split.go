@@ -40,7 +40,7 @@ func (s Split) Groups(numRanks, ranksPerNode int) [][]int {
 }
 
 // GroupNodes lists the nodes of each group, given all nodes in the order of their ranks. A group
-// that has ranks on every one of several nodes gets no list, since that would single out none.
+// that has ranks on every node gets no list, since that would single out none.
 func (s Split) GroupNodes(nodes []string, ranksPerNode int) [][]string {
 	// The count may come from a damaged file.
 	const maxRanksPerNode = 1 << 12
@@ -55,7 +55,7 @@ func (s Split) GroupNodes(nodes []string, ranksPerNode int) [][]string {
 			own = append(own, nodes[rank/ranksPerNode])
 		}
 		own = slices.Compact(own)
-		if len(own) < len(nodes) || len(nodes) == 1 {
+		if len(own) < len(nodes) {
 			lists[group] = own
 		}
 	}

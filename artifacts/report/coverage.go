@@ -151,7 +151,7 @@ func (s *stage) timeSentence() string {
 	case required == 0:
 		return ""
 	case actual.Text == "":
-		return fmt.Sprintf("The %s was to last %s.", noun, elapsed(required))
+		return fmt.Sprintf("The required time of the %s is %s.", noun, elapsed(required))
 	default:
 		return joined(", ", fmt.Sprintf("The %s ran for %s of the required %s", noun, actual.Text, elapsed(required)), actual.Note) + "."
 	}
