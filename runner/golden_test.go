@@ -64,7 +64,10 @@ func TestGolden(t *testing.T) {
 		goldenfile.Pattern(fmt.Sprintf(`("port": ?|127\.0\.0\.1:)%d\b`, s.port), "${1}22"),
 		goldenfile.Pattern(`muster version \S+`, "muster version VERSION"),
 	}
-	varying := []string{"checksum", "tool", "cases/*/duration_s"}
+	varying := []string{
+		"checksum", "tool", "cases/*/duration_s",
+		"stages/*/actual_duration", "stages/*/units/*/duration", "stages/*/settings", "stages/*/identities",
+	}
 	for _, c := range scenarios() {
 		t.Run(c.name, func(t *testing.T) {
 			s.writeScenario(c)
