@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"muster/cmd/muster/internal/testbed"
 	"muster/schemas"
@@ -67,6 +68,11 @@ func TestVMAnotherPlugin(t *testing.T) {
 	if path == "" {
 		t.Skip("MUSTER_TEST_NET_PLUGIN names no plugin")
 	}
+	// The whole suite takes minutes under emulation.
+	usualLimit := hangLimit
+	hangLimit = 20 * time.Minute
+	defer func() { hangLimit = usualLimit }()
+
 	v := newVMBed(t)
 	plugin := testbed.Write(t, buildDir+"/libnccl-net-another.so", testbed.Read(t, path))
 	o := v.startTransport(plugin, os.Getenv("MUSTER_TEST_NET_SCRIPT"), *vmTransport).finish()
