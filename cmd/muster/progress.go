@@ -233,13 +233,13 @@ func (p *progress) println(lines ...string) {
 }
 
 func (p *progress) draw() {
-	const barWidth, decorations = 10, 20
+	const barWidth, decorations = 10, 12
 	if p.paused {
 		return
 	}
 	if p.bar == nil {
 		p.bar = progressbar.NewOptions(barSteps, progressbar.OptionSetWriter(p.w), progressbar.OptionSetWidth(barWidth),
-			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(true), progressbar.OptionShowDescriptionAtLineEnd(),
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd(),
 			progressbar.OptionThrottle(50*time.Millisecond), progressbar.OptionSetRenderBlankState(true))
 	}
 	now := p.standing()

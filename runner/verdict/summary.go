@@ -59,8 +59,8 @@ func listNodes(run *schemas.Run, views []schemas.StageView, outcome Outcome) sch
 		for name, node := range Nodes(view) {
 			tested[name] = true
 			bad[name] = bad[name] || node.AtFault
-			// A stage that is pending in a resumed run holds passed units that it has not confirmed.
-			unconfirmed := view.Progress == schemas.ProgressPending
+			// Until a stage has ended, a unit that has passed may be from an earlier attempt, or may yet fail against the others.
+			unconfirmed := view.Progress == schemas.ProgressPending || view.Progress == schemas.ProgressPartial
 			doubtful[name] = doubtful[name] || node.Status != schemas.StagePassed || unconfirmed
 		}
 	}
