@@ -156,3 +156,10 @@ func TestALongLeakTakesLittleRoom(t *testing.T) {
 		t.Errorf("%d readings are kept, and give %+v", len(s.floor), got)
 	}
 }
+
+func TestACacheThatIsStillLevellingOffIsNoLeak(t *testing.T) {
+	s := soak{duration: 1000, interval: 1, free: 1e11, curve: func(now float64) float64 { return 5000 * mb * (1 - math.Exp(-now/550)) }}
+	if last, _, _ := s.run(); len(last.Leaks) > 0 {
+		t.Errorf("got %+v", last)
+	}
+}
