@@ -63,6 +63,7 @@ func (d *decoder) value(node *yaml.Node, path string, target reflect.Value) {
 	if host, ok := target.Addr().Interface().(*schemas.Node); ok && node.Kind == yaml.ScalarNode {
 		target = reflect.ValueOf(&host.Host).Elem()
 	}
+	node = expandExpectation(node, target)
 
 	switch kind := target.Kind(); {
 	case kind == reflect.Struct && node.Kind == yaml.MappingNode:

@@ -44,6 +44,8 @@ type Flags struct {
 	AB   ABFlags
 	// Exhaustive has a diagnosis test every pair.
 	Exhaustive bool
+	// Sudo allows an audit to use sudo.
+	Sudo bool
 }
 
 // Plan applies a command's flags, and refuses a config that the command cannot use. It leaves the setup as it is.

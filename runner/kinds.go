@@ -4,6 +4,7 @@ import (
 	"muster/config"
 	"muster/runner/internal/stage"
 	"muster/runner/internal/stage/ab"
+	"muster/runner/internal/stage/audit"
 	"muster/runner/internal/stage/collective"
 	"muster/runner/internal/stage/command"
 	"muster/runner/internal/stage/diagnose"
@@ -15,6 +16,7 @@ import (
 var kinds = map[schemas.StageKind]func(config.Stage) stage.Stage{
 	schemas.KindCollective: collective.New,
 	schemas.KindAB:         ab.New,
+	schemas.KindAudit:      audit.New,
 	schemas.KindCommand:    command.New,
 	schemas.KindDiagnose:   diagnose.New,
 	schemas.KindTransport:  transport.New,

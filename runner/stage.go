@@ -129,7 +129,7 @@ func (s *stageRun) planUnits() {
 	identities := map[string]schemas.Identity{}
 	for _, node := range s.group.Nodes {
 		if s.fit(node.Name) {
-			identities[node.Name] = resume.IdentityOf(node.Inventory(), node.Info.ScriptSHA256, node.Info.Vars)
+			identities[node.Name] = resume.IdentityOf(node.Inventory(), node.Info.Parts, node.Info.ScriptSHA256, node.Info.Vars)
 		}
 	}
 	state := s.out.State()

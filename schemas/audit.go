@@ -167,3 +167,19 @@ const (
 	LinkRecoveries  GPUCounter = "link_recoveries"
 	LinkUncorrected GPUCounter = "link_uncorrected"
 )
+
+// Checks of an audit, beside [CheckGPUs]. A config cannot ignore the last.
+const (
+	CheckGPUECC     CheckName = "gpu_ecc"
+	CheckGPULinks   CheckName = "gpu_links"
+	CheckGPUState   CheckName = "gpu_state"
+	CheckPCIeLinks  CheckName = "pcie_links"
+	CheckPCIeErrors CheckName = "pcie_errors"
+	CheckACS        CheckName = "acs"
+	CheckHostECC    CheckName = "host_ecc"
+	CheckMajority   CheckName = "majority"
+	CheckExpect     CheckName = "expect"
+)
+
+// CheckGPUCounters compares the GPUs' error counters before and after some work.
+const CheckGPUCounters CheckName = "gpu_counters"

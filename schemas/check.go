@@ -139,5 +139,6 @@ type HealthCheck CheckName
 func (HealthCheck) Choices() []string {
 	return names(CheckDistinctNodes, CheckOtherRuns, CheckGPUs, CheckMemory, CheckRDMAPorts, CheckMemlock, CheckOpenFiles,
 		CheckFirewall, CheckLibrary, CheckDriver, CheckNetPlugin, CheckGPUModel, CheckVariables,
-		CheckKernelLog, CheckRDMACounters, CheckTransport)
+		CheckKernelLog, CheckRDMACounters, CheckGPUCounters, CheckTransport,
+		CheckGPUECC, CheckGPULinks, CheckGPUState, CheckPCIeLinks, CheckPCIeErrors, CheckACS, CheckHostECC, CheckMajority)
 }

@@ -24,6 +24,8 @@ type Comparison struct {
 	Candidate   ComparedSide    `json:"candidate"`
 	Sensitivity Sensitivity     `json:"sensitivity"`
 	Groups      []ComparedGroup `json:"groups"`
+	// What was swapped or upgraded, if both sides have audited their nodes.
+	Audits *AuditComparison `json:"audits,omitempty"`
 }
 
 // Total is all the groups as one.

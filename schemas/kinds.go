@@ -12,6 +12,7 @@ const (
 	KindAB         StageKind = "ab"
 	KindDiagnose   StageKind = "diagnose"
 	KindTransport  StageKind = "transport"
+	KindAudit      StageKind = "audit"
 	KindCommand    StageKind = "command"
 )
 
@@ -23,6 +24,7 @@ func (StageKind) Choices() []string {
 		KindAB,
 		KindDiagnose,
 		KindTransport,
+		KindAudit,
 		KindCommand,
 	)
 }
@@ -50,6 +52,11 @@ type StageConfig struct {
 	Diagnose   DiagnoseConfig   `json:"diagnose,omitzero"`
 	Transport  TransportConfig  `json:"transport,omitzero"`
 
+	// For kind audit: what each node must have, by the name of the fact.
+	Expect Expectations `json:"expect,omitempty"`
+	// For kind audit: allows `sudo -n` for the files that only root can read.
+	Sudo bool `json:"sudo,omitempty"`
+
 	// For kind command: what bash runs on each node after the env script. Exit code 0 passes.
 	Command ShellCommand `json:"command,omitempty" validate:"max=65536"`
 	// For kind command: how long it may take; one hour by default.
@@ -58,5 +65,6 @@ type StageConfig struct {
 
 // UnitResults has a field for each kind of stage that records more of a unit than its checks and cases.
 type UnitResults struct {
+	Audit   *Audit         `json:"audit,omitempty"`
 	Command *CommandResult `json:"command,omitempty"`
 }

@@ -122,6 +122,10 @@ func inputSchema(t *testing.T, root reflect.Type) *jsonschema.Schema {
 	if run := schema.Definitions["RunConfig"]; run != nil {
 		describeStages(schema.Definitions["Config"], run)
 	}
+	if long := schema.Definitions["Expectation"]; long != nil {
+		list := long.Properties.Value("values")
+		schema.Definitions["Expectation"] = anyOf(list.Items, list, long)
+	}
 	if node := schema.Definitions["Node"]; node != nil {
 		schema.Definitions["Node"] = anyOf(typed("string"), node)
 	}

@@ -18,7 +18,7 @@ func comparisonDocument(c *schemas.Comparison) doc.Document {
 	return doc.Document{
 		Title: comparisonTitle, Subject: fmt.Sprintf("%s against %s", cmp.Or(words.Some(c.Candidate.Runs, 1), "candidate"), cmp.Or(words.Some(c.Baseline.Runs, 1), "baseline")),
 		Verdict: o.headline(joined(" ", explanations[o], words.Keys(c.Total())+"."), comparisonReasons(c)), Figures: comparisonFigures(c),
-		Sections: []doc.Section{{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(c)}},
+		Sections: []doc.Section{{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(c)}, changeChapter(c.Audits)},
 		Footer:   "Made by muster compare from the runs that are named above.",
 	}
 }

@@ -44,6 +44,10 @@ func WriteConfigured(run *schemas.Run, runFile string) (errs []error) {
 			path := filepath.Join(filepath.Dir(runFile), fileNames[format])
 			err = ReplaceFile(path, func(w io.Writer) error { return Write(w, run, format) })
 		}
+		if err == nil && format == schemas.CSV && len(schemas.LatestAudits(run)) > 0 {
+			path := filepath.Join(filepath.Dir(runFile), registerFile)
+			err = ReplaceFile(path, func(w io.Writer) error { return WriteRegister(w, run) })
+		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("there is no %s report: %w", format, err))
 		}

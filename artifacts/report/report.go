@@ -32,11 +32,14 @@ const Text schemas.ReportFormat = "text"
 
 // WriteComparison renders a comparison by itself, as HTML, Markdown or [Text].
 func WriteComparison(w io.Writer, c *schemas.Comparison, format schemas.ReportFormat) error {
+	if c.Audits != nil && len(c.Groups) == 0 {
+		return writeAuditComparison(w, c, format)
+	}
 	if format != Text {
 		return writeDocument(w, comparisonDocument(c), format)
 	}
 	verdictLine := strings.ToUpper(string(outcomeOf(c.Status))) + ": " + words.Keys(c.Total())
-	return doc.WriteText(w, append(terminalComparison(c), doc.Lines{verdictLine})...)
+	return doc.WriteText(w, append(append(terminalChanges(c.Audits), terminalComparison(c)...), doc.Lines{verdictLine})...)
 }
 
 func writeDocument(w io.Writer, d doc.Document, format schemas.ReportFormat) error {

@@ -76,6 +76,11 @@ func openNewest(cmd *cobra.Command, path string, usable func(artifacts.Archive) 
 // openMeasurements opens a run, or all in a directory of runs, to work with their rows.
 // In a directory it passes over the runs that have no such rows, unless they are altered.
 func openMeasurements(cmd *cobra.Command, path string) ([]*schemas.Run, error) {
+	return openAll(cmd, path, poolable)
+}
+
+// openAll opens a run, or all in a directory of runs that are usable, oldest first.
+func openAll(cmd *cobra.Command, path string, usable func(artifacts.Archive) error) ([]*schemas.Run, error) {
 	paths, err := artifacts.Find(path)
 	if err != nil {
 		return nil, err
@@ -87,7 +92,7 @@ func openMeasurements(cmd *cobra.Command, path string) ([]*schemas.Run, error) {
 			return nil, err
 		}
 		warnOfIntegrity(cmd, archive)
-		switch err := poolable(archive); {
+		switch err := usable(archive); {
 		case err == nil:
 			runs = append(runs, archive.Run)
 		case len(paths) == 1 || archive.Run.Altered():

@@ -20,6 +20,9 @@ type Findings struct {
 	// Nodes is how many nodes the check covers. If it is set, a check that
 	// could not be made on some of them says on how many it passed.
 	Nodes int
+	// OneNode says that the check is one of a single node's own. Only its faults then name
+	// the node, so that a report can show the same note on many nodes as one.
+	OneNode bool
 
 	failed, unknown, noted []schemas.Finding
 }
@@ -56,7 +59,7 @@ func sentence(node, format string, args ...any) schemas.Finding {
 
 // Check sums up the findings. It passes, with the given evidence, only if every node was looked at.
 func (f *Findings) Check(name schemas.CheckName, evidence string) schemas.Check {
-	check := schemas.Check{Name: name, Status: schemas.Passed, Reason: evidence, Notes: sentences(f.noted)}
+	check := schemas.Check{Name: name, Status: schemas.Passed, Reason: evidence, Notes: f.remarks(f.noted)}
 	switch {
 	case len(f.failed) > 0:
 		check.Status = schemas.Failed
@@ -65,10 +68,22 @@ func (f *Findings) Check(name schemas.CheckName, evidence string) schemas.Check 
 		check.Findings = recorded(f.failed, len(check.Nodes))
 	case len(f.unknown) > 0:
 		check.Status = schemas.NotChecked
-		check.Reason = strings.Join(sentences(f.unknown), "\n")
+		check.Reason = strings.Join(f.remarks(f.unknown), "\n")
 		check.PassedNodes = max(0, f.Nodes-len(nodesOf(f.unknown)))
 	}
 	return check
+}
+
+// remarks words findings that are no faults.
+func (f *Findings) remarks(findings []schemas.Finding) []string {
+	if !f.OneNode {
+		return sentences(findings)
+	}
+	var texts []string
+	for _, finding := range findings[:min(len(findings), maxSentences)] {
+		texts = append(texts, finding.Text())
+	}
+	return texts
 }
 
 func nodesOf(findings []schemas.Finding) []string {

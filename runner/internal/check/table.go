@@ -18,6 +18,9 @@ const (
 	afterPortChoice
 	// afterCase is at the end of each case.
 	afterCase
+	// inAudit is when an audit has read a node, and afterAudits when it has read them all.
+	inAudit
+	afterAudits
 )
 
 // An input is all that a check may look at.
@@ -27,6 +30,9 @@ type input struct {
 	caseEnv schemas.Env
 	// after has an entry for each node, for the checks after a case.
 	after []PostCaseHealth
+	// audited is the node, for the checks of an audit, and auditedNodes counts it and its peers.
+	audited      *Audited
+	auditedNodes int
 }
 
 // A definition is one row of the table of checks.
@@ -63,15 +69,26 @@ func definitions() []definition {
 		{name: schemas.CheckTLS, when: beforeStage, needs: needsTLS, judge: tls},
 		{name: schemas.CheckKernelLog, when: afterCase, needs: always, judge: kernelLog},
 		{name: schemas.CheckRDMACounters, when: afterCase, needs: needsNetwork, inapplicable: withoutPorts, judge: rdmaCounters},
+		{name: schemas.CheckGPUCounters, when: afterCase, needs: needsRealGPUs, judge: gpuCounters},
 		{name: schemas.CheckTransport, when: afterCase, needs: needsLibrary, inapplicable: withoutTransport, judge: transport, impliedBy: asksForTransport},
 		{name: schemas.CheckNetPlugin, when: afterCase, needs: namesFiles, judge: loadedPlugin},
 		{name: schemas.CheckLibrary, when: afterCase, needs: hasWarnings, judge: libraryWarnings},
+		{name: schemas.CheckGPUs, when: inAudit, needs: always, inapplicable: withoutGPUsOnHost, judge: auditGPUs},
+		{name: schemas.CheckGPUECC, when: inAudit, needs: always, inapplicable: withoutGPUs, judge: auditGPUMemory},
+		{name: schemas.CheckGPULinks, when: inAudit, needs: always, inapplicable: withoutGPULinks, judge: auditGPULinks},
+		{name: schemas.CheckGPUState, when: inAudit, needs: always, inapplicable: withoutGPUs, judge: auditGPUState},
+		{name: schemas.CheckPCIeLinks, when: inAudit, needs: always, inapplicable: withoutPaths, judge: auditPCIeLinks},
+		{name: schemas.CheckPCIeErrors, when: inAudit, needs: always, inapplicable: withoutPaths, judge: auditPCIeErrors},
+		{name: schemas.CheckACS, when: inAudit, needs: always, inapplicable: withoutPaths, judge: auditACS},
+		{name: schemas.CheckHostECC, when: inAudit, needs: always, inapplicable: inVirtualMachine, judge: auditHostMemory},
+		{name: schemas.CheckMajority, when: afterAudits, needs: always, inapplicable: aloneInAudit, judge: auditMajority},
 		{name: schemas.CheckOtherRuns, when: afterCase, needs: hasOtherRuns, judge: otherRuns},
 	}
 }
 
 func always(input) bool                 { return true }
 func needsGPUs(in input) bool           { return in.Needs.GPUs }
+func needsRealGPUs(in input) bool       { return in.Needs.GPUs && !in.onHost() }
 func needsLibrary(in input) bool        { return in.Needs.Library }
 func needsMemory(in input) bool         { return in.Needs.Bytes > 0 }
 func needsNetwork(in input) bool        { return in.Needs.Network || in.Needs.RDMA }
@@ -113,7 +130,7 @@ func (d definition) make(in input) schemas.Check {
 			return schemas.Check{Name: d.name, Status: schemas.NotChecked, Inapplicable: true, Reason: reason}
 		}
 	}
-	f := Findings{Nodes: len(in.Nodes)}
+	f := Findings{Nodes: len(in.Nodes), OneNode: in.audited != nil}
 	evidence := d.judge(in, &f)
 	return f.Check(d.name, evidence)
 }

@@ -38,8 +38,11 @@ func TestEveryFactIsShownOrCompared(t *testing.T) {
 		if fact.Check != "" && (!defined || fact.Noun == "") {
 			t.Errorf("%s needs a noun, and a check that is in the table", fact.Name)
 		}
-		if fact.Check == "" && fact.Label == "" {
+		if fact.Check == "" && fact.Label == "" && fact.Audited.Values == nil {
 			t.Errorf("nothing uses %s", fact.Name)
+		}
+		if fact.Read == nil {
+			continue
 		}
 		if value := fact.Read(schemas.Inventory{}); value != "" {
 			t.Errorf("%s is %q on a node that reported nothing", fact.Name, value)
@@ -50,7 +53,7 @@ func TestEveryFactIsShownOrCompared(t *testing.T) {
 func TestAStageGetsOnlyTheChecksOfWhatItUses(t *testing.T) {
 	for want, needs := range map[string]Needs{
 		"[distinct_nodes kernel_log]":                                                      {},
-		"[distinct_nodes gpus memory driver gpu_model kernel_log]":                         {Ranks: true, GPUs: true, Bytes: 1},
+		"[distinct_nodes gpus memory driver gpu_model kernel_log gpu_counters]":            {Ranks: true, GPUs: true, Bytes: 1},
 		"[distinct_nodes rdma_ports memlock open_files firewall kernel_log rdma_counters]": {Ranks: true, RDMA: true},
 	} {
 		c := healthy()

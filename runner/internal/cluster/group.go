@@ -190,7 +190,7 @@ func (g *Group) configureRequests(override Override) fleet.Requests[lifecycle.No
 	common := lifecycle.NodeSetup{
 		ScriptPath: string(run.EnvScript), ClusterEnv: wire.Variables(g.cluster.site.Env),
 		TLSKey: g.tlsKey(), Nonce: rand.Text(), IgnoreKernelLog: g.Config.Checks.IgnoreKernelLog,
-		Capture: g.Config.Checks.MustAgree, Run: g.cluster.site.Run,
+		Capture: g.Config.Checks.MustAgree, WatchGPUs: g.Needs.GPUs && run.Backend != schemas.Host, Run: g.cluster.site.Run,
 	}
 	if run.EnvScriptLocal != "" {
 		common.ScriptPath = string(run.EnvScriptLocal)

@@ -14,12 +14,13 @@ type Role string
 
 // The roles.
 const (
-	Worker  Role = "worker"         // supervises a node
-	Rank    Role = "rank"           // drives one GPU
-	Environ Role = "worker-environ" // reports what the env script left behind
-	Sweep   Role = "worker-sweep"   // ends what a lost worker left behind
-	Compile Role = "rank-compile"   // compiles the data check for an AMD GPU
-	Network Role = "rank-network"   // has an older library log which network it chooses
+	Worker   Role = "worker"          // supervises a node
+	Rank     Role = "rank"            // drives one GPU
+	Environ  Role = "worker-environ"  // reports what the env script left behind
+	Sweep    Role = "worker-sweep"    // ends what a lost worker left behind
+	Hardware Role = "worker-hardware" // reads the GPUs, or the whole node for an audit
+	Compile  Role = "rank-compile"    // compiles the data check for an AMD GPU
+	Network  Role = "rank-network"    // has an older library log which network it chooses
 )
 
 // Terminated is the line that a worker prints when a signal tells it to end.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"muster/runner/internal/node/probe"
 	"muster/schemas"
 )
 
@@ -34,7 +35,7 @@ func SettingsOf(entry schemas.StageConfig) string {
 
 // IdentityOf sums up a node, after the env script with that checksum has left those variables.
 // It leaves out what changes by itself or with a reboot, such as the boot id and free memory.
-func IdentityOf(node schemas.Inventory, scriptSHA256 string, variables schemas.Env) schemas.Identity {
+func IdentityOf(node schemas.Inventory, parts probe.Parts, scriptSHA256 string, variables schemas.Env) schemas.Identity {
 	machine := node.Machine
 	machine.BootID = ""
 	machine.Kernel = ""
@@ -50,7 +51,7 @@ func IdentityOf(node schemas.Inventory, scriptSHA256 string, variables schemas.E
 		nics = append(nics, schemas.NIC{Device: nic.Device, Port: nic.Port, LinkLayer: nic.LinkLayer, Firmware: nic.Firmware})
 	}
 	type software struct {
-		Kernel string
+		Kernel, KernelCmdline string
 		schemas.Software
 	}
 	type environment struct {
@@ -58,8 +59,10 @@ func IdentityOf(node schemas.Inventory, scriptSHA256 string, variables schemas.E
 		Variables, OwnVariables schemas.Env
 	}
 	return schemas.Identity{
-		Machine: digest(machine), GPUs: digest(gpus), NICs: digest(nics),
-		Software:    digest(software{node.Kernel, node.Software}),
+		Machine:     digest([]any{machine, parts.Product, parts.Board, parts.BIOS}),
+		GPUs:        digest([]any{gpus, parts.GPUs}),
+		NICs:        digest([]any{nics, parts.GUIDs}),
+		Software:    digest(software{node.Kernel, parts.KernelCmdline, node.Software}),
 		Environment: digest(environment{scriptSHA256, variables, node.Env}),
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"muster/runner/internal/node/backend"
 	"muster/runner/internal/node/lifecycle"
 	"muster/runner/internal/node/probe"
+	"muster/runner/internal/node/workload/audit"
 	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/rdma"
 	"muster/runner/internal/stage/transport/suite"
@@ -27,6 +28,7 @@ func rows() []row {
 		newRow(lifecycle.Spawn, schemas.PhaseInit, lifecycle.NeedsNothing, spawn),
 		newRow(lifecycle.Join, schemas.PhaseInit, lifecycle.NeedsLibrary, join),
 		newRow(lifecycle.Finish, schemas.PhaseTeardown, 0, finish),
+		newRow(audit.Work, "", 0, runAudit),
 		newRow(bench.Work, schemas.PhaseTimed, lifecycle.NeedsLibrary, runBench),
 		newRow(suite.Work, schemas.PhaseTimed, lifecycle.NeedsLibrary, runTransport),
 		newRow(suite.ReadLogs, "", lifecycle.NeedsLibrary, readLogs),
@@ -55,6 +57,7 @@ func configure(t task[lifecycle.NodeSetup, wire.None]) []lifecycle.NodeInfo {
 		Hostname: fmt.Sprint("simulated-", t.number), Arch: "x86_64", Kernel: cmp.Or(t.Kernel, "6.8.0-100-generic"),
 		BootID: fmt.Sprintf("%036d", t.number), CPUs: 192, MemoryBytes: 2 << 40,
 	}
+	info.Parts = t.parts()
 	info.GIDs = probe.GIDTables{}
 	for i := range gpusPerNode {
 		address := netip.MustParseAddr(fmt.Sprintf("::ffff:10.%d.%d.%d", i, t.number/256, t.number%256))
@@ -73,7 +76,7 @@ func inspect(t task[wire.None, wire.None]) []probe.Health {
 	if t.ranks.Needs == lifecycle.NeedsLibrary {
 		t.reply.Library = libraryFacts()
 	}
-	return []probe.Health{{CountersRead: 80}}
+	return []probe.Health{{CountersRead: 80, GPUs: t.gpuHealth()}}
 }
 
 func libraryFacts() []byte { return encode(backend.LibraryFacts{Networks: []string{"IB"}}) }

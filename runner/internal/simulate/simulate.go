@@ -62,6 +62,8 @@ type Node struct {
 	Leftover string
 	// Kernel and Library are versions, and GPUSerial starts the UUID of the first GPU.
 	Kernel, Library, GPUSerial string
+	// Hardware, if set, changes what an audit and the preflight read of the node's parts.
+	Hardware func(*schemas.Audit)
 	// Chatty is a line that the ranks log when they start.
 	Chatty string
 }

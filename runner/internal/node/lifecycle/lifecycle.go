@@ -34,6 +34,8 @@ type NodeSetup struct {
 	IgnoreKernelLog []string
 	// Capture lists variables to report beside those that always are.
 	Capture []schemas.Variable
+	// WatchGPUs has an inspection report the growth of the GPUs' error counters.
+	WatchGPUs bool
 	// Run is the name that the worker shows to other musters on the node.
 	Run probe.RunName
 }

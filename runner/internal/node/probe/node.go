@@ -21,6 +21,7 @@ type Node struct {
 	NICs    []schemas.NIC
 	GIDs    GIDTables
 	PCI     PCIPaths
+	Parts   Parts
 	// AvailableBytes is the host memory that can be had without swapping or passing a cgroup's limit; 0 if unknown.
 	AvailableBytes schemas.Size
 	Firewall       Firewall
@@ -47,6 +48,7 @@ func Look(root fs.FS) Node {
 		},
 		NICs:           nics,
 		GIDs:           ReadGIDs(root, nics),
+		Parts:          readParts(root),
 		PCI:            ReadPCIPaths(root),
 		AvailableBytes: withinCgroups(root, memoryField(memory, "MemAvailable")),
 		Firewall:       readFirewall(root),

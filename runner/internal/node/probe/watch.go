@@ -33,6 +33,9 @@ type Health struct {
 	// Elapsed is the time in which the counters grew.
 	Elapsed time.Duration
 
+	// GPUs is filled in by the worker, whose child process reads them.
+	GPUs GPUHealth
+
 	// OtherRuns are the other musters that are using the node now.
 	OtherRuns []RunName `json:",omitempty"`
 }

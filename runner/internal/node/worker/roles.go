@@ -25,12 +25,13 @@ func Main(args []string) (code int, handled bool) {
 		return 0, false
 	}
 	roles := map[reexec.Role]func(args []string) error{
-		reexec.Worker:  runWorker,
-		reexec.Rank:    runRank,
-		reexec.Environ: reportEnviron,
-		reexec.Sweep:   sweepForRunner,
-		reexec.Compile: compileKernel,
-		reexec.Network: logNetwork,
+		reexec.Worker:   runWorker,
+		reexec.Rank:     runRank,
+		reexec.Environ:  reportEnviron,
+		reexec.Sweep:    sweepForRunner,
+		reexec.Hardware: readHardware,
+		reexec.Compile:  compileKernel,
+		reexec.Network:  logNetwork,
 	}
 	run, ok := roles[reexec.Role(args[0])]
 	if !ok {

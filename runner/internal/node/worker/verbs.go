@@ -87,6 +87,7 @@ func (w *worker) configure(ctx context.Context, setup lifecycle.NodeSetup, _ fun
 	root := os.DirFS("/")
 	info := env.describe(setup, &w.out.redactor)
 	info.Node = probe.Look(root)
+	info.Parts.GPUs = w.lookAtGPUs(ctx, root, setup.WatchGPUs)
 	info.OtherRuns = w.nameplate.Others(root)
 	// The kernel log is opened only once, so that no line is lost between two configurations.
 	if w.watch == nil {
@@ -96,11 +97,14 @@ func (w *worker) configure(ctx context.Context, setup lifecycle.NodeSetup, _ fun
 	return info, nil
 }
 
-func (w *worker) inspect(context.Context, wire.None, func(wire.None)) (probe.Health, error) {
+func (w *worker) inspect(ctx context.Context, _ wire.None, _ func(wire.None)) (probe.Health, error) {
 	if w.watch == nil {
 		return probe.Health{LogProblem: errNotConfigured.Error()}, nil
 	}
+	// The GPUs come first, since asking a broken one can add to the kernel log.
+	gpus := w.gpus.Since(ctx)
 	health := w.watch.Since()
+	health.GPUs = gpus
 	health.OtherRuns = w.nameplate.Others(os.DirFS("/"))
 	return health, nil
 }

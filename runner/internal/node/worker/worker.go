@@ -12,6 +12,7 @@ import (
 
 	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/workload"
+	"muster/runner/internal/node/workload/audit"
 	"muster/runner/internal/reexec"
 	"muster/runner/internal/wire"
 )
@@ -28,6 +29,8 @@ type worker struct {
 	env       *rankEnv
 	watch     *probe.Watch
 	nameplate *probe.Nameplate
+	// gpus follows the GPUs' counters, through a child process.
+	gpus audit.GPUWatch
 	// pristine is the state of the process before any env script.
 	pristine *shellState
 
@@ -84,6 +87,7 @@ func runWorker(args []string) error {
 	if w.watch != nil {
 		w.watch.Close()
 	}
+	w.gpus.Close()
 	leftovers := w.killRanks()
 	leftovers = append(leftovers, sweepOwn(marker)...)
 	// The next run may start as soon as the runner has this report.

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"muster/runner/internal/node/workload"
+	"muster/runner/internal/node/workload/audit"
 	"muster/runner/internal/node/workload/shell"
 )
 
@@ -9,6 +10,7 @@ import (
 func (w *worker) workloads() []workload.OnNode {
 	return []workload.OnNode{
 		w.connectionsWorkload(),
+		audit.Workload(),
 		shell.Workload(),
 	}
 }
