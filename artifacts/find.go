@@ -60,11 +60,15 @@ func (f *runFinder) search(dir string) []string {
 	if err != nil {
 		return []string{dir}
 	}
+	wasRun := f.wasRun(dir, entries)
 	var runs []string
 	for _, name := range f.subdirectories(dir, entries) {
-		runs = append(runs, f.search(filepath.Join(dir, name))...)
+		// The logs of a resumed run's earlier attempts would look like runs that have lost their run.json.
+		if !wasRun || name != attemptsFolder {
+			runs = append(runs, f.search(filepath.Join(dir, name))...)
+		}
 	}
-	if len(runs) == 0 && f.wasRun(dir, entries) {
+	if len(runs) == 0 && wasRun {
 		return []string{dir}
 	}
 	return runs
@@ -124,12 +128,22 @@ func List(path string) []string {
 
 // CompareAge orders runs by the times on record, the oldest first. A judged copy
 // comes right after its original, since its measurements are no newer.
+// A resumed run always comes after the run that it resumes.
 func CompareAge(a, b *schemas.Run) int { return ageOf(a).compare(ageOf(b)) }
 
-type age struct{ started, finished, judged time.Time }
+type age struct {
+	started, finished, judged time.Time
+	attempt                   int
+}
 
 func ageOf(run *schemas.Run) age {
-	times := age{started: run.StartedAt, finished: run.FinishedAt}
+	times := age{started: run.StartedAt, finished: run.FinishedAt, attempt: run.AttemptNumber()}
+	for _, earlier := range run.Attempts {
+		// The run may have been resumed on a machine whose clock is behind.
+		if earlier.StartedAt.After(times.started) {
+			times.started = earlier.StartedAt
+		}
+	}
 	if run.Rejudged != nil {
 		times.judged = run.Rejudged.At
 	}
@@ -137,5 +151,5 @@ func ageOf(run *schemas.Run) age {
 }
 
 func (a age) compare(b age) int {
-	return cmp.Or(a.started.Compare(b.started), a.finished.Compare(b.finished), a.judged.Compare(b.judged))
+	return cmp.Or(a.started.Compare(b.started), a.attempt-b.attempt, a.finished.Compare(b.finished), a.judged.Compare(b.judged))
 }

@@ -17,6 +17,9 @@ func assess(run *schemas.Run, text []byte) (problems []string, err error) {
 		problems = append(problems, problem)
 	}
 	problems = append(problems, contradictions(run)...)
+	if len(problems) == 0 {
+		problems = stageContradictions(run)
+	}
 	if len(problems) == 0 && run.Checksum == "" {
 		// Without a checksum, the schema is all that is left to hold the file to.
 		if problems, err = schemaProblems(text); err != nil {

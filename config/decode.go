@@ -60,6 +60,10 @@ func (d *decoder) value(node *yaml.Node, path string, target reflect.Value) {
 		d.failf(path, "has no value; give one, or remove it")
 		return
 	}
+	if target.Kind() == reflect.Pointer {
+		target.Set(reflect.New(target.Type().Elem()))
+		target = target.Elem()
+	}
 	if host, ok := target.Addr().Interface().(*schemas.Node); ok && node.Kind == yaml.ScalarNode {
 		target = reflect.ValueOf(&host.Host).Elem()
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"muster/schemas"
 )
@@ -50,7 +51,7 @@ func checkDiagnose(d *document, setup *Setup, entry schemas.StageConfig) {
 
 func gatesBandwidth(thresholds schemas.Thresholds) bool {
 	for _, limits := range thresholds {
-		if len(limits.BusBW) > 0 {
+		if len(limits.BusBW) > 0 || slices.ContainsFunc(limits.Cases, func(c schemas.CaseLimits) bool { return len(c.BusBW) > 0 }) {
 			return true
 		}
 	}
@@ -83,10 +84,27 @@ func resolveDiagnose(stage *Stage, flags Flags) error {
 	}
 	settings.SlowBy = cmp.Or(settings.SlowBy, 0.08)
 
+	// Limits that differ by case are chosen only when the diagnosis knows which case it looks into.
+	if len(stage.Config.Validation.Thresholds.For(schemas.AllReduce).Cases) == 0 {
+		*stage = stage.WithDiagnosisLimits(run.Method())
+	}
+	return nil
+}
+
+// WithDiagnosisLimits returns the stage with all_reduce's threshold in place of a limit
+// that the diagnosis was not given. like has the data type and variables of its tests.
+func (s Stage) WithDiagnosisLimits(like schemas.Resolved) Stage {
+	run := s.Config.Run
+	like.Collective = schemas.CollectiveName(schemas.AllReduce)
+	like.Op = schemas.Sum
+	like.Root = nil
+	picked, _ := s.Config.Validation.Thresholds.Pick(schemas.LimitedCase{Resolved: like, Ranks: run.NumRanks})
+
 	// A ring's bus bandwidth hardly depends on its length, so its parts must reach what the whole must reach.
-	threshold := stage.Config.Validation.Thresholds.For(schemas.AllReduce).BusBW[run.LargestSize()]
-	given := settings.Limits
-	switch limits := &settings.Limits; {
+	threshold := picked.BusBW[run.LargestSize()]
+	limits := &s.Config.Diagnose.Limits
+	given := *limits
+	switch {
 	case run.Split == schemas.SplitNode || run.Split == "" && run.NumRanks == run.RanksPerNode:
 		limits.Node = cmp.Or(limits.Node, threshold)
 	case run.Split == "" || run.Split == schemas.SplitRail && run.RanksPerNode == 1:
@@ -94,6 +112,6 @@ func resolveDiagnose(stage *Stage, flags Flags) error {
 	case run.Split == schemas.SplitRail:
 		limits.Rail = cmp.Or(limits.Rail, threshold)
 	}
-	stage.ThresholdIsLimit = settings.Limits != given
-	return nil
+	s.ThresholdIsLimit = s.ThresholdIsLimit || *limits != given
+	return s
 }

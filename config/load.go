@@ -11,12 +11,15 @@ type loader struct {
 	sources    Sources
 	names      placeholders
 	clusterDoc *document
+	limits     *limitUses
 }
 
 // load fills in the setup, and returns the documents of the other inputs that it has read.
 func (l loader) load(d *document, setup *Setup) []*document {
 	name := cmp.Or(l.sources.Kind, schemas.KindCollective)
 	kind := kinds[name]
+	l.limits = newLimitUses()
+	defer l.reportUnusedLimits(d, setup)
 	// A kind with keys of its own has no place for them at the top level, so it is always recorded as a stage.
 	if entriesOf(entriesOf(d.root).value("rccl")).value("stages") != nil || len(kind.keys) > 0 {
 		d.partial = true
@@ -56,7 +59,7 @@ func (l loader) check(d *document, setup *Setup, entry schemas.StageConfig) []*d
 	ranks := unitRanks(d, setup, entry)
 	growTimeouts(d, &setup.Config.Run.Timeouts, ranks[len(ranks)-1])
 	if kinds[entry.Kind].timesCollectives || d.has(runPath+".collectives") {
-		others = append(others, l.checkCases(d, setup, ranks)...)
+		others = append(others, l.checkCases(d, setup, entry, ranks))
 	} else {
 		omitCases(d, setup)
 	}
@@ -67,7 +70,8 @@ func (l loader) check(d *document, setup *Setup, entry schemas.StageConfig) []*d
 }
 
 // checkCases expands the cases, and holds them and their limits to units of each number of ranks.
-func (l loader) checkCases(d *document, setup *Setup, unitRanks []int) (others []*document) {
+// It returns the document of the thresholds file, if there is one.
+func (l loader) checkCases(d *document, setup *Setup, entry schemas.StageConfig, unitRanks []int) *document {
 	checkSizes(d, &setup.Config.Run)
 	var unit Setup
 	for _, ranks := range unitRanks {
@@ -78,11 +82,9 @@ func (l loader) checkCases(d *document, setup *Setup, unitRanks []int) (others [
 		checkGroups(d, *run, setup.Exclusion)
 		d.checkRoot(runPath+".root", run.Root, d.groupSize(*run))
 		unit.Cases = expandCases(d, &unit.Config, setup.Config.Run.NumRanks)
-		others = append(others, checkThresholds(d, &unit, l.names))
 	}
 	setup.Cases = unit.Cases
-	setup.Config.Validation = unit.Config.Validation
-	return others
+	return l.checkThresholds(d, setup, entry, unitRanks)
 }
 
 // omitCases serves a kind that times no collective. Its cases carry only the variables of the matrix.

@@ -1,48 +1,86 @@
 package config
 
 import (
-	"maps"
 	"slices"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
-// checkThresholds reads thresholds_file, if there is one, and returns its document.
-func checkThresholds(d *document, setup *Setup, names placeholders) (fileDoc *document) {
-	const inlinePath, filePath = validationPath + ".thresholds", validationPath + ".thresholds_file"
-	validation := &setup.Config.Validation
-	inline, fromFile := len(validation.Thresholds) > 0, validation.ThresholdsFile != ""
+const (
+	thresholdsPath     = validationPath + ".thresholds"
+	thresholdsFilePath = validationPath + ".thresholds_file"
+)
 
-	given := inlinePath
+// checkThresholds checks the limits against the cases of one stage, and leaves the stage only
+// those that it is held to. It reads thresholds_file, if there is one, and returns its document.
+func (l loader) checkThresholds(d *document, setup *Setup, entry schemas.StageConfig, unitRanks []int) (fileDoc *document) {
+	validation := &setup.Config.Validation
+	if !checkProfile(d, *validation) {
+		return nil
+	}
+	source := limitSource{document: d, root: thresholdsPath, thresholds: validation.Thresholds}
+	if validation.ThresholdsFile != "" {
+		text := d.readNamedFile(thresholdsFilePath, &validation.ThresholdsFile)
+		if !d.sound(thresholdsFilePath) {
+			return nil
+		}
+		fileDoc = newDocument(string(validation.ThresholdsFile))
+		fileDoc.parse(text)
+		source = limitSource{document: fileDoc, thresholds: fileDoc.decodeThresholds(l.names)}
+	}
+	if len(source.thresholds) == 0 {
+		return fileDoc
+	}
+	source.checkForm()
+
+	// Without a cluster, `muster validate` cannot know how large a rack or the whole cluster is.
+	sizeUnknown := entry.Scope == schemas.ScopeRack || entry.Scope == schemas.ScopeCluster && setup.allNodes
+	source.guessedRanks = sizeUnknown && setup.Cluster == nil && !l.sources.Local
+	var cases []schemas.LimitedCase
+	for _, ranks := range unitRanks {
+		for _, c := range setup.Cases {
+			cases = append(cases, schemas.LimitedCase{Resolved: c.Resolved, Stage: entry.Name, Ranks: ranks})
+		}
+	}
+	for _, use := range source.assign(cases, l.limits) {
+		source.checkPlannedSizes(use, setup.Config.Run, d)
+	}
+	validation.Thresholds = source.thresholds.Narrow(cases)
+
+	gatesCases := entry.Kind == schemas.KindCollective || entry.Kind == schemas.KindAB
+	if len(validation.Thresholds) == 0 && len(cases) > 0 && source.sound(source.root) && !source.guessedRanks {
+		if gatesCases {
+			l.limits.withoutLimits = append(l.limits.withoutLimits, entry.Name)
+		} else {
+			// A diagnosis needs no threshold. Without any, its recorded settings must not ask for one.
+			validation.Profile = schemas.ProfileSmoke
+			validation.ThresholdsFile = ""
+		}
+	}
+	return fileDoc
+}
+
+// checkProfile reports whether the profile and the way that limits are given fit each other well enough to go on.
+func checkProfile(d *document, validation schemas.ValidationConfig) bool {
+	inline := len(validation.Thresholds) > 0
+	fromFile := validation.ThresholdsFile != ""
+	given := thresholdsPath
 	if fromFile {
-		given = filePath
+		given = thresholdsFilePath
 	}
 	switch {
 	case inline && fromFile:
 		d.exclusive(validationPath, "thresholds", "thresholds_file")
-		return nil
+		return false
 	case !d.sound(validationPath + ".profile"):
-	case validation.Profile.Gated() && !inline && !fromFile && d.sound(inlinePath, filePath):
+	case validation.Profile.Gated() && !inline && !fromFile && d.sound(thresholdsPath, thresholdsFilePath):
 		d.failf(validationPath+".profile", "%s needs limits; add `thresholds` or `thresholds_file`, or use profile smoke", validation.Profile)
 	case !validation.Profile.Gated() && (inline || fromFile):
 		d.failf(given, "profile %s would not apply these; use profile thresholds or strict, or remove them", validation.Profile)
-		return nil
+		return false
 	}
-	ranks := d.groupSize(setup.Config.Run)
-	if !fromFile {
-		d.checkPlannedLimits(inlinePath, setup, ranks)
-		return nil
-	}
-
-	text := d.readNamedFile(filePath, &validation.ThresholdsFile)
-	if !d.sound(filePath) {
-		return nil
-	}
-	fileDoc = newDocument(string(validation.ThresholdsFile))
-	fileDoc.parse(text)
-	validation.Thresholds = fileDoc.decodeThresholds(names)
-	fileDoc.checkPlannedLimits("", setup, ranks)
-	return fileDoc
+	return true
 }
 
 // decodeThresholds reads a document that holds nothing else.
@@ -50,68 +88,72 @@ func (d *document) decodeThresholds(names placeholders) (thresholds schemas.Thre
 	if d.root == nil {
 		return nil
 	}
-	if d.decode(&thresholds, names); len(thresholds) == 0 && len(d.problems) == 0 {
+	d.decode(&thresholds, names)
+	if len(thresholds) == 0 && len(d.problems) == 0 {
 		d.failf("", "has no thresholds; add one, such as `all_reduce: {bus_bw: {16G: 350}}`")
 	}
 	return thresholds
 }
 
-func (d *document) checkPlannedLimits(root string, setup *Setup, ranks int) {
-	d.checkLimits(root, setup.Config.Validation.Thresholds, setup.Cases, func(path string, size schemas.Size, cases []schemas.Case) {
-		if !d.checkMeasured(path, size, setup.Config.Run.Method().RequestedSizes()) {
+// checkPlannedSizes refuses a limit for a size that its cases will not measure. config is the document of the run section.
+func (s limitSource) checkPlannedSizes(use limitUse, run schemas.RunConfig, config *document) {
+	sizes := run.Method().RequestedSizes()
+	groupSizes := map[int]int{}
+	for _, c := range use.cases {
+		if _, known := groupSizes[c.Ranks]; !known {
+			run.NumRanks = c.Ranks
+			groupSizes[c.Ranks] = config.groupSize(run)
+		}
+	}
+	s.eachLimit(use.path, use.limits, func(path string, size schemas.Size, _ float64) {
+		if !s.checkMeasured(path, size, sizes, use.cases[0].Stage) {
 			return
 		}
-		for _, c := range cases {
-			if rounded, _ := c.Resolved.Collective.Collective().Extent(size, c.Resolved.DataType, ranks); rounded == 0 {
-				d.failf(path, "%v rounds down to 0 bytes on %d ranks, which would show nothing; gate a larger size", size, ranks)
+		for _, c := range use.cases {
+			ranks := groupSizes[c.Ranks]
+			if rounded, _ := c.Collective.Collective().Extent(size, c.DataType, ranks); rounded == 0 {
+				s.failf(path, "%v rounds down to 0 bytes on %d ranks, which would show nothing; gate a larger size", size, ranks)
 				return
 			}
 		}
 	})
 }
 
-// checkLimits refuses a limit that could not fail, or that no case would be held
-// to. checkSize gets each gated size, with the cases of its collective.
-func (d *document) checkLimits(root string, thresholds schemas.Thresholds, all []schemas.Case, checkSize func(string, schemas.Size, []schemas.Case)) {
-	seen := map[schemas.Collective]string{}
-	for _, name := range slices.Sorted(maps.Keys(thresholds)) {
-		path, limits, collective := entry(d, root, name), thresholds[name], name.Collective()
-		if other, taken := seen[collective]; taken {
-			d.failf(path, "means the same as the key on line %d; merge the two", d.lines[other])
-		}
-		seen[collective] = path
-		if len(limits.BusBW)+len(limits.LatencyUS) == 0 && d.sound(path) {
-			d.failf(path, "has no limit; add `bus_bw` or `latency_us` with a size and its limit")
-		}
-
-		cases := slices.DeleteFunc(slices.Clone(all), func(c schemas.Case) bool {
-			return c.Resolved.Collective.Collective() != collective
-		})
-		if len(cases) == 0 && len(all) > 0 {
-			d.failf(path, "no case runs %s, so this would never be evaluated; run it too, or remove this", collective)
-		}
-		for metric, bySize := range map[string]map[schemas.Size]float64{"bus_bw": limits.BusBW, "latency_us": limits.LatencyUS} {
-			for size, limit := range bySize {
-				at := entry(d, child(path, metric), size)
-				if limit <= 0 && !d.tainted[at] {
-					d.failf(at, "is %v, but a limit must be more than 0; correct it or remove it", limit)
-				}
-				if len(cases) > 0 {
-					checkSize(at, size, cases)
-				}
-			}
-		}
+// checkMeasured refuses a size that is none of a stage's ascending sizes.
+func (s limitSource) checkMeasured(path string, size schemas.Size, sizes []schemas.Size, stage string) bool {
+	index, planned := slices.BinarySearch(sizes, size)
+	if planned {
+		return true
 	}
+	if index == len(sizes) || index > 0 && size-sizes[index-1] < sizes[index]-size {
+		index--
+	}
+	s.failf(path, "no case%s measures %v, so this would never be evaluated; the nearest planned size is %v",
+		ofStage(stage), size, sizes[index])
+	return false
 }
 
-// checkMeasured refuses a size that is none of the ascending sizes.
-func (d *document) checkMeasured(path string, size schemas.Size, sizes []schemas.Size) bool {
-	index, planned := slices.BinarySearch(sizes, size)
-	if !planned {
-		if index == len(sizes) || index > 0 && size-sizes[index-1] < sizes[index]-size {
-			index--
-		}
-		d.failf(path, "no case measures %v, so this would never be evaluated; the nearest planned size is %v", size, sizes[index])
+// ofStage is empty for the one stage of a config without stages, which is named after its kind.
+func ofStage(name string) string {
+	if slices.Contains(schemas.StageKind("").Choices(), name) {
+		return ""
 	}
-	return planned
+	return " of stage " + words.OneLine(name)
+}
+
+// reportUnusedLimits runs when all stages are loaded, since several stages may share one set of limits.
+func (l loader) reportUnusedLimits(d *document, setup *Setup) {
+	stages := setup.Config.Stages
+	allLoaded := len(stages) == 0 || l.sources.Kind == "" && len(setup.stages) == len(stages)
+	if allLoaded && l.limits.reportUnused(d) {
+		return
+	}
+	for _, name := range l.limits.withoutLimits {
+		path := validationPath + ".profile"
+		if i := slices.IndexFunc(stages, func(stage schemas.StageConfig) bool { return stage.Name == name }); i >= 0 {
+			path = item(stagesPath, i)
+		}
+		const remedy = "add one, or give it `validation: {profile: smoke}`"
+		d.failf(path, "no limit applies to any case of stage %s, although its profile needs limits; %s", name, remedy)
+	}
 }

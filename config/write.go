@@ -30,12 +30,17 @@ func MarshalChanges(config schemas.Config) string {
 func MarshalThresholds(thresholds schemas.Thresholds) string {
 	units := map[string]string{"bus_bw": "GB/s, at least", "latency_us": "at most"}
 	file := yamlNode(reflect.ValueOf(thresholds))
-	for _, limits := range file.Content {
-		for _, key := range limits.Content {
-			key.LineComment = units[key.Value]
-		}
-	}
+	commentKeys(file, units)
 	return encode(file)
+}
+
+func commentKeys(node *yaml.Node, comments map[string]string) {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			child.LineComment = comments[child.Value]
+		}
+		commentKeys(child, comments)
+	}
 }
 
 func encode(node *yaml.Node) string {

@@ -267,25 +267,6 @@ func (Placement) Choices() []string {
 	return names(PlacementAuto, PlacementInPlace, PlacementOutOfPlace, PlacementBoth)
 }
 
-// Thresholds gives each collective's limits.
-type Thresholds map[CollectiveName]Limits
-
-// For returns the limits of a collective, however its name is spelt.
-func (t Thresholds) For(c Collective) Limits {
-	if limits, ok := t[CollectiveName(c)]; ok {
-		return limits
-	}
-	return t[CollectiveName(c)+perfSuffix]
-}
-
-// Limits are keyed by requested size.
-type Limits struct {
-	// Least bus bandwidth, in GB/s.
-	BusBW map[Size]float64 `json:"bus_bw,omitempty"`
-	// Greatest time for one call, in microseconds.
-	LatencyUS map[Size]float64 `json:"latency_us,omitempty"`
-}
-
 // ChecksConfig tightens or relaxes the checks of the nodes' health.
 type ChecksConfig struct {
 	// Checks that fail when they cannot be made.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -35,12 +37,16 @@ reason than a threshold still fails.`,
 				return err
 			}
 			run := archive.Run
-			validation := overrule(run.Config.Validation, given, cmd.Flag("tolerance").Changed)
-			validation.Thresholds, err = config.LoadThresholds(string(given.ThresholdsFile), timedCases(run))
+			timed := slices.DeleteFunc(run.StageViews(), func(view schemas.StageView) bool { return !verdict.TimesCollectives(view.Kind) })
+			given.Thresholds, err = config.LoadStageThresholds(string(given.ThresholdsFile), timed)
 			if err != nil {
 				return err
 			}
-			return judge(cmd, run, validation, outputDir)
+			judged, kept := verdict.RejudgeStages(run, func(view schemas.StageView) schemas.ValidationConfig {
+				return overrule(view.Config.Validation, given, cmd.Flag("tolerance").Changed)
+			})
+			describeJudgedStages(cmd.OutOrStdout(), judged, kept)
+			return printJudged(cmd, judged, run, outputDir)
 		},
 	}
 	flags := cmd.Flags()
@@ -53,17 +59,21 @@ reason than a threshold still fails.`,
 	return cmd
 }
 
-func timedCases(run *schemas.Run) []schemas.Case {
-	var cases []schemas.Case
-	for _, view := range run.StageViews() {
-		if verdict.TimesCollectives(view.Kind) {
-			cases = append(cases, view.Cases...)
+// describeJudgedStages names the stages that were not judged as the summary says of the whole run.
+func describeJudgedStages(w io.Writer, judged *schemas.Run, kept []string) {
+	for _, view := range judged.StageViews() {
+		name := words.OneLine(view.Name)
+		tolerance := view.Config.Validation.Tolerance
+		switch {
+		case slices.Contains(kept, view.Name):
+			fmt.Fprintf(w, "Stage %s keeps its own limits and verdict, since the file has no limit for it.\n", name)
+		case verdict.TimesCollectives(view.Kind) && tolerance != judged.Config.Validation.Tolerance:
+			fmt.Fprintf(w, "Stage %s is judged with its own tolerance of %.6g%%.\n", name, 100*tolerance)
 		}
 	}
-	return cases
 }
 
-// overrule fills in from the run's own validation what the flags do not give.
+// overrule fills in from a stage's own validation what the flags do not give.
 func overrule(own, given schemas.ValidationConfig, toleranceGiven bool) schemas.ValidationConfig {
 	if !toleranceGiven {
 		given.Tolerance = own.Tolerance
@@ -76,8 +86,8 @@ func overrule(own, given schemas.ValidationConfig, toleranceGiven bool) schemas.
 	return given
 }
 
-func judge(cmd *cobra.Command, run *schemas.Run, validation schemas.ValidationConfig, outputDir string) error {
-	w, judged := cmd.OutOrStdout(), verdict.Rejudge(run, validation)
+func printJudged(cmd *cobra.Command, judged, run *schemas.Run, outputDir string) error {
+	w := cmd.OutOrStdout()
 	if err := report.WriteJudged(w, judged, run); err != nil {
 		return err
 	}

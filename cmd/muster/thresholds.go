@@ -23,8 +23,9 @@ func newThresholdsCommand() *cobra.Command {
 		Use:   "thresholds RUN...",
 		Short: "Derive a thresholds file from good runs",
 		Long: `Derive a thresholds file from runs that have passed. Each limit is the worst
-measurement of all their cycles and cases, eased by the margin. A RUN may also be
-a directory of runs.`,
+measurement of all their cycles and units, eased by the margin. Each stage, data
+type, operation and set of variables gets its own limits. A RUN may also be a
+directory of runs.`,
 		Example: "  muster thresholds golden-runs/ --margin 5% -o thresholds.yaml",
 		Args:    arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -43,7 +44,10 @@ a directory of runs.`,
 				}
 				runs = append(runs, more...)
 			}
-			derivation.Placement = cmp.Or(derivation.Placement, runs[0].Config.Validation.Placement, schemas.PlacementAuto)
+			runs, resumed := verdict.WithoutResumed(runs)
+			for _, run := range resumed {
+				warnf(cmd, "Passing over run %s, which a later run resumes.", run.RunID)
+			}
 			thresholds, err := derivation.Derive(runs)
 			if err != nil {
 				return err
@@ -69,14 +73,36 @@ func provenance(derivation verdict.Derivation, runs []*schemas.Run) string {
 	for _, run := range runs {
 		lines = append(lines, strings.TrimRight("  "+run.RunID+" "+run.Checksum, " "))
 	}
-	// Derive has made sure that all stages have this topology.
-	topology := verdict.PoolableStages(runs[0])[0].Topology
-	lines = append(lines,
-		fmt.Sprintf("For %s, backend %s, placement %s.", words.Topology(topology), cmp.Or(runs[0].Backend, "unknown"), derivation.Placement),
-		"validation.tolerance comes on top of the margin; set it to 0 to have the margin alone.")
+	described := map[string]bool{}
+	for _, run := range runs {
+		for _, view := range verdict.PoolableStages(run) {
+			// Derive has made sure that all runs agree on a stage.
+			name := verdict.ListedName(run, view)
+			if !described[name] {
+				lines = append(lines, describeConditions(name, view, run.Backend, derivation.PlacementOf(view)))
+			}
+			described[name] = true
+		}
+	}
+	lines = append(lines, "validation.tolerance comes on top of the margin; set it to 0 to have the margin alone.")
 	var comment strings.Builder
 	for _, line := range lines {
 		comment.WriteString("# " + words.OneLine(line) + "\n")
 	}
 	return comment.String()
+}
+
+// describeConditions says what the limits of a stage hold for. name is empty for a run without stages.
+func describeConditions(name string, view schemas.StageView, backend schemas.Backend, placement schemas.Placement) string {
+	text := words.Topology(view.Topology)
+	if view.Scope != schemas.ScopeCluster {
+		text = fmt.Sprintf("each %s alone, with %s a node", view.Scope, words.Count(view.Topology.RanksPerNode, "rank"))
+	}
+	if name != "" {
+		text = "stage " + name + ": " + text
+	}
+	if split := view.Cases[0].Resolved.Split; split != "" {
+		text += ", split " + string(split)
+	}
+	return fmt.Sprintf("For %s, backend %s, placement %s.", text, cmp.Or(backend, "unknown"), placement)
 }

@@ -20,13 +20,17 @@ const (
 	tooNoisy        = "too noisy to rule out a slowdown"
 )
 
-// Compare pools the runs of each side, of which there must be at least one.
-// A measurement counts once, however many of the runs hold a copy of it.
+// Compare pools the runs of each side, of which there must be at least one. A measurement counts
+// once, however many of the runs hold a copy of it, and not at all if a resumed run has replaced it.
 func Compare(baseline, candidate []*schemas.Run, sensitivity schemas.Sensitivity) *schemas.Comparison {
-	allBefore, copiesBefore := withoutCopies(baseline)
-	allAfter, copiesAfter := withoutCopies(candidate)
+	baseline, resumedBefore := withoutResumed(baseline)
+	candidate, resumedAfter := withoutResumed(candidate)
+	byStage := severalStages(baseline, candidate)
+	allBefore, copiesBefore := withoutCopies(baseline, byStage)
+	allAfter, copiesAfter := withoutCopies(candidate, byStage)
 	before, _ := withoutShared(allBefore, allAfter)
 	after, shared := withoutShared(allAfter, allBefore)
+	before, after, carriedOver := withoutCarriedOver(before, after)
 	comparison := &schemas.Comparison{
 		Baseline: describe(runsOf(before, baseline)), Candidate: describe(runsOf(after, candidate)), Sensitivity: sensitivity,
 	}
@@ -38,9 +42,10 @@ func Compare(baseline, candidate []*schemas.Run, sensitivity schemas.Sensitivity
 	incomparable := slices.Concat(altered(baseline, candidate), unlikeness(baseline, candidate))
 	comparison.Reasons = slices.Concat(
 		incomparable, flaws(schemas.Baseline, baseline), flaws(schemas.Candidate, candidate),
-		uncheckedImprovements(comparison.Groups, after), j.doubts(comparison.Groups))
+		carriedOver, uncheckedImprovements(comparison.Groups, after), j.doubts(comparison.Groups))
 	comparison.Warnings = slices.Concat(
-		warnings(baseline, candidate), copiesBefore, copiesAfter, shared,
+		warnings(baseline, candidate), resumedBefore, resumedAfter, copiesBefore, copiesAfter, shared,
+		slowestUnits(comparison.Groups, after),
 		uncheckedData(schemas.Baseline, before), uncheckedData(schemas.Candidate, after))
 	switch {
 	case comparison.Total().Regressions > 0 && len(incomparable) == 0:

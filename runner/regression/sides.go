@@ -77,21 +77,32 @@ func unlikeness(baseline, candidate []*schemas.Run) []string {
 			return []string{fmt.Sprintf("run %s does not tell its topology, or has several", run.RunID)}
 		}
 	}
-	return differences(baseline, candidate,
-		trait{"topology", topologies},
-		trait{"backend", func(run *schemas.Run) string { return string(run.Backend) }})
+	traits := topologyTraits(baseline, candidate)
+	traits = append(traits, trait{"backend", func(run *schemas.Run) string { return string(run.Backend) }})
+	return differences(baseline, candidate, traits...)
 }
 
-func topologies(run *schemas.Run) string {
-	var texts []string
-	for _, view := range verdict.PoolableStages(run) {
-		text := words.Topology(view.Topology)
-		if len(run.Stages) > 1 {
-			text += " in stage " + view.Name
+// topologyTraits has one trait for each stage, so that a stage that one side lacks does not hide a regression in another.
+func topologyTraits(baseline, candidate []*schemas.Run) (traits []trait) {
+	byStage := severalStages(baseline, candidate)
+	nameOf := func(view schemas.StageView) string {
+		if byStage {
+			return "topology in stage " + view.Name
 		}
-		texts = append(texts, text)
+		return "topology"
 	}
-	return strings.Join(texts, ", ")
+	topologies := map[string]map[*schemas.Run]string{}
+	for _, run := range slices.Concat(baseline, candidate) {
+		for _, view := range verdict.PoolableStages(run) {
+			name := nameOf(view)
+			if topologies[name] == nil {
+				topologies[name] = map[*schemas.Run]string{}
+				traits = append(traits, trait{name, func(run *schemas.Run) string { return topologies[name][run] }})
+			}
+			topologies[name][run] = words.Topology(view.Topology)
+		}
+	}
+	return traits
 }
 
 func gpuModel(run *schemas.Run) string {
@@ -137,7 +148,7 @@ func flaws(side schemas.Side, runs []*schemas.Run) (found []string) {
 func flawOf(side schemas.Side, run *schemas.Run) string {
 	reasons := slices.DeleteFunc(verdict.Conclude(run).Reasons, func(reason verdict.Reason) bool { return harmless(run, reason) })
 	if len(reasons) == 0 {
-		return ""
+		return exclusionOf(side, run)
 	}
 	unsound := slices.DeleteFunc(slices.Clone(reasons), func(reason verdict.Reason) bool { return reason.Case == nil })
 	switch {
@@ -151,6 +162,17 @@ func flawOf(side schemas.Side, run *schemas.Run) string {
 	}
 }
 
+// exclusionOf is the flaw of a run that only missed its limits, but went on without the nodes that did.
+func exclusionOf(side schemas.Side, run *schemas.Run) string {
+	for _, stage := range run.Stages {
+		if len(stage.Excluded) > 0 {
+			nodes := strings.Join(words.Hosts(stage.Excluded), ", ")
+			return fmt.Sprintf("run %s of the %s went on without %s after stage %s", run.RunID, side, nodes, stage.Name)
+		}
+	}
+	return ""
+}
+
 // harmless reports whether a reason against a run's pass leaves its times fit to be compared.
 func harmless(run *schemas.Run, reason verdict.Reason) bool {
 	switch reason.Kind {
@@ -159,8 +181,8 @@ func harmless(run *schemas.Run, reason verdict.Reason) bool {
 		return c.FailedOnlyGates() && (c.Progress == "" || c.Progress == schemas.ProgressComplete)
 	case verdict.ReasonUndecidedGate:
 		return true
-	case verdict.ReasonAltered:
-		return true // It has a sentence of its own.
+	case verdict.ReasonAltered, verdict.ReasonExcluded:
+		return true // Each has a sentence of its own.
 	case verdict.ReasonRecorded:
 		return run.Summary.OverallStatus == "" // The sides of `muster ab` have no status of their own.
 	default:

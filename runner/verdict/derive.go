@@ -10,13 +10,13 @@ import (
 	"strconv"
 
 	"muster/schemas"
-	"muster/schemas/words"
 )
 
 // A Derivation says how thresholds are made from good runs.
 type Derivation struct {
 	// Margin is the fraction by which each limit is easier than the worst measurement.
-	Margin    float64
+	Margin float64
+	// Placement is by default that of each stage in the first run that has it.
 	Placement schemas.Placement
 	// Sizes to gate. Without any, the largest few that every run has measured.
 	Sizes []schemas.Size
@@ -29,39 +29,57 @@ const (
 	latencyBound = 1 << 20
 )
 
-// Derive makes limits that every cycle of the runs meets. The runs must have passed, on one topology.
+// Derive makes limits that every cycle of the runs meets. The runs must have passed. Only like
+// cases are pooled: others get limits of their own where an entry can tell them apart, and are refused where not.
 func (d Derivation) Derive(runs []*schemas.Run) (schemas.Thresholds, error) {
-	worst := map[schemas.Collective]map[schemas.Size]schemas.Row{}
-	var first *stageOfRun
-	for _, run := range runs {
-		if err := fitToDerive(run); err != nil {
-			return nil, fmt.Errorf("run %s %w", run.RunID, err)
-		}
-		for _, view := range PoolableStages(run) {
-			stage := &stageOfRun{run: run, view: view}
-			first = cmp.Or(first, stage)
-			if err := stage.fitsWith(first); err != nil {
-				return nil, err
-			}
-			for _, c := range view.Cases {
-				collective := c.Resolved.Collective.Collective()
-				worst[collective] = worseOf(worst[collective], d.slowestRows(c))
-			}
-		}
+	pools, err := d.pool(runs)
+	if err != nil {
+		return nil, err
 	}
-	if len(worst) == 0 {
-		return nil, errors.New("the runs hold no case")
-	}
-
 	thresholds := schemas.Thresholds{}
-	for _, collective := range slices.Sorted(maps.Keys(worst)) {
-		limits, err := d.limits(worst[collective])
+	gated := map[schemas.Size]bool{}
+	for _, p := range pools {
+		limits, err := d.forStage(p).limits(p.worst)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", collective, err)
+			return nil, fmt.Errorf("%v: %w", p, err)
 		}
-		thresholds[schemas.CollectiveName(collective)] = limits
+		for size := range p.worst {
+			gated[size] = true
+		}
+		name := schemas.CollectiveName(p.Collective.Collective())
+		if entry := p.selection(pools); entry.MatchesAll() {
+			limits.Cases = thresholds[name].Cases
+		} else {
+			entry.BusBW = limits.BusBW
+			entry.LatencyUS = limits.LatencyUS
+			limits = thresholds[name]
+			limits.Cases = append(limits.Cases, entry)
+		}
+		thresholds[name] = limits
 	}
-	return thresholds, nil
+	for _, size := range d.Sizes {
+		if !gated[size] {
+			return nil, fmt.Errorf("%v was not measured in any stage; leave it out", size)
+		}
+	}
+	return thresholds, checkToldApart(pools)
+}
+
+// forStage keeps, of the sizes that were asked for, those that one of several stages has measured.
+func (d Derivation) forStage(p *pool) Derivation {
+	measured := slices.DeleteFunc(slices.Clone(d.Sizes), func(size schemas.Size) bool {
+		_, found := p.worst[size]
+		return !found
+	})
+	if p.Stage != "" && len(measured) > 0 {
+		d.Sizes = measured
+	}
+	return d
+}
+
+// PlacementOf gives the placement that the limits of a stage are for.
+func (d Derivation) PlacementOf(view schemas.StageView) schemas.Placement {
+	return cmp.Or(d.Placement, view.Config.Validation.Placement, schemas.PlacementAuto)
 }
 
 func fitToDerive(run *schemas.Run) error {
@@ -75,42 +93,14 @@ func fitToDerive(run *schemas.Run) error {
 	return nil
 }
 
-type stageOfRun struct {
-	run  *schemas.Run
-	view schemas.StageView
-}
-
-func (s *stageOfRun) String() string {
-	if len(s.run.Stages) > 1 {
-		return fmt.Sprintf("stage %s of run %s", s.view.Name, s.run.RunID)
-	}
-	return "run " + s.run.RunID
-}
-
-// fitsWith returns an error unless the stage's rows can share limits with those of the first.
-func (s *stageOfRun) fitsWith(first *stageOfRun) error {
-	switch {
-	case s.view.Topology.NumRanks == 0:
-		return fmt.Errorf("%v does not tell its topology, or has several; import each topology's files apart", s)
-	case slices.ContainsFunc(s.view.Cases, func(c schemas.Case) bool { return c.Resolved.CPUTime }):
-		return fmt.Errorf("%v has the times that the CPU took to launch the calls; measure it again without -C", s)
-	case s.view.Topology != first.view.Topology || s.run.Backend != first.run.Backend:
-		return fmt.Errorf("%v had %s on %s, but %v had %s on %s; limits hold for one topology and backend, so derive each apart",
-			s, words.Topology(s.view.Topology), s.run.Backend, first, words.Topology(first.view.Topology), first.run.Backend)
-	case s.view.Scope != first.view.Scope:
-		return fmt.Errorf("%v has the scope %s, but %v has %s; derive each apart", s, s.view.Scope, first, first.view.Scope)
-	}
-	return nil
-}
-
 // worse gives a row with the longer time and the lower bandwidth. After rounding, these may come from different rows.
 func worse(a, b schemas.Row) schemas.Row {
 	return schemas.Row{Time: max(a.Time, b.Time), BusBW: min(a.BusBW, b.BusBW)}
 }
 
 // slowestRows gives the worst of a case's gated placements and cycles, by size.
-func (d Derivation) slowestRows(c schemas.Case) map[schemas.Size]schemas.Row {
-	placements := Criteria{Case: c.Resolved, Validation: schemas.ValidationConfig{Placement: d.Placement}}.placements()
+func slowestRows(c schemas.Case, placement schemas.Placement) map[schemas.Size]schemas.Row {
+	placements := Criteria{Case: c.Resolved, Validation: schemas.ValidationConfig{Placement: placement}}.placements()
 	slowest := map[schemas.Size]schemas.Row{}
 	for _, row := range c.Metrics.Rows {
 		if row.Size == 0 || !positive(row.Time) || !slices.Contains(placements, row.InPlace) {
@@ -125,7 +115,7 @@ func (d Derivation) slowestRows(c schemas.Case) map[schemas.Size]schemas.Row {
 	return slowest
 }
 
-// worseOf keeps the sizes that both have, since a limit holds for every case of its collective.
+// worseOf keeps the sizes that both have, since a limit holds for every case of its pool.
 func worseOf(sofar, next map[schemas.Size]schemas.Row) map[schemas.Size]schemas.Row {
 	if sofar == nil {
 		return next
@@ -144,7 +134,7 @@ func (d Derivation) limits(worst map[schemas.Size]schemas.Row) (schemas.Limits, 
 	limits := schemas.Limits{BusBW: map[schemas.Size]float64{}, LatencyUS: map[schemas.Size]float64{}}
 	sizes, shared := d.Sizes, slices.Sorted(maps.Keys(worst))
 	if len(shared) == 0 {
-		return limits, fmt.Errorf("no size was measured in every case with placement %s", d.Placement)
+		return limits, errors.New("no size was measured in every case with that placement")
 	}
 	if len(sizes) == 0 {
 		sizes = shared[max(0, len(shared)-defaultSizes):]

@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -52,7 +53,13 @@ func (s Criteria) gates(rows []schemas.Row) (checks []schemas.Check) {
 	for i, row := range rows {
 		byKey[row.Key()] = &rows[i]
 	}
-	limits := s.Validation.Thresholds.For(s.Case.Collective.Collective())
+	limited := schemas.LimitedCase{Resolved: s.Case, Ranks: cmp.Or(s.unitRanks, s.Topology.NumRanks)}
+	limits, _ := s.Validation.Thresholds.Pick(limited)
+	if s.Validation.Thresholds.OnlyForOtherRanks(limited) {
+		// A unit can have a size that was not planned, when an earlier stage has excluded nodes.
+		reason := fmt.Sprintf("the thresholds have no limit for a unit of %d ranks", limited.Ranks)
+		return []schemas.Check{{Name: schemas.CheckBusBW, Status: schemas.NotChecked, InPlace: &s.placements()[0], Reason: reason}}
+	}
 	gated := slices.Sorted(maps.Keys(limits.BusBW))
 	for _, inPlace := range s.placements() {
 		gate := func(name schemas.CheckName, m metric, size schemas.Size, limit *float64) {

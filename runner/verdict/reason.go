@@ -58,6 +58,8 @@ const (
 	ReasonNothingShown ReasonKind = "nothing_shown"
 	// ReasonStageSkipped is a stage that was not run.
 	ReasonStageSkipped ReasonKind = "stage_skipped"
+	// ReasonExcluded is a stage without a failure that has excluded nodes, as it can be in a judged copy.
+	ReasonExcluded ReasonKind = "excluded"
 	// ReasonUnknownStage is a stage of a kind that this release does not know, or a case of no stage.
 	ReasonUnknownStage ReasonKind = "unknown_stage"
 	// ReasonCleanup is a clean-up that was not confirmed on every node.

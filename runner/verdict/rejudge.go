@@ -3,27 +3,56 @@ package verdict
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
-// Rejudge returns a copy of a run with the gates of another validation. Only the
+// Rejudge is [RejudgeStages] with one validation for all stages.
+func Rejudge(run *schemas.Run, validation schemas.ValidationConfig) *schemas.Run {
+	judged, _ := RejudgeStages(run, func(schemas.StageView) schemas.ValidationConfig { return validation })
+	return judged
+}
+
+// RejudgeStages returns a copy of a run with the gates of other validations. Only the
 // gates change: what failed for another reason, or was never finished, stays so.
 // The copy names the run that made the measurements, also if run is itself a copy.
-func Rejudge(run *schemas.Run, validation schemas.ValidationConfig) *schemas.Run {
+//
+// Of several stages, one for which the thresholds have no limit keeps its own gates. kept names those.
+func RejudgeStages(run *schemas.Run, validationOf func(schemas.StageView) schemas.ValidationConfig) (_ *schemas.Run, kept []string) {
 	judged := *run
-	judged.Config.Validation = validation
 	judged.Cases = slices.Clone(run.Cases)
+	judged.Config.Stages = slices.Clone(run.Config.Stages)
 	judged.Rejudged = originalOf(run)
 	original := judged.Rejudged.Status
-	for _, view := range run.StageViews() {
+	var unchanged []int
+	recordedAtTop := false
+	for i, view := range run.StageViews() {
 		if !TimesCollectives(view.Kind) {
+			unchanged = append(unchanged, i)
 			continue
+		}
+		validation := validationOf(view)
+		validation.Thresholds = narrow(validation.Thresholds, view)
+		if len(validation.Thresholds) == 0 && len(run.Stages) > 1 {
+			unchanged = append(unchanged, i)
+			kept = append(kept, view.Name)
+			continue
+		}
+		if !recordedAtTop {
+			judged.Config.Validation = validation
+			recordedAtTop = true
+		}
+		for j, entry := range judged.Config.Stages {
+			if entry.Name == view.Name {
+				judged.Config.Stages[j].Validation = validation
+			}
 		}
 		finished := ranToEnd(original) && view.Error == ""
 		for _, index := range view.CaseIndexes {
 			c := &judged.Cases[index]
-			criteria := Criteria{Case: c.Resolved, Topology: view.Topology, Validation: validation, Nodes: c.Nodes}
+			criteria := Criteria{Case: c.Resolved, Topology: view.TopologyOf(*c), Validation: validation, Nodes: c.Nodes}
 			if len(c.Nodes) == 0 {
 				criteria.Nodes = run.Cluster.SelectedNodes
 			}
@@ -31,10 +60,42 @@ func Rejudge(run *schemas.Run, validation schemas.ValidationConfig) *schemas.Run
 		}
 	}
 
-	status := rejudgedStatus(run, &judged)
+	status := rejudgedStatus(run, &judged, unchanged)
 	Finish(&judged, original == schemas.RunInterrupted)
+	for _, i := range unchanged {
+		if i < len(run.Stages) {
+			judged.Stages[i] = run.Stages[i]
+		}
+	}
 	judged.Summary.OverallStatus = status
-	return &judged
+	return &judged, kept
+}
+
+// narrow leaves a stage the limits of its own cases. It keeps those that miss a case only
+// for the size of its unit, so that the case's gate can say that it has no limit.
+func narrow(thresholds schemas.Thresholds, view schemas.StageView) schemas.Thresholds {
+	var cases []schemas.LimitedCase
+	for _, c := range view.Cases {
+		limited := view.Limited(c)
+		cases = append(cases, limited)
+		if !thresholds.OnlyForOtherRanks(limited) {
+			continue
+		}
+		for _, entry := range thresholds.For(c.Resolved.Collective.Collective()).Cases {
+			limited.Ranks = entry.Ranks
+			cases = append(cases, limited)
+		}
+	}
+	return thresholds.Narrow(cases)
+}
+
+// exclusionReasons keeps laxer limits from passing a run whose later stages lacked the nodes that had missed the old ones.
+func exclusionReasons(view schemas.StageView) []Reason {
+	if len(view.Excluded) == 0 {
+		return nil
+	}
+	text := "the later stages ran without " + strings.Join(words.Hosts(view.Excluded), ", ") + ", which this stage had excluded"
+	return []Reason{{Kind: ReasonExcluded, Status: schemas.RunInconclusive, Stage: view.Name, Nodes: view.Excluded, Text: text}}
 }
 
 func originalOf(run *schemas.Run) *schemas.Rejudged {
@@ -49,16 +110,22 @@ func ranToEnd(status schemas.RunStatus) bool {
 	return status == schemas.RunPassed || status == schemas.RunFailed
 }
 
-// rejudgedStatus is passed, failed or inconclusive, since judging itself is never interrupted and has no error.
-func rejudgedStatus(run, judged *schemas.Run) schemas.RunStatus {
+// rejudgedStatus is passed, failed or inconclusive, since judging itself is never interrupted
+// and has no error. unchanged has the places of the stages that keep their verdicts.
+func rejudgedStatus(run, judged *schemas.Run, unchanged []int) schemas.RunStatus {
 	before := Conclude(run)
-	// A later release may fail a run for a reason that this one cannot see.
-	unexplained := before.Has(ReasonRecorded) && before.Status == schemas.RunFailed
+	// A later release may fail a run or a stage for a reason that this one cannot see.
+	unexplained := before.Has(ReasonRecorded)
+	failed := run.Altered() || unexplained && before.Status == schemas.RunFailed
+	for _, i := range unchanged {
+		failed = failed || before.Stages[i].Status == schemas.StageFailed
+		unexplained = unexplained || before.Stages[i].Status != schemas.StagePassed
+	}
 	status := judgeRun(judged).Status
 	switch {
-	case run.Altered() || unexplained || status == schemas.RunFailed:
+	case failed || status == schemas.RunFailed:
 		return schemas.RunFailed
-	case status == schemas.RunPassed && !before.Has(ReasonRecorded):
+	case status == schemas.RunPassed && !unexplained:
 		return schemas.RunPassed
 	default:
 		return schemas.RunInconclusive

@@ -103,6 +103,9 @@ func judgeRun(run *schemas.Run) Outcome {
 		judged := judgeStage(view)
 		outcome.Stages = append(outcome.Stages, judged.outcome(view))
 		outcome.Reasons = append(outcome.Reasons, judged.reasons...)
+		if len(judged.reasons) == 0 {
+			outcome.Reasons = append(outcome.Reasons, exclusionReasons(view)...)
+		}
 		for _, index := range view.CaseIndexes {
 			inStage[index] = true
 		}

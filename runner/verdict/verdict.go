@@ -21,6 +21,8 @@ type Criteria struct {
 	Validation schemas.ValidationConfig
 	// Nodes are in the order of their ranks. Without them, the groups of a split have only numbers.
 	Nodes []string
+	// unitRanks is set while Topology has the ranks of one group of a split.
+	unitRanks int
 }
 
 // Standard is the former name of [Criteria].
@@ -36,6 +38,7 @@ func (s Criteria) Judge(rows []schemas.Row) (checks []schemas.Check) {
 		return s.judgeGroup(rows)
 	}
 	groups := s.Case.Split.Groups(s.Topology.NumRanks, s.Topology.RanksPerNode)
+	s.unitRanks = s.Topology.NumRanks
 	byGroup := make([][]schemas.Row, len(groups))
 	for _, row := range rows {
 		if row.Group == nil || *row.Group < 0 || *row.Group >= len(groups) {

@@ -54,6 +54,7 @@ type diagnosis struct {
 // startedBy is the id of that case if it has missed a gate.
 func Search(ctx context.Context, config config.Stage, unit *stage.Unit, startedBy string, like schemas.Resolved) error {
 	nodes := unit.Nodes
+	config = config.WithDiagnosisLimits(like)
 	d := &diagnosis{
 		config: config, unit: unit, startedBy: startedBy, method: testMethod(like, nodes.Needs.Largest),
 		library: make([]backend.LibraryFacts, len(nodes.Nodes)),
