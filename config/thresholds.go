@@ -49,7 +49,8 @@ func (l loader) checkThresholds(d *document, setup *Setup, entry schemas.StageCo
 	validation.Thresholds = source.thresholds.Narrow(cases)
 
 	gatesCases := entry.Kind == schemas.KindCollective || entry.Kind == schemas.KindAB
-	if len(validation.Thresholds) == 0 && len(cases) > 0 && source.sound(source.root) && !source.guessedRanks {
+	sound := d.sound(thresholdsPath) && (fileDoc == nil || len(fileDoc.problems) == 0)
+	if len(validation.Thresholds) == 0 && len(cases) > 0 && sound && !source.guessedRanks {
 		if gatesCases {
 			l.limits.withoutLimits = append(l.limits.withoutLimits, entry.Name)
 		} else {

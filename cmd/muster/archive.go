@@ -17,6 +17,10 @@ func warnf(cmd *cobra.Command, format string, args ...any) {
 	cmd.PrintErrln(words.OneLine(fmt.Sprintf(format, args...)))
 }
 
+func sayf(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(cmd.OutOrStdout(), words.OneLine(fmt.Sprintf(format, args...)))
+}
+
 // warnOfIntegrity sees to it that a run which is not intact is never used silently.
 func warnOfIntegrity(cmd *cobra.Command, archive artifacts.Archive) {
 	switch archive.Run.Integrity {

@@ -12,7 +12,7 @@ func addCommands(root *cobra.Command) {
 		{"Prepare:", []*cobra.Command{newInitCommand(), newValidateCommand(), newPlanCommand()}},
 		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newAuditCommand(), newDiagnoseCommand(), newABCommand(), newTransportCommand(), newPerfCommand()}},
 		{"While it runs:", []*cobra.Command{newStatusCommand(), newStopCommand()}},
-		{"From run.json:", []*cobra.Command{newReportCommand(), newVerifyCommand(), newJudgeCommand(), newThresholdsCommand(), newExpectCommand(), newRegisterCommand(), newCompareCommand(), newImportCommand()}},
+		{"From run.json:", []*cobra.Command{newReportCommand(), newSignCommand(), newVerifyCommand(), newJudgeCommand(), newThresholdsCommand(), newExpectCommand(), newRegisterCommand(), newCompareCommand(), newImportCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

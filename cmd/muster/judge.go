@@ -32,6 +32,11 @@ reason than a threshold still fails.`,
 			if given.ThresholdsFile == "" {
 				return withUsage(cmd, errors.New("--thresholds is required"))
 			}
+			if outputDir != "" {
+				if err := refuseSigned(outputDir); err != nil {
+					return err
+				}
+			}
 			archive, err := openNewest(cmd, args[0], judgeable)
 			if err != nil {
 				return err

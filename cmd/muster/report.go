@@ -51,6 +51,9 @@ func deliver(cmd *cobra.Command, path string, render func(io.Writer) error) erro
 	if path == "" || path == "-" {
 		return render(cmd.OutOrStdout())
 	}
+	if err := refuseSigned(path); err != nil {
+		return err
+	}
 	err := report.ReplaceFile(path, render)
 	if err != nil && !errors.Is(err, report.ErrIsRun) {
 		return noVerdictError{err}

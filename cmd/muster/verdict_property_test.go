@@ -35,7 +35,9 @@ func inProcess(args ...string) (code int, stdout, stderr string) {
 type history struct {
 	*rapid.T
 	recipe
-	dir string
+	// sample has a name if the run is not made from the recipe.
+	sample sample
+	dir    string
 	// file is the run.json as it is now. It and all its earlier copies are under dir/all.
 	file      string
 	status    schemas.RunStatus
@@ -52,6 +54,11 @@ func TestEveryReaderGivesTheSameVerdictAndNoneAFalsePass(t *testing.T) {
 	seen := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		h := &history{T: t, recipe: drawRecipe(t), integrity: schemas.IntegrityIntact}
+		if rapid.IntRange(0, 2).Draw(t, "source") == 0 {
+			h.sample = rapid.SampledFrom(samples()).Draw(t, "sample")
+			h.recipe = h.sample.recipe()
+			seen[h.sample.name]++
+		}
 		dir, err := os.MkdirTemp(parent, "")
 		h.must(err)
 		h.dir = dir
@@ -78,6 +85,11 @@ func TestEveryReaderGivesTheSameVerdictAndNoneAFalsePass(t *testing.T) {
 	for _, word := range []string{"passed", "failed", "inconclusive", "no verdict", "interrupted", "not finished", "altered"} {
 		if seen[word] == 0 && !t.Failed() {
 			t.Errorf("no run was %s: %v", word, seen)
+		}
+	}
+	for _, sample := range samples() {
+		if seen[sample.name] == 0 && !t.Failed() {
+			t.Errorf("the sample %s was not drawn: %v", sample.name, seen)
 		}
 	}
 }
@@ -123,8 +135,8 @@ func (h *history) write(path, text string) {
 	h.must(os.WriteFile(path, []byte(text), 0o666))
 }
 
-// begin saves the run, and an older, sound one of the same plan.
-func (h *history) begin(template *schemas.Run) {
+// saveMade saves the run of the recipe, and an older, sound one of the same plan.
+func (h *history) saveMade(template *schemas.Run) {
 	save := func(r recipe, outputDir string, started time.Time) string {
 		dir, err := artifacts.Create(h.path(outputDir), started)
 		h.must(err)
@@ -137,6 +149,14 @@ func (h *history) begin(template *schemas.Run) {
 	h.file = save(h.recipe, "all", started)
 	sound := recipe{kinds: h.kinds, withoutStages: h.withoutStages, fault: stageFaults()[0], ending: endedItself}
 	save(sound, "older/sound", started.Add(-time.Hour))
+}
+
+func (h *history) begin(template *schemas.Run) {
+	if h.sample.name == "" {
+		h.saveMade(template)
+	} else {
+		h.saveSample()
+	}
 	h.write(h.path("lax.yaml"), "all_reduce: {bus_bw: {1M: 1}}")
 	h.write(h.path("strict.yaml"), "all_reduce: {bus_bw: {1M: 1000}}")
 
@@ -202,7 +222,7 @@ func (h *history) judged(limits string) schemas.RunStatus {
 		return schemas.RunFailed
 	case faultStays && h.fault.status == schemas.RunFailed:
 		return schemas.RunFailed
-	case faultStays || h.lastPending || h.ending != endedItself:
+	case faultStays || h.lastPending || h.sample.excluded || h.ending != endedItself:
 		return schemas.RunInconclusive
 	default:
 		return schemas.RunPassed
@@ -323,7 +343,11 @@ func (h *history) checkThresholds() {
 	if h.has(schemas.KindCollective) && h.word() == "passed" {
 		want = 0
 	}
-	h.exits(want, "thresholds", h.file)
+	limits := h.exits(want, "thresholds", h.file)
+	if want == 0 {
+		h.write(h.path("derived.yaml"), limits)
+		h.exits(0, "judge", h.file, "--thresholds", h.path("derived.yaml"))
+	}
 }
 
 func (h *history) checkCompare() {
@@ -336,12 +360,15 @@ func (h *history) checkCompare() {
 	if h.judged("lax.yaml") == schemas.RunPassed {
 		want = 0
 	}
+	if want == 0 && h.sample.slower {
+		want = 1
+	}
 	h.exits(want, "compare", h.path("older"), h.file)
 
 	var comparison schemas.Comparison
 	h.must(json.Unmarshal([]byte(h.exits(want, "compare", h.path("older"), h.path("all"), "--format", "json")), &comparison))
 	for _, key := range comparison.Total().Keys {
-		if count := key.Candidate.Count; count != 0 && count != madeCycles {
+		if count := key.Candidate.Count; count > madeCycles || count != 0 && count < madeCycles && h.sample.name != "killed" {
 			h.Fatalf("the run and its copies give %d samples, want %d", count, madeCycles)
 		}
 	}

@@ -61,23 +61,35 @@ func TestUncheckedDataIsNamedAndShowsNoImprovement(t *testing.T) {
 	}
 }
 
-func TestASlowUnitIsNotPooledWithTheOthers(t *testing.T) {
+func TestUnitsGiveOneSampleACycleAndASlowOneIsFound(t *testing.T) {
 	m := newModel(8)
-	eachNode := func(lastSlowdown float64) []*schemas.Run {
+	eachNode := func(prefix string, lastSlowdown float64) []*schemas.Run {
 		run := m.run(0)[0]
 		run.Cases = nil
-		run.Stages = []schemas.Stage{{Name: "alone", Kind: schemas.KindCollective}}
+		run.Stages = []schemas.Stage{{Name: "alone", Kind: schemas.KindCollective, Scope: schemas.ScopeNode}}
 		for i, slowdown := range []float64{0, 0, 0, lastSlowdown} {
 			c := m.run(slowdown)[0].Cases[0]
-			c.Nodes = []string{fmt.Sprint("n", i+1)}
+			c.Nodes = []string{fmt.Sprint(prefix, i+1)}
 			run.Cases = append(run.Cases, c)
 			run.Stages[0].Units = append(run.Stages[0].Units, schemas.Unit{Nodes: c.Nodes})
 		}
 		return []*schemas.Run{run}
 	}
-	got := compare(eachNode(0), eachNode(0.2))
-	i := slices.IndexFunc(got.Groups, func(group schemas.ComparedGroup) bool { return strings.HasSuffix(group.Name, " on n4") })
-	if i < 0 || got.Groups[i].Regressions < 22 {
-		t.Errorf("got %s with %d groups", got.Status, len(got.Groups))
+	got := compare(eachNode("old", 0), eachNode("n", 0.2))
+	if len(got.Groups) != 1 || got.Groups[0].Regressions < 22 || got.Groups[0].Keys[0].Candidate.Count != m.repeats {
+		t.Errorf("got %s with the groups %+v", got.Status, got.Groups)
+	}
+	if !strings.Contains(strings.Join(got.Warnings, "\n"), "the candidate is slowest on n4") {
+		t.Errorf("the warnings are %q", got.Warnings)
+	}
+}
+
+func TestASoakGivesOneSampleHoweverManyGroupsItHas(t *testing.T) {
+	run := newModel(9).run(0)[0]
+	for i := range run.Cases {
+		run.Cases[i].Metrics.Soak = &schemas.Soak{}
+	}
+	if count := compare(newModel(10).run(0), []*schemas.Run{run}).Groups[0].Keys[0].Candidate.Count; count != 1 {
+		t.Errorf("%d samples", count)
 	}
 }

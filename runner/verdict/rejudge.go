@@ -67,8 +67,19 @@ func RejudgeStages(run *schemas.Run, validationOf func(schemas.StageView) schema
 			judged.Stages[i] = run.Stages[i]
 		}
 	}
+	for i, view := range run.StageViews() {
+		if i < len(run.Stages) && failedWithoutReason(view) {
+			judged.Stages[i].Status = schemas.StageFailed
+			status = schemas.RunFailed
+		}
+	}
 	judged.Summary.OverallStatus = status
 	return &judged, kept
+}
+
+// failedWithoutReason recognizes a stage that a later release has failed for something that this one cannot see.
+func failedWithoutReason(view schemas.StageView) bool {
+	return view.Status == schemas.StageFailed && StageStatus(view) != schemas.StageFailed
 }
 
 // narrow leaves a stage the limits of its own cases. It keeps those that miss a case only
