@@ -13,6 +13,7 @@ import (
 
 	"muster/artifacts"
 	"muster/artifacts/signature"
+	"muster/cmd/muster/internal/presence"
 	"muster/runner/verdict"
 	"muster/schemas"
 	"muster/schemas/words"
@@ -53,6 +54,10 @@ func sign(cmd *cobra.Command, path, keyFile string) error {
 	dir, ok := artifacts.DirectoryOf(archive.Path)
 	if !ok {
 		return fmt.Errorf("%s is not the run.json of a run's directory, and a signature covers a whole directory; name one", path)
+	}
+	// A runner still writes its reports after run.json has its verdict.
+	if presence.Look(dir).MayBeAlive() {
+		return fmt.Errorf("%s: the run is still going on; wait for its end, or end it with `muster stop`", dir)
 	}
 	var passphrase func(string) (string, error)
 	if term.IsTerminal(int(os.Stdin.Fd())) {
@@ -97,7 +102,7 @@ func openSignable(dir string) (*schemas.Run, error) {
 	case len(problems) > 0:
 		return nil, &signature.Refusal{Problems: []string{"run.json is altered: " + strings.Join(problems, "; ")}}
 	case run.Summary.OverallStatus == schemas.RunRunning || run.Rejudged != nil && run.Rejudged.Status == schemas.RunRunning:
-		return nil, fmt.Errorf("%s: the run is still going on, or its runner was killed; wait for its end, or finish it with --resume", dir)
+		return nil, fmt.Errorf("%s: the run never ended, as when its runner was killed; finish it with --resume, and sign that run", dir)
 	}
 	return run, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"muster/artifacts"
+	"muster/cmd/muster/internal/presence"
 	"muster/cmd/muster/internal/testbed"
 	"muster/schemas"
 )
@@ -62,13 +63,18 @@ func TestAnAlteredOrRunningRunIsNotSigned(t *testing.T) {
 	b.signingKey("key", "")
 	run, err := artifacts.Read(dir)
 	testbed.Must(t, err)
+	claim, err := presence.Hold(dir, func() schemas.LiveProgress { return schemas.LiveProgress{} }, func() {})
+	testbed.Must(t, err)
+	b.muster("sign", dir, "--key", "key").exits(2).says("still going on")
+	claim.Release()
+
 	file := filepath.Join(dir, "run.json")
 	testbed.Write(t, file, strings.Replace(testbed.Read(t, file), `"suite": "muster"`, `"suite": "mine"`, 1))
 	b.muster("sign", dir, "--key", "key").exits(1).says("run.json is altered")
 
 	run.Summary.OverallStatus = schemas.RunRunning
 	testbed.Must(t, artifacts.Reopen(file).Save(run))
-	b.muster("sign", dir, "--key", "key").exits(2).says("still going on")
+	b.muster("sign", dir, "--key", "key").exits(2).says("never ended")
 	b.muster("sign", b.write("copy.json", testbed.Read(t, file)), "--key", "key").exits(2).says("whole directory")
 	if written, _ := filepath.Glob(dir + "/SHA256SUMS*"); len(written) > 0 {
 		t.Errorf("got %q", written)

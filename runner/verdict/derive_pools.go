@@ -221,6 +221,7 @@ func methodDifference(a, b schemas.Resolved) (own, other string) {
 			"graph_launches " + strconv.Itoa(r.GraphLaunches),
 			"register " + string(cmp.Or(r.Register, schemas.RegisterNone)),
 			"average " + string(cmp.Or(r.Average, schemas.AverageMean)),
+			"check_every_call " + strconv.FormatBool(r.CheckEveryCall),
 			"iterations " + strconv.Itoa(r.Iterations),
 		}
 	}
