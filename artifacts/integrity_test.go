@@ -87,3 +87,14 @@ func TestAHugeFileIsRefusedUnread(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTheFrozenResumedRunPassesWithItsHistory(t *testing.T) {
+	run := frozen(t, "staged-resumed")
+	if status := verdict.Conclude(run).Status; status != schemas.RunPassed || run.Integrity != schemas.IntegrityIntact {
+		t.Errorf("the run is %s and %s", status, run.Integrity)
+	}
+	history := run.Stages[0].Attempts
+	if run.AttemptNumber() != 2 || len(history) != 1 || history[0].Unit.Status != schemas.StageFailed {
+		t.Errorf("attempt %d has the history %+v", run.AttemptNumber(), history)
+	}
+}
