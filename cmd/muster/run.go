@@ -138,6 +138,9 @@ func (c *nodeCommand) prepare(configFile string) (err error) {
 	if archive, err = refuseLiving(archive); err != nil {
 		return err
 	}
+	if err := refuseChangedSinceSigning(archive.Path); err != nil {
+		return err
+	}
 	c.options.Resume, err = runner.Resumable(archive, c.options.Plan)
 	return err
 }

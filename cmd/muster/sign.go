@@ -124,3 +124,16 @@ func refuseSigned(path string) error {
 	}
 	return nil
 }
+
+// refuseChangedSinceSigning keeps a resume from copying changed logs into a new run, where they could be signed afresh.
+func refuseChangedSinceSigning(path string) error {
+	dir, ok := artifacts.DirectoryOf(path)
+	if !ok || !signature.Present(dir) {
+		return nil
+	}
+	result, err := signature.Check(dir)
+	if err == nil && len(result.Problems) > 0 {
+		return fmt.Errorf("%s is not as it was signed: %s; `muster verify` says more", dir, result.Problems[0])
+	}
+	return err
+}

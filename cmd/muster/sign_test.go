@@ -53,6 +53,7 @@ func TestASignedRunVerifiesUntilAFileChanges(t *testing.T) {
 	b.muster("judge", dir, "--thresholds", "any.yaml", "--output-dir", dir+"/new/judged").exits(2).says("breaks the signature")
 	testbed.Write(t, dir+"/report.html", "Passed")
 	b.muster("verify", dir).exits(1).says(`"report.html" was changed`)
+	b.muster("run", b.config(spec{ranks: 2, perNode: 2}), "--resume", dir).exits(2).says("is not as it was signed")
 	b.muster("sign", dir, "--key", "vendor").exits(1).says("was NOT signed")
 	testbed.Must(t, os.Remove(dir+"/run.json"))
 	b.muster("verify", "runs", "--signers", "vendor.allowed").exits(1).says(`"run.json" is missing`)
