@@ -25,6 +25,11 @@ func checkAudit(d *document, path string, stage *schemas.StageConfig) {
 		if !given || !d.sound(at) {
 			continue
 		}
+		for key, bound := range map[string]string{"min": expectation.Min, "max": expectation.Max, "below": expectation.Below} {
+			if bound == "" && d.has(child(at, key)) {
+				d.failf(child(at, key), "is empty; give a bound, or remove it")
+			}
+		}
 		if err := expectation.Validate(fact.Audited.Type); err != nil {
 			d.failf(at, "%v", err)
 		}

@@ -18,7 +18,7 @@ type Expectations map[FactName]Expectation
 type Expectation struct {
 	// The fact must be one of these, in which * stands for any text.
 	// For kernel_cmdline and gpu_firmware it must have all of them, and none that starts with "!".
-	Values []string `json:"values,omitempty" validate:"min=1,max=1000"`
+	Values []string `json:"values,omitempty"`
 	// Bounds for a number, a size or a version. The first two include the bound itself.
 	Min   string `json:"min,omitempty"`
 	Max   string `json:"max,omitempty"`

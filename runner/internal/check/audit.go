@@ -292,6 +292,8 @@ func auditACS(in input, f *Findings) string {
 	why := "only root can read it; log in as root, or allow `sudo: true`"
 	if a.SudoProblem != "" {
 		why = "only root can read it, and sudo -n failed: " + a.SudoProblem
+	} else if a.Host.Virtual {
+		why = "a virtual machine does not see the bridges of its host, and only root sees its own"
 	}
 	evidence := "no bridge redirects traffic between devices"
 	a.eachPath(f, func(part schemas.Part, path schemas.PCIDevice, notes, unknown *remarks) {

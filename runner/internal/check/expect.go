@@ -45,7 +45,7 @@ func Expect(node schemas.NodeAudit, expectations schemas.Expectations) schemas.C
 
 func whyUnread(fact schemas.NodeFact) string {
 	if fact.Name == "acs" {
-		return "; it needs root, or `sudo: true`"
+		return "; it needs root or `sudo: true`, and no hypervisor"
 	}
 	return ""
 }

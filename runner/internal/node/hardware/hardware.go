@@ -30,10 +30,10 @@ func (n Node) Audit() schemas.Audit {
 	nics := sysfs.Root(n.Root).Glob("sys/class/infiniband/*")
 	ports := probe.ReadNICs(n.Root)
 	audit := schemas.Audit{GPUs: make([]schemas.AuditedGPU, len(gpus)), NICs: make([]schemas.AuditedNIC, len(nics))}
-	bus := &bus{Node: n}
+	audit.Host = n.readHost()
+	bus := &bus{Node: n, virtual: audit.Host.Virtual}
 
 	var reading sync.WaitGroup
-	reading.Go(func() { audit.Host = n.readHost() })
 	for i, gpu := range gpus {
 		reading.Go(func() {
 			audit.GPUs[i] = gpu.Audit()

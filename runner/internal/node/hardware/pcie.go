@@ -14,6 +14,8 @@ import (
 // A bus reads the paths of a node's devices.
 type bus struct {
 	Node
+	// virtual says that the bridges which sysfs shows are emulated ones.
+	virtual bool
 	// acs has a func() *bool for each bridge, so that one on many paths is read once.
 	acs sync.Map
 }
@@ -126,6 +128,9 @@ func (b *bus) redirects(bridges []string) *bool {
 		case *on:
 			return on
 		}
+	}
+	if b.virtual {
+		return nil // The host's own bridges are hidden, and usually do redirect.
 	}
 	return result
 }
