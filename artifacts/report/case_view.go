@@ -26,7 +26,7 @@ type caseView struct {
 	anchor string
 	sizes  []schemas.Size
 	spans  map[rowKey]*span
-	// bandwidth is that of the bus, unless one rank makes that 0 by definition.
+	// bandwidth is the bus bandwidth, or the algorithm bandwidth on a single rank, where the former is always 0.
 	bandwidth metric
 	wrong     *int64
 }
@@ -113,7 +113,7 @@ func isThreshold(check schemas.Check) bool {
 	return isGate(check) && check.Name != schemas.CheckBWDip && check.Name != schemas.CheckLatencyDip
 }
 
-// worstFirst orders failed before whatever else is not passed.
+// worstFirst puts failed first and passed last.
 func worstFirst[Status schemas.CaseStatus | schemas.CheckStatus](a, b Status) int {
 	rank := map[Status]int{Status(schemas.Failed): -1, Status(schemas.Passed): 1}
 	return cmp.Compare(rank[a], rank[b])

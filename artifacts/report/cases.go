@@ -91,8 +91,8 @@ func (set caseSet) leadingFailures() []*caseView {
 func (s *stage) failureChapter() doc.Section {
 	var blocks []doc.Block
 	add := func(heading string, f *schemas.Failure, quoted bool) {
-		// Without logs, steps or an offset, there is nothing to add to the message.
-		if f != nil && (!quoted || !s.run.acceptance || len(f.LogTails) > 0 || len(shownSteps(f)) > 0 || f.Offset != nil) {
+		// Without logs, steps or an offset, there is nothing to add to the chapter of failures.
+		if f != nil && (!s.run.acceptance || s.nodes == nil || len(f.LogTails) > 0 || len(shownSteps(f)) > 0 || f.Offset != nil) {
 			blocks = append(blocks, titled(true, heading, failureDetails(f, quoted)...)...)
 		}
 	}

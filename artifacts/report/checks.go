@@ -27,7 +27,7 @@ func (c scopedCheck) notMade() bool { return !c.made() }
 // leavesGap is false for a check that had nothing to look at, such as one of GPUs on the host backend.
 func (c scopedCheck) leavesGap() bool { return !c.made() && !c.Inapplicable }
 
-// wouldHaveFailed relies on an ignored check still naming the nodes at fault.
+// wouldHaveFailed works because an ignored check still lists the nodes that it found at fault.
 func (c scopedCheck) wouldHaveFailed() bool { return c.Ignored && len(c.Nodes) > 0 }
 
 // checks lists those of the whole run, the worst first.
@@ -152,7 +152,7 @@ func (v *view) checkBlocks() []doc.Block {
 	return unlessEmpty(table)
 }
 
-// uncheckedBlocks list all that the run does not show, as far as it knows. What concerns the whole comes first.
+// uncheckedBlocks list what the run has not tested. The gaps of the whole run come before those of single cases and checks.
 func (v *view) uncheckedBlocks() []doc.Block {
 	table := doc.Table{Columns: []doc.Column{
 		{Title: "What", Kind: doc.Name}, {Title: "Of", Kind: doc.Name}, {Title: "Why", Kind: doc.Prose},
@@ -169,7 +169,7 @@ func (v *view) uncheckedBlocks() []doc.Block {
 	table.Rows = append(table.Rows, v.untestedRows()...)
 	for _, s := range v.parts {
 		for _, g := range filter(s.gaps(), func(g gap) bool { return g.cases != nil }) {
-			add(g.what, s.qualified(words.Some(each(g.cases, (*caseView).title), 3)), g.why)
+			add(g.what, s.qualified(s.caseList(g.cases)), g.why)
 		}
 	}
 	for _, c := range filter(v.checks(), scopedCheck.notMade) {
@@ -194,8 +194,14 @@ func (s *stage) gaps() []gap {
 	if s.Status == schemas.StageSkipped && s.run.acceptance {
 		return nil // The stage as a whole is listed.
 	}
-	skipped := each(s.skips(), func(same bucket[string, *caseView]) gap {
-		return gap{what: "the whole case", why: brief(same.key, maxReasonLines), cases: same.items}
+	reason := func(c *caseView) string {
+		if s.run.acceptance && c.unit.Error != "" {
+			return "the unit could not start or go on; see the failures"
+		}
+		return brief(c.Error, maxReasonLines)
+	}
+	skipped := each(groupBy(s.casesThat((*caseView).skipped), reason), func(same bucket[string, *caseView]) gap {
+		return gap{what: "the whole case", why: same.key, cases: same.items}
 	})
 	gaps := append(skipped, s.section.gaps...)
 	if len(s.Preflight) == 0 && slices.Contains(s.run.stages, s) {

@@ -130,21 +130,23 @@ func (b *tab) want(expression string) {
 // shown gives the texts of the elements that a reader can see.
 func (b *tab) shown(selector string) []string {
 	b.Helper()
-	return evaluate[[]string](b, "[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText ?? e.textContent)", selector)
+	const script = "[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText ?? e.textContent)"
+	return evaluate[[]string](b, script, selector)
 }
 
-// place brings an element into view, and gives the point at a share of its width.
-func (b *tab) place(selector string, share float64) (x, y float64) {
+// place brings an element into view, and gives the point at a fraction of its width.
+func (b *tab) place(selector string, fraction float64) (x, y float64) {
 	b.Helper()
 	evaluate[bool](b, "document.querySelector(%q).scrollIntoView({block: 'center'}), true", selector)
-	at := evaluate[[2]float64](b, "(box => [box.left + %g * box.width, box.top + box.height / 2])(document.querySelector(%q).getClientRects()[0])", share, selector)
+	const script = "(box => [box.left + %g * box.width, box.top + box.height / 2])(document.querySelector(%q).getClientRects()[0])"
+	at := evaluate[[2]float64](b, script, fraction, selector)
 	return at[0], at[1]
 }
 
 // hover gives what appears under the mouse.
-func (b *tab) hover(selector string, share float64) string {
+func (b *tab) hover(selector string, fraction float64) string {
 	b.Helper()
-	x, y := b.place(selector, share)
+	x, y := b.place(selector, fraction)
 	// Scrolling hides the tip, and is heard of only with the next frame.
 	evaluate[bool](b, "new Promise(done => requestAnimationFrame(() => done(true)))")
 	b.do(chromedp.MouseEvent("mouseMoved", x, y))
@@ -167,5 +169,6 @@ func (b *tab) print() []string {
 	reader.Stdin = strings.NewReader(string(pdf))
 	text, err := reader.Output()
 	must(b, err)
-	return each(strings.Split(strings.TrimSuffix(string(text), "\f"), "\f"), func(page string) string { return strings.Join(strings.Fields(page), " ") })
+	return each(strings.Split(strings.TrimSuffix(string(text), "\f"), "\f"),
+		func(page string) string { return strings.Join(strings.Fields(page), " ") })
 }

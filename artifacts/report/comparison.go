@@ -15,8 +15,10 @@ const comparisonTitle = "Regression report"
 
 func comparisonDocument(c *schemas.Comparison) doc.Document {
 	o := outcomeOf(c.Status)
+	candidate := cmp.Or(words.Some(c.Candidate.Runs, 1), "candidate")
+	baseline := cmp.Or(words.Some(c.Baseline.Runs, 1), "baseline")
 	return doc.Document{
-		Title: comparisonTitle, Subject: fmt.Sprintf("%s against %s", cmp.Or(words.Some(c.Candidate.Runs, 1), "candidate"), cmp.Or(words.Some(c.Baseline.Runs, 1), "baseline")),
+		Title: comparisonTitle, Subject: candidate + " against " + baseline,
 		Verdict: o.headline(joined(" ", explanations[o], words.Keys(c.Total())+"."), comparisonReasons(c)), Figures: comparisonFigures(c),
 		Sections: []doc.Section{{ID: comparisonID, Title: "Comparison", Blocks: comparisonBlocks(c)}, changeChapter(c.Audits)},
 		Footer:   "Made by muster compare from the runs that are named above.",
@@ -37,23 +39,23 @@ func comparisonFigures(c *schemas.Comparison) []doc.Fact {
 }
 
 func comparisonReasons(c *schemas.Comparison) (reasons []doc.Fact) {
-	const most = 5
 	if c == nil {
 		return nil
 	}
-	for _, group := range first(worstGroupsFirst(c), most) {
+	for _, group := range first(worstGroupsFirst(c), maxReasons) {
 		keys := slices.DeleteFunc(slices.Clone(group.Keys), func(k schemas.ComparedKey) bool { return k.Verdict != schemas.Regression })
 		if len(keys) > 0 {
 			worst := slices.MaxFunc(keys, func(a, b schemas.ComparedKey) int { return cmp.Compare(valueOf(a.Change), valueOf(b.Change)) })
-			reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: group.Name, Link: comparisonID, Text: fmt.Sprintf("%s; at worst it takes %s longer, at %v %s.",
-				words.Count(len(keys), "regression"), plainPercent(valueOf(worst.Change)), worst.RequestedSize, words.Placement(worst.InPlace))})
+			text := fmt.Sprintf("%s; at worst it takes %s longer, at %v %s.",
+				words.Count(len(keys), "regression"), plainPercent(valueOf(worst.Change)), worst.RequestedSize, words.Placement(worst.InPlace))
+			reasons = append(reasons, doc.Fact{Tone: doc.Bad, Label: group.Name, Link: comparisonID, Text: text})
 		}
 	}
 	add := func(label string, texts []string) {
-		for _, text := range first(texts, 2*most) {
+		for _, text := range first(texts, 2*maxReasons) {
 			reasons = append(reasons, doc.Fact{Tone: doc.Open, Label: label, Text: text})
 		}
-		if more := len(texts) - 2*most; more > 0 {
+		if more := len(texts) - 2*maxReasons; more > 0 {
 			reasons = append(reasons, doc.Fact{Tone: doc.Open, Label: label, Text: fmt.Sprintf("and %d more like these.", more)})
 		}
 	}
@@ -103,14 +105,16 @@ func comparisonBlocks(c *schemas.Comparison) []doc.Block {
 	}
 	s, keys := c.Sensitivity, differingKeys(c)
 	return slices.Concat([]doc.Block{
-		doc.Paragraph(fmt.Sprintf("A key is one size and placement of a group. A significant change in time of %s or more counts, and a key is unchanged only if a slowdown of %s is ruled out. Up to %v, those figures are %s and %s.",
+		doc.Paragraph(fmt.Sprintf("A key is one size and placement of a group. A significant change in time of %s or more counts, "+
+			"and a key is unchanged only if a slowdown of %s is ruled out. Up to %v, those figures are %s and %s.",
 			plainPercent(s.Large.Flag), plainPercent(s.Large.RuleOut), s.SmallUpTo, plainPercent(s.Small.Flag), plainPercent(s.Small.RuleOut))),
 		groups,
 		doc.Aside(when(len(charts) > 0, "Above zero, the candidate takes longer. The bands are 90% confidence intervals.") +
 			when(len(charts) == maxShown && len(c.Groups) > maxShown, fmt.Sprintf(" The first %d groups are drawn.", maxShown))),
 		charts,
 	}, titled(len(keys.Rows) > 0, "Keys that differ or are inconclusive",
-		doc.Paragraph("The change in time is estimated from all samples, so it need not be the ratio of the two medians."), keys), titled(true, "The two sides", sideTable(c)))
+		doc.Paragraph("The change in time is estimated from all samples, so it need not be the ratio of the two medians."), keys),
+		titled(true, "The two sides", sideTable(c)))
 }
 
 func groupCounts(group schemas.ComparedGroup) []doc.Cell {
@@ -163,7 +167,9 @@ func differingKeys(c *schemas.Comparison) doc.Table {
 
 // sideTable has, of the variables, only those that differ.
 func sideTable(c *schemas.Comparison) doc.Table {
-	table := doc.Table{Columns: []doc.Column{{Title: "What", Kind: doc.Name}, {Title: "Baseline", Kind: doc.Prose}, {Title: "Candidate", Kind: doc.Prose}}}
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "What", Kind: doc.Name}, {Title: "Baseline", Kind: doc.Prose}, {Title: "Candidate", Kind: doc.Prose},
+	}}
 	add := func(what string, of func(schemas.ComparedSide) string) {
 		if baseline, candidate := of(c.Baseline), of(c.Candidate); baseline+candidate != "" {
 			table.Add(doc.Cells(what, cmp.Or(baseline, "none"), cmp.Or(candidate, "none")))
@@ -175,7 +181,10 @@ func sideTable(c *schemas.Comparison) doc.Table {
 	add("Library", func(s schemas.ComparedSide) string { return joined("\n", each(s.Libraries, libraryFile)...) })
 	add("Net plugin", func(s schemas.ComparedSide) string { return joined("\n", each(s.NetPlugins, libraryFile)...) })
 	add("Env script", func(s schemas.ComparedSide) string { return s.EnvScript })
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(c.Baseline.Vars)), maps.Keys(c.Candidate.Vars))))) {
+	both := schemas.Env{}
+	maps.Copy(both, c.Baseline.Vars)
+	maps.Copy(both, c.Candidate.Vars)
+	for _, name := range slices.Sorted(maps.Keys(both)) {
 		if variable(c.Baseline.Vars, name) != variable(c.Candidate.Vars, name) {
 			add(string(name), func(s schemas.ComparedSide) string { return variable(s.Vars, name) })
 		}

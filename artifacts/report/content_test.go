@@ -33,16 +33,19 @@ func TestMarkdownTellsWhatFailedAndWhere(t *testing.T) {
 
 func TestEachKindOfRunIsRendered(t *testing.T) {
 	wantTexts(t, render(t, diagnosedRun(), schemas.Markdown),
-		"| link between gpu0003 and gpu0008 | 91.00 | 364.00 | slow in 3 of 3 tests |", "--exclude", "faults that need more than two nodes", "muster diagnose config.yaml")
+		"| link between gpu0003 and gpu0008 | 91.00 | 364.00 | slow in 3 of 3 tests |", "--exclude", "faults that need more than two nodes",
+		"muster diagnose config.yaml")
 	wantTexts(t, render(t, transportRun(), schemas.Markdown),
 		"| 4321 | 3 GiB | 1.5s | nic0+nic1, 4 queue pairs, 2 fused NICs |", "| nic1 | 31% | 20% to 40% |", "The plugin sample, through version 10")
 	built := comparedRun()
 	built.Config.AB.Git, built.Cluster.Launcher = schemas.GitConfig{Repository: "/src/rccl", Head: "HEAD"}, "slurm"
 	wantTexts(t, render(t, built, schemas.Markdown),
-		"baseline: all_reduce", "candidate: all_reduce", "| Commit | a1b2c3 | d4e5f6 |", "baseline_sha: a1b2c3", "head: d4e5f6", "muster ab config.yaml --cluster cluster.yaml --launcher slurm")
+		"baseline: all_reduce", "candidate: all_reduce", "| Commit | a1b2c3 | d4e5f6 |", "baseline_sha: a1b2c3", "head: d4e5f6",
+		"muster ab config.yaml --cluster cluster.yaml --launcher slurm")
 
 	for want, run := range map[string]*schemas.Run{
-		"muster.diagnosis/link between gpu0003 and gpu0008": diagnosedRun(), "muster.comparison/all_reduce float sum": comparedRun(), "muster.cases/c2_all_reduce": failedRun(),
+		"muster.diagnosis/link between gpu0003 and gpu0008": diagnosedRun(), "muster.comparison/all_reduce float sum": comparedRun(),
+		"muster.cases/c2_all_reduce": failedRun(),
 	} {
 		var failures []string
 		for _, c := range readJUnit(t, run).Cases {
@@ -66,7 +69,8 @@ func TestComparisonByItself(t *testing.T) {
 	comparison := comparedRun().Comparison
 	var out bytes.Buffer
 	must(t, WriteComparison(&out, comparison, schemas.Markdown))
-	wantTexts(t, out.String(), "FAILED", "| all_reduce float sum | 4 | 1 | 1 | 1 |", "| 1 GiB | out of place | 1000.00 | 1088.00 | 9, 9 | +8.8% | +7.8% to +9.8% | 0.0002 |",
+	wantTexts(t, out.String(), "FAILED", "| all_reduce float sum | 4 | 1 | 1 | 1 |",
+		"| 1 GiB | out of place | 1000.00 | 1088.00 | 9, 9 | +8.8% | +7.8% to +9.8% | 0.0002 |",
 		"only the baseline has it", "the candidate lacks 1 key", "the drivers differ", "/builds/d4e5f6/librccl.so.1", "| NCCL_ALGO | Ring | Tree |")
 	if strings.Contains(out.String(), "| 1 MiB |") || strings.Contains(out.String(), "NCCL_SAME") {
 		t.Errorf("what is the same on both sides is listed:\n%s", &out)
@@ -114,7 +118,8 @@ func TestMarkdownFitsATicket(t *testing.T) {
 	if len(report) > 65536 {
 		t.Errorf("it has %d bytes", len(report))
 	}
-	wantTexts(t, report, "| ✗ failed | all_reduce (float) \\| NCCL_MIN_NCHANNELS=1000 ", "| gpu1001 | Kernel | 5.15.0 | 6.8.0 |", "more, which the HTML report shows")
+	wantTexts(t, report, "| ✗ failed | all_reduce (float) \\| NCCL_MIN_NCHANNELS=1000 ", "| gpu1001 | Kernel | 5.15.0 | 6.8.0 |",
+		"more, which the HTML report shows")
 }
 
 func TestFrozenFilesAreRendered(t *testing.T) {

@@ -39,6 +39,9 @@ func (v *view) overall() section {
 		whole = section{title: acceptanceTitle, command: "run", tally: tally + withTopology(v.Topology) + ".", shortTally: tally}
 		whole.figures = v.planFigures()
 	}
+	if len(v.Config.Stages) > 0 {
+		whole.command = v.Command
+	}
 	if division := v.division(); division != "" {
 		whole.tally = joined(" ", whole.tally, "This tested only "+division+".")
 		if whole.title == acceptanceTitle {

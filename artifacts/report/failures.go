@@ -213,6 +213,21 @@ func (like likeFailures) units() string {
 	return strings.Join(each(like, (*unitFailure).unitName), ", ")
 }
 
+// shortSubject counts the nodes or units if their names would fill a line.
+func (like likeFailures) shortSubject() string {
+	switch subject := like.subject(); {
+	case len(subject) <= maxShortList:
+		return subject
+	case len(like.atFault()) > 0:
+		return words.Count(len(distinct(like.atFault())), "node")
+	default:
+		return words.Count(len(like), "unit")
+	}
+}
+
+// maxShortList is the longest list of nodes that stands within a sentence.
+const maxShortList = 40
+
 // subject names the nodes at fault, or the units if there are none.
 func (like likeFailures) subject() string {
 	if nodes := like.atFault(); len(nodes) > 0 {
@@ -273,7 +288,7 @@ func (v *view) failures() []*unitFailure {
 func (v *view) failureFacts() []doc.Fact {
 	return each(foldFailures(leading(v.failures()), byCause), func(like likeFailures) doc.Fact {
 		text := like.cause() + when(v.staged(), ", in stage "+like[0].stage.Name) + "."
-		return doc.Fact{Tone: like[0].tone, Label: brief(like.subject(), 1), Text: text, Link: failuresID}
+		return doc.Fact{Tone: like[0].tone, Label: like.shortSubject(), Text: text, Link: failuresID}
 	})
 }
 
@@ -290,24 +305,33 @@ const maxUnfoldedFailures, maxMessageLines = 20, 6
 // failureBlocks list every unit that has failed.
 func (v *view) failureBlocks() []doc.Block {
 	table := doc.Table{Columns: []doc.Column{
-		{Title: "Stage", Kind: doc.Name}, {Title: "Tested", Kind: doc.Name}, {Title: "At fault", Kind: doc.Name},
-		{Title: "Time"}, {Title: "What happened", Kind: doc.Prose},
+		{Title: "Stage", Kind: doc.Name}, {Title: "Nodes", Kind: doc.Nodes}, {Title: "Time"}, {Title: "What happened", Kind: doc.Prose},
 	}}
 	for _, like := range listedFailures(v.failures(), maxUnfoldedFailures) {
 		worst := like.worst()
-		units := doc.Cell{Text: like.units(), Note: when(len(like) > 1, words.Count(len(like), "unit"))}
-		if worst.unit.RetestOf != "" && len(like) == 1 {
-			units.Note = "second test of " + worst.unit.RetestOf
-		}
-		what := doc.Cell{Text: like.cause(), Tone: worst.tone, Note: like.message(maxMessageLines)}
+		what := doc.Cell{Text: like.finding(), Tone: worst.tone, Note: like.message(maxMessageLines)}
 		if len(worst.cases) > 0 {
 			what.Link = worst.cases[0].anchor
 		}
-		blamed := doc.Cell{Text: cmp.Or(words.Nodes(like.atFault()), "no single node")}
-		table.Add([]doc.Cell{{Text: when(v.staged(), worst.stage.Name)}, units, blamed, timeCell(like.times()), what})
+		table.Add([]doc.Cell{{Text: when(v.staged(), worst.stage.Name)}, like.unitsCell(), timeCell(like.times()), what})
 	}
 	table.Pinned = len(table.Rows)
 	return unlessEmpty(table)
+}
+
+func (like likeFailures) unitsCell() doc.Cell {
+	retest := like[0].unit.RetestOf
+	return doc.Cell{Text: like.units(), Note: joined("; ",
+		when(len(like) > 1, words.Count(len(like), "unit")),
+		when(len(like) == 1 && retest != "", "second test of "+retest),
+		when(len(like[0].sharedBy()) > 0, "no single node is at fault"),
+	)}
+}
+
+// finding is the cause, after the nodes at fault if those are not simply the units.
+func (like likeFailures) finding() string {
+	blamed := words.Nodes(like.atFault())
+	return joined(" ", when(blamed != like.units(), blamed), like.cause())
 }
 
 // timeCell gives a clock time, or a span of them, with the date in small print.

@@ -144,11 +144,11 @@ func (v *view) attemptBlocks() []doc.Block {
 		attempts = slices.Concat(attempts[:1], last(attempts, maxRows-1))
 	}
 	table := doc.Table{Columns: []doc.Column{
-		{Title: "Result"}, {Title: "Attempt"}, {Title: "Started, UTC"}, {Title: "Note", Kind: doc.Name}, {Title: "What failed", Kind: doc.Prose},
+		{Title: "Result"}, {Title: "Attempt"}, {Title: "Started, UTC"}, {Title: "Note", Kind: doc.Prose}, {Title: "What failed", Kind: doc.Prose},
 	}}
 	for _, attempt := range attempts {
 		causes := each(foldFailures(leading(v.failuresIn(attempt.Number)), byCause), func(like likeFailures) string {
-			return brief(like.subject(), 1) + " " + like[0].cause
+			return like.shortSubject() + " " + like[0].cause
 		})
 		failed := cmp.Or(words.Some(causes, maxCauses), brief(attempt.Error, 1))
 		started := attempt.StartedAt.UTC().Format("2006-01-02 15:04")
@@ -176,7 +176,7 @@ func (v *view) historyBlocks() (blocks []doc.Block) {
 		}
 		slices.SortStableFunc(events, func(a, b event) int { return a.from.Compare(b.from) })
 		table := doc.Table{Pinned: len(events), Columns: []doc.Column{
-			{Title: "Time"}, {Title: "Stage", Kind: doc.Name}, {Title: "Nodes", Kind: doc.Name}, {Title: "What happened", Kind: doc.Prose},
+			{Title: "Time"}, {Title: "Stage", Kind: doc.Name}, {Title: "Nodes", Kind: doc.Nodes}, {Title: "What happened", Kind: doc.Prose},
 		}}
 		for _, e := range events {
 			table.Add([]doc.Cell{timeCell(e.from, e.to)}, doc.Cells(e.stage, e.nodes), []doc.Cell{e.what})
@@ -195,11 +195,8 @@ func (v *view) historyBlocks() (blocks []doc.Block) {
 func (v *view) failureEvents(attempt int) []event {
 	return each(listedFailures(v.failuresIn(attempt), maxUnfoldedFailures), func(like likeFailures) event {
 		worst := like.worst()
-		e := event{stage: worst.stage.Name, nodes: like.units(), what: doc.Cell{Text: like.cause(), Tone: worst.tone}}
+		e := event{stage: worst.stage.Name, nodes: like.units(), what: doc.Cell{Text: like.finding(), Tone: worst.tone}}
 		e.from, e.to = like.times()
-		if blamed := words.Nodes(like.atFault()); blamed != "" && blamed != e.nodes {
-			e.what.Text = blamed + " " + e.what.Text
-		}
 		// A failure that still stands has its message in the chapter of failures.
 		if worst.replaced == "" {
 			e.what.Link = failuresID

@@ -73,12 +73,14 @@ func alter(value reflect.Value, change func(reflect.Value)) {
 func hostileRuns() []*schemas.Run {
 	imported := passedRun()
 	imported.Imported = &schemas.Import{Files: make([]schemas.ImportedFile, 1), Notes: []string{""}}
-	runs := []*schemas.Run{everythingRun(), everythingRun(), transportRun(), imported, stagedRun(transportRun(), diagnosedRun(), laterRun())}
+	runs := []*schemas.Run{everythingRun(), everythingRun(), transportRun(), imported,
+		stagedRun(transportRun(), diagnosedRun(), laterRun()), checkedRun(3)}
 	for i, run := range runs {
 		command := run.Command
 		alter(reflect.ValueOf(run), func(value reflect.Value) {
 			_, fixed := reflect.TypeAssert[interface{ Choices() []string }](value)
-			if value.Kind() == reflect.String && (i == 0 || !fixed && value.Type() != reflect.TypeFor[schemas.CheckName]()) && !strings.Contains(value.String(), hostileText) {
+			if value.Kind() == reflect.String && (i == 0 || !fixed && value.Type() != reflect.TypeFor[schemas.CheckName]()) &&
+				!strings.Contains(value.String(), hostileText) {
 				value.SetString(hostileText + value.String())
 			}
 		})
@@ -126,14 +128,17 @@ func TestHostileTextStaysText(t *testing.T) {
 
 // An archive is read years later, and may have been through other hands.
 func TestAnyNumbersAreRendered(t *testing.T) {
-	sound, err := json.Marshal(everythingRun())
+	single, err := json.Marshal(everythingRun())
+	must(t, err)
+	staged, err := json.Marshal(checkedRun(3))
 	must(t, err)
 	coordinates := regexp.MustCompile(` (d|points|x|y)="[^"]*(NaN|Inf)`)
 	rapid.Check(t, func(t *rapid.T) {
 		var run schemas.Run
-		must(t, json.Unmarshal(sound, &run))
+		must(t, json.Unmarshal([][]byte{single, staged}[rapid.IntRange(0, 1).Draw(t, "run")], &run))
 		every, count := rapid.IntRange(1, 40).Draw(t, "every"), rapid.IntRange(0, 40).Draw(t, "first")
-		fraction := rapid.OneOf(rapid.Float64(), rapid.SampledFrom([]float64{0, -1, 1e17, math.MaxFloat64, math.SmallestNonzeroFloat64})).Draw(t, "fraction")
+		fraction := rapid.OneOf(rapid.Float64(),
+			rapid.SampledFrom([]float64{0, -1, 1e17, math.MaxFloat64, math.SmallestNonzeroFloat64})).Draw(t, "fraction")
 		whole := rapid.OneOf(rapid.Int64(), rapid.SampledFrom([]int64{0, -1, 2, math.MaxInt64})).Draw(t, "whole")
 		alter(reflect.ValueOf(&run), func(value reflect.Value) {
 			if count++; count%every == 0 && value.CanFloat() {

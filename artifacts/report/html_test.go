@@ -39,7 +39,8 @@ func TestHTMLDrawsLimitsWhereTheyBelong(t *testing.T) {
 	b.open(failedRun())
 	// The last limit's bar against the curve's end: the same size, and higher only where it was missed.
 	const offset = `(chart => {
-		const line = chart.querySelector(".line.s1"), end = line.getPointAtLength(line.getTotalLength()), bar = [...chart.querySelectorAll(".limit")].pop().getBBox();
+		const line = chart.querySelector(".line.s1"), end = line.getPointAtLength(line.getTotalLength());
+		const bar = [...chart.querySelectorAll(".limit")].pop().getBBox();
 		return [bar.x + bar.width / 2 - end.x, end.y - bar.y];
 	})(document.querySelector(%q))`
 	missed, met := evaluate[[2]float64](b, offset, "#case-1 .chart"), evaluate[[2]float64](b, offset, "#case-3 .chart")
@@ -69,7 +70,8 @@ func TestHTMLKeepsHostileTextAsText(t *testing.T) {
 		b.want(`[...document.querySelectorAll("*")].every(e => e.getAttributeNames().every(name => !/^(on|src)/.test(name)))`)
 		b.want(`[...document.links].every(a => document.querySelector(a.getAttribute("href")))`)
 		b.want(`document.documentElement.scrollWidth <= innerWidth`)
-		wantTexts(t, b.shown("#inventory")[0], `</script><img src=leak.png onerror=window.hit=1><script>window.hit=1</script>]]>&amp;\x00\x1b[2J\u202e`)
+		wantTexts(t, b.shown("#inventory")[0],
+			`</script><img src=leak.png onerror=window.hit=1><script>window.hit=1</script>]]>&amp;\x00\x1b[2J\u202e`)
 		if run.Diagnosis != nil {
 			wantTexts(t, b.hover(".square td[data-tip]", 0.5), "<img src=leak.png")
 			b.want(`window.hit === undefined && document.images.length == 0`)
@@ -98,7 +100,7 @@ func TestHTMLPrints(t *testing.T) {
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Media: "print"})
 	must(t, err)
 	b.do(chromedp.EmulateViewport(688, 1000))
-	for _, run := range []*schemas.Run{everythingRun(), transportRun()} {
+	for _, run := range []*schemas.Run{everythingRun(), transportRun(), checkedRun(16)} {
 		b.open(run)
 		b.want(`[...document.querySelectorAll("table")].every(table => table.getBoundingClientRect().right <= innerWidth + 1)`)
 	}
@@ -114,8 +116,9 @@ func TestSlowHTMLStaysUsableWhenLarge(t *testing.T) {
 	b.open(largeRun())
 	b.want(`document.documentElement.scrollHeight < 30 * innerHeight && document.documentElement.scrollWidth <= innerWidth`)
 	for selector, want := range map[string]string{
-		"#verdict li": "NCHANNELS=1000", "#gates tbody tr": "NCHANNELS=1000", "#cases tbody tr": "NCHANNELS=1000", "#matrix tbody tr": "NCHANNELS=1000",
-		"article": "NCHANNELS=1000", "#inventory tbody tr": "gpu1001",
+		"#verdict li": "NCHANNELS=1000", "#gates tbody tr": "NCHANNELS=1000", "#cases tbody tr": "NCHANNELS=1000",
+		"#matrix tbody tr": "NCHANNELS=1000",
+		"article":          "NCHANNELS=1000", "#inventory tbody tr": "gpu1001",
 	} {
 		wantTexts(t, b.shown(selector)[0], want)
 	}

@@ -17,7 +17,7 @@ func collectiveSection(s *stage) section {
 	collective := measuringSection(s)
 	collective.figures = slices.Concat(s.gateFigures(), s.peakFigures(), s.wrongFigures())
 	if rows, _ := s.rowCounts(); rows > 0 && len(s.gates) == 0 {
-		notice := doc.Fact{Label: "Speed was not judged", Text: "No measurement was held to a threshold."}
+		notice := doc.Fact{Label: "Speed was not judged", Text: "No threshold applies to any measurement."}
 		collective.notices = slices.Insert(collective.notices, 0, notice)
 	}
 	ungated := s.casesThat(func(c *caseView) bool { return c.measured() && !slices.ContainsFunc(c.Checks, isGate) })

@@ -98,7 +98,11 @@ func (r limitResult) quantity() string {
 
 // place says where the measurement was made.
 func (l heldLimit) place(r limitResult) string {
-	return joined(", ", cmp.Or(r.group(), unitName(l.stage.Scope, r.unit)), r.Subject, r.cycle())
+	unit := unitName(l.stage.Scope, r.unit)
+	if len(unit) > maxShortList && l.stage.Scope == schemas.ScopeCluster {
+		unit = words.Count(len(r.unit.Nodes), "node") + " together"
+	}
+	return joined(", ", cmp.Or(r.group(), unit), r.Subject, r.cycle())
 }
 
 func (l heldLimit) worst() limitResult { return l.results[0] }
@@ -120,7 +124,7 @@ func (l heldLimit) statusCell() doc.Cell {
 	}
 }
 
-// unmeasured names the nodes that have no measurement for the limit.
+// unmeasured names or counts the nodes that have no measurement for the limit.
 func (l heldLimit) unmeasured() string {
 	var nodes []string
 	for _, r := range l.results {
@@ -128,7 +132,10 @@ func (l heldLimit) unmeasured() string {
 			nodes = append(nodes, r.unit.Nodes...)
 		}
 	}
-	return words.Nodes(nodes)
+	if list := words.Nodes(nodes); len(list) <= maxShortList {
+		return list
+	}
+	return words.Count(len(distinct(nodes)), "node")
 }
 
 func (v *view) limits() []heldLimit {

@@ -1,5 +1,6 @@
 package report
 
+// valueOf gives the zero value for nil.
 func valueOf[T any](pointer *T) (value T) {
 	if pointer != nil {
 		value = *pointer

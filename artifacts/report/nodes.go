@@ -222,6 +222,11 @@ func (v *view) nodeFacts(room int) (bad, others []doc.Fact) {
 // nodeBlocks is the table of node by stage. In a large run, nodes with the same results share a row.
 func (v *view) nodeBlocks() []doc.Block {
 	const maxUnfolded = 32
+	// More stages than these do not fit across a page, and go into a further table.
+	const maxStages = 7
+	if len(v.nodes) == 0 {
+		return nil
+	}
 	folded := len(v.nodes) > maxUnfolded
 	nodes := slices.Clone(v.nodes)
 	if folded {
@@ -229,23 +234,29 @@ func (v *view) nodeBlocks() []doc.Block {
 			return cmp.Or(cmp.Compare(a.standing, b.standing), trueFirst(a.repaired, b.repaired))
 		})
 	}
+	blocks := []doc.Block{doc.Paragraph(joined(" ",
+		when(folded, "Nodes with the same results share a row, and the worst come first."),
+		when(len(v.nodesThatAre(notCleared)) > 0, "A node is not cleared if no fault was found in it, but it has not passed either."),
+	))}
+	tables := (len(v.stages) + maxStages - 1) / maxStages
+	for i := range tables {
+		blocks = append(blocks, v.nodeGrid(nodes, i*len(v.stages)/tables, (i+1)*len(v.stages)/tables, folded))
+	}
+	return blocks
+}
+
+// nodeGrid has the stages from one index up to another.
+func (v *view) nodeGrid(nodes []*nodeResult, from, to int, folded bool) doc.Table {
 	table := doc.Table{Grid: true, Columns: []doc.Column{{Title: "Node" + when(folded, "s"), Kind: doc.Name}, {Title: "Result"}}}
-	for _, s := range v.stages {
+	for _, s := range v.stages[from:to] {
 		table.Columns = append(table.Columns, doc.Column{Title: s.Name, Kind: doc.Name})
 	}
-	alike := func(n *nodeResult) string { return fmt.Sprint(when(!folded, n.name), n.statusCell(), n.cells) }
+	alike := func(n *nodeResult) string { return fmt.Sprint(when(!folded, n.name), n.statusCell(), n.cells[from:to]) }
 	for _, row := range groupBy(nodes, alike) {
 		count := len(row.items)
 		names := doc.Cell{Text: words.Nodes(nodeNames(row.items)), Note: when(count > 1, words.Count(count, "node"))}
-		table.Add([]doc.Cell{names, row.items[0].statusCell()}, row.items[0].cells)
-	}
-	if len(table.Rows) == 0 {
-		return nil
+		table.Add([]doc.Cell{names, row.items[0].statusCell()}, row.items[0].cells[from:to])
 	}
 	table.Pinned = len(table.Rows)
-	return []doc.Block{doc.Paragraph(joined(" ",
-		when(folded, "Nodes with the same results share a row, and the worst come first."),
-		when(len(v.nodesThatAre(notCleared)) > 0,
-			"A node is not cleared if no fault was found in it, but it did not pass with the nodes that it was tested with."),
-	)), table}
+	return table
 }

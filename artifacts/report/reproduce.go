@@ -30,10 +30,10 @@ func (v *view) reproduceBlocks() []doc.Block {
 	blocks := []doc.Block{
 		doc.Paragraph(steps + " " + missing),
 		doc.Code{Text: "muster " + command},
-		doc.Code{Caption: "config.yaml", Text: asYAML("rccl", v.writableConfig())},
+		doc.Code{Caption: "config.yaml", Text: asYAML(v.writableConfig(), config.MarshalRecorded)},
 	}
 	if how.ClusterFile {
-		blocks = append(blocks, doc.Code{Caption: "cluster.yaml", Text: asYAML("cluster", v.writableCluster())})
+		blocks = append(blocks, doc.Code{Caption: "cluster.yaml", Text: asYAML(v.writableCluster(), underKey[schemas.Cluster]("cluster"))})
 	}
 	env := v.Environment
 	blocks = append(blocks, doc.Facts{
@@ -53,23 +53,35 @@ func (v *view) variableBlocks() []doc.Block {
 }
 
 func (v *view) importBlocks() []doc.Block {
-	table := doc.Table{Columns: []doc.Column{{Title: "File", Kind: doc.Name}, {Title: "Format"}, {Title: "Written by", Kind: doc.Name}, {Title: "Measured", Kind: doc.Name}}}
+	table := doc.Table{Columns: []doc.Column{
+		{Title: "File", Kind: doc.Name}, {Title: "Format"}, {Title: "Written by", Kind: doc.Name}, {Title: "Measured", Kind: doc.Name},
+	}}
 	for _, file := range v.Imported.Files {
 		table.Add([]doc.Cell{{Text: file.Path, Note: "sha256 " + file.SHA256}}, doc.Cells(spaced(file.Format), file.Tool, file.MeasuredAt))
 	}
 	blocks := []doc.Block{doc.Paragraph("muster import made this run of these files. To measure again, use the tool that wrote them."), table}
 	if thresholds := v.Config.Validation.Thresholds; len(thresholds) > 0 {
-		blocks = append(blocks, doc.Code{Caption: "The thresholds that they were held to", Text: asYAML("thresholds", thresholds)})
+		text := asYAML(thresholds, underKey[schemas.Thresholds]("thresholds"))
+		blocks = append(blocks, doc.Code{Caption: "The thresholds that they had to meet", Text: text})
 	}
 	return append(blocks, v.variableBlocks()...)
 }
 
-// writableConfig drops what a file may not combine with the keys that were filled in, and pins what may have moved since.
+// writableConfig is the recorded config as a file may have it. It drops the keys that conflict with
+// those that muster filled in, and names commits in place of branches, which may have moved since.
 func (v *view) writableConfig() schemas.Config {
 	writable := v.Config
 	writable.Validation.ThresholdsFile = ""
 	if len(writable.Run.Sizes) > 0 {
 		writable.Run.StartSize, writable.Run.EndSize = 0, 0
+	}
+	writable.Stages = slices.Clone(writable.Stages)
+	for i := range writable.Stages {
+		entry := &writable.Stages[i]
+		entry.Validation.ThresholdsFile = ""
+		if len(entry.Run.Sizes) > 0 {
+			entry.Run.StartSize, entry.Run.EndSize = 0, 0
+		}
 	}
 	for _, s := range v.stages {
 		if s.Comparison != nil && writable.AB.Git.Repository != "" {
@@ -108,9 +120,13 @@ func (v *view) writableCluster() schemas.Cluster {
 	return cluster
 }
 
-// asYAML writes a part of a config or cluster file under its root key.
-func asYAML[T any](root string, value T) string {
-	// The way through JSON redacts the secrets of a run that is still in memory.
+func underKey[T any](root string) func(T) string {
+	return func(value T) string { return config.Marshal(root, value) }
+}
+
+// asYAML writes a part of a config or cluster file without its secrets.
+func asYAML[T any](value T, marshal func(T) string) string {
+	// Encoding as JSON redacts the secrets of a run that is still in memory.
 	var recorded T
 	text, err := json.Marshal(value)
 	if err == nil {
@@ -119,5 +135,5 @@ func asYAML[T any](root string, value T) string {
 	if err != nil {
 		return "# This cannot be written as YAML: " + err.Error()
 	}
-	return config.Marshal(root, recorded)
+	return marshal(recorded)
 }

@@ -21,19 +21,22 @@ func sampleRun(nodes int) *schemas.Run {
 	run := &schemas.Run{
 		SchemaVersion: schemas.RunSchemaVersion, Command: "run", RunID: "2026-04-03T10-15-00Z", Tool: schemas.Tool{Version: "1.2.3"},
 		Checksum: "sha256:" + fmt.Sprintf("%064x", 0xabc), StartedAt: started, FinishedAt: started.Add(431 * time.Second), Backend: schemas.RCCL,
-		Summary:     schemas.Summary{OverallStatus: schemas.RunPassed},
-		Topology:    schemas.Topology{NumRanks: 8 * nodes, RanksPerNode: 8, RequiredNodes: nodes},
-		Cluster:     schemas.ClusterRecord{Launcher: "ssh"},
-		Environment: schemas.Environment{EnvScript: "/opt/site/nic.sh", EnvScriptSHA256: fmt.Sprintf("%064x", 7), CapturedVars: schemas.Env{"NCCL_IB_TC": "41"}},
+		Summary:  schemas.Summary{OverallStatus: schemas.RunPassed},
+		Topology: schemas.Topology{NumRanks: 8 * nodes, RanksPerNode: 8, RequiredNodes: nodes},
+		Cluster:  schemas.ClusterRecord{Launcher: "ssh"},
+		Environment: schemas.Environment{EnvScript: "/opt/site/nic.sh", EnvScriptSHA256: fmt.Sprintf("%064x", 7),
+			CapturedVars: schemas.Env{"NCCL_IB_TC": "41"}},
 		Preflight: []schemas.Check{
 			{Name: schemas.CheckReachable, Status: schemas.Passed, Reason: "every node answers"},
 			{Name: schemas.CheckFirewall, Status: schemas.NotChecked, Reason: "its rules cannot be read without root"},
 		},
 		Cleanup: &schemas.Check{Name: schemas.CheckCleanup, Status: schemas.Passed, Reason: "no process is left"},
 	}
-	run.Config.Run = schemas.RunConfig{NumRanks: 8 * nodes, RanksPerNode: 8, Collectives: []schemas.CollectiveName{"all_reduce"}, StartSize: 1024, EndSize: 16 * gib}
+	run.Config.Run = schemas.RunConfig{NumRanks: 8 * nodes, RanksPerNode: 8, Collectives: []schemas.CollectiveName{"all_reduce"},
+		StartSize: 1024, EndSize: 16 * gib}
 	limits := schemas.Limits{BusBW: map[schemas.Size]float64{gib: 300, 8 * gib: 330, 16 * gib: 350}, LatencyUS: map[schemas.Size]float64{1024: 60}}
-	run.Config.Validation = schemas.ValidationConfig{Profile: schemas.ProfileThresholds, Tolerance: 0.05, Thresholds: schemas.Thresholds{"all_reduce": limits, "all_gather": limits}}
+	run.Config.Validation = schemas.ValidationConfig{Profile: schemas.ProfileThresholds, Tolerance: 0.05,
+		Thresholds: schemas.Thresholds{"all_reduce": limits, "all_gather": limits}}
 	for i := range nodes {
 		name := fmt.Sprintf("gpu%04d", i+1)
 		run.Cluster.SelectedNodes = append(run.Cluster.SelectedNodes, name)
@@ -42,7 +45,8 @@ func sampleRun(nodes int) *schemas.Run {
 			Machine:  schemas.Machine{Hostname: name, Arch: "x86_64", Kernel: "6.8.0", BootID: name, CPUs: 192, MemoryBytes: 2048 * gib},
 			Software: schemas.Software{Driver: "6.10.5", Library: &schemas.Library{Path: "/opt/rocm/lib/librccl.so.1", Version: "2.21.5"}},
 			GPUs:     slices.Repeat([]schemas.GPU{{Model: "Sample GPU", MemoryBytes: 192 * gib}}, 8),
-			NICs:     slices.Repeat([]schemas.NIC{{Device: "nic0", Port: 1, State: "ACTIVE", RateGbps: 400, LinkLayer: "Ethernet", Firmware: "1.2"}}, 8),
+			NICs: slices.Repeat([]schemas.NIC{{Device: "nic0", Port: 1, State: "ACTIVE", RateGbps: 400, LinkLayer: "Ethernet",
+				Firmware: "1.2"}}, 8),
 		})
 	}
 	return run
@@ -50,7 +54,8 @@ func sampleRun(nodes int) *schemas.Run {
 
 // addCase measures a collective whose bus bandwidth tends to peak.
 func addCase(run *schemas.Run, collective schemas.Collective, peak float64, env schemas.Env) *schemas.Case {
-	c := schemas.Case{CaseID: fmt.Sprintf("c%d_%s", len(run.Cases), collective), Name: joined(" | ", string(collective)+" (float)", env.String()), Status: schemas.CasePassed}
+	c := schemas.Case{CaseID: fmt.Sprintf("c%d_%s", len(run.Cases), collective),
+		Name: joined(" | ", string(collective)+" (float)", env.String()), Status: schemas.CasePassed}
 	c.Resolved = schemas.Resolved{
 		Collective: schemas.CollectiveName(collective), DataType: "float", Op: schemas.Op(when(collective.Reduces(), "sum")),
 		StartSize: 1024, EndSize: 16 * gib, StepFactor: 2, Iterations: 20, Cycles: 1, Env: env,
@@ -62,8 +67,10 @@ func addCase(run *schemas.Run, collective schemas.Collective, peak float64, env 
 			us := (15000/peak + float64(size)*collective.BusFactor(ranks)/peak/1e3) * (1 + noise.Float64()/100)
 			algBW := float64(size) / us / 1e3
 			c.Metrics.Rows = append(c.Metrics.Rows, schemas.Row{
-				Name: collective.RowName(), Type: "float", RedOp: string(c.Resolved.Op), Ranks: ranks, RequestedSize: requested, Size: size, InPlace: inPlace,
-				Time: us, TimeMin: 0.98 * us, TimeMax: 1.02 * us, SlowestRank: noise.IntN(ranks), AlgBW: algBW, BusBW: algBW * collective.BusFactor(ranks), Wrong: new(int64),
+				Name: collective.RowName(), Type: "float", RedOp: string(c.Resolved.Op), Ranks: ranks, RequestedSize: requested, Size: size,
+				InPlace: inPlace,
+				Time:    us, TimeMin: 0.98 * us, TimeMax: 1.02 * us, SlowestRank: noise.IntN(ranks), AlgBW: algBW,
+				BusBW: algBW * collective.BusFactor(ranks), Wrong: new(int64),
 			})
 		}
 	}
@@ -92,18 +99,23 @@ func failedRun() *schemas.Run {
 	run := sampleRun(16)
 	run.Config.Matrix.Kind = schemas.Cartesian
 	addCase(run, schemas.AllReduce, 372, schemas.Env{"NCCL_ALGO": "Ring"})
-	soak := &schemas.Soak{Cycles: 2400, FailedCycles: 1, Failures: []schemas.SoakFailure{{Cycle: 1500, ElapsedSeconds: 22500, Error: "bus_bw: too slow"}}}
-	soak.Sizes = []schemas.SoakSize{{RequestedSize: 16 * gib, TimeUS: schemas.Spread{Min: 93000, Median: 94000, Max: 120000}, BusBW: schemas.Spread{Min: 280, Max: 366}}}
+	soak := &schemas.Soak{Cycles: 2400, FailedCycles: 1,
+		Failures: []schemas.SoakFailure{{Cycle: 1500, ElapsedSeconds: 22500, Error: "bus_bw: too slow"}}}
+	soak.Sizes = []schemas.SoakSize{{RequestedSize: 16 * gib, TimeUS: schemas.Spread{Min: 93000, Median: 94000, Max: 120000},
+		BusBW: schemas.Spread{Min: 280, Max: 366}}}
 	for i := range 240 {
-		soak.Series = append(soak.Series, schemas.SoakPoint{Cycle: 10 * i, ElapsedSeconds: 150 * float64(i), TimeUS: 94000, BusBW: 360 + float64(i*i%7)})
+		soak.Series = append(soak.Series, schemas.SoakPoint{Cycle: 10 * i, ElapsedSeconds: 150 * float64(i), TimeUS: 94000,
+			BusBW: 360 + float64(i*i%7)})
 	}
 	soak.Series[150].BusBW = 280
 	addCase(run, schemas.AllReduce, 291, schemas.Env{"NCCL_ALGO": "Tree"}).Metrics.Soak = soak
 
 	crashed := addCase(run, schemas.AllReduce, 360, schemas.Env{"NCCL_ALGO": "Ring", "NCCL_PROTO": "LL128"})
 	crashed.Failure = &schemas.Failure{
-		Kind: schemas.FailureCrash, Node: new("gpu0003"), Rank: new(17), Phase: schemas.PhaseTimed, RequestedSize: gib, Message: "the process crashed",
-		LastSteps: []schemas.LastStep{{Ranks: "0-16,18-127", Step: "waiting for other ranks"}}, LogTails: map[string][]string{"gpu0003": {"[rank 17] SIGSEGV"}},
+		Kind: schemas.FailureCrash, Node: new("gpu0003"), Rank: new(17), Phase: schemas.PhaseTimed, RequestedSize: gib,
+		Message:   "the process crashed",
+		LastSteps: []schemas.LastStep{{Ranks: "0-16,18-127", Step: "waiting for other ranks"}},
+		LogTails:  map[string][]string{"gpu0003": {"[rank 17] SIGSEGV"}},
 	}
 	crashed.Status, crashed.Error, crashed.Metrics.Rows, crashed.Checks = schemas.CaseFailed, crashed.Failure.String(), crashed.Metrics.Rows[:40], nil
 	run.Cluster.Nodes[2].Driver, run.Cluster.Nodes[2].NICs[5].State = "6.8.1", "DOWN"
@@ -136,8 +148,11 @@ func diagnosisOf(run *schemas.Run) *schemas.Diagnosis {
 	names := run.Cluster.SelectedNodes
 	d := &schemas.Diagnosis{
 		Outcome: schemas.DiagnosisSuspects, Mode: schemas.DiagnoseExhaustive, Size: 16 * gib, Rounds: make([]schemas.DiagnosisRound, len(names)),
-		Suspects:   []schemas.Suspect{{Kind: schemas.SuspectLink, Nodes: []string{names[2], names[len(names)-1]}, BusBW: 91, FleetBusBW: 364, Evidence: []string{"slow in 3 of 3 tests"}}},
-		Fleet:      []schemas.FleetFigure{{Test: schemas.TestNode, BusBW: 310}, {Test: schemas.TestPair, BusBW: 364, Noise: 0.01, SlowBelow: 335}, {Test: schemas.TestRail, Rail: new(0), BusBW: 47}, {Test: schemas.TestRail, Rail: new(1), BusBW: 47}},
+		Suspects: []schemas.Suspect{{Kind: schemas.SuspectLink, Nodes: []string{names[2], names[len(names)-1]}, BusBW: 91,
+			FleetBusBW: 364, Evidence: []string{"slow in 3 of 3 tests"}}},
+		Fleet: []schemas.FleetFigure{{Test: schemas.TestNode, BusBW: 310},
+			{Test: schemas.TestPair, BusBW: 364, Noise: 0.01, SlowBelow: 335}, {Test: schemas.TestRail, Rail: new(0), BusBW: 47},
+			{Test: schemas.TestRail, Rail: new(1), BusBW: 47}},
 		NotCovered: []string{"faults that need more than two nodes"}, Exclude: names[2:3],
 	}
 	for i, name := range names {
@@ -180,7 +195,8 @@ func comparedRun() *schemas.Run {
 		Reasons: []string{"the candidate lacks 1 key"}, Warnings: []string{"the drivers differ"},
 		Groups: []schemas.ComparedGroup{{Name: "all_reduce float sum", Regressions: 1, Improvements: 1, Inconclusive: 1, Keys: []schemas.ComparedKey{
 			key(1024, schemas.Improvement, -0.15), key(1<<20, schemas.Unchanged, 0.002), key(gib, schemas.Regression, 0.088),
-			{RequestedSize: 16 * gib, Verdict: schemas.Inconclusive, Reason: "only the baseline has it", Baseline: schemas.Samples{Count: 9, MedianUS: 90000}},
+			{RequestedSize: 16 * gib, Verdict: schemas.Inconclusive, Reason: "only the baseline has it",
+				Baseline: schemas.Samples{Count: 9, MedianUS: 90000}},
 		}}},
 	}
 	return run
@@ -195,7 +211,8 @@ func transportRun() *schemas.Run {
 		Transport: &schemas.TransportCase{
 			Messages: 4321, Bytes: 3 * gib, Seconds: 1.5, Wiring: schemas.Wiring{QueuePairs: 4, FusedNICs: 2}, Devices: []string{"nic0+nic1"},
 			Shares: []schemas.QueuePairShare{{QueuePair: 1, Device: "nic1", Share: 0.31, Min: 0.2, Max: 0.4, LatencyUS: 12}},
-			Plugin: &schemas.Plugin{Name: "sample", Version: 10, Devices: []schemas.PluginDevice{{Name: "nic0", SpeedMbps: 400000, MaxRecvs: 8, HostMemory: true}}},
+			Plugin: &schemas.Plugin{Name: "sample", Version: 10,
+				Devices: []schemas.PluginDevice{{Name: "nic0", SpeedMbps: 400000, MaxRecvs: 8, HostMemory: true}}},
 		},
 	}}
 	return run

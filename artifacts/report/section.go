@@ -37,7 +37,7 @@ type section struct {
 	mayUseRDMA bool
 }
 
-// A gap is something that the verdict does not cover: for some cases, or without cases for the whole stage.
+// A gap is something that the verdict does not cover. It concerns the listed cases, or the whole stage if none are listed.
 type gap struct {
 	what, why string
 	cases     []*caseView

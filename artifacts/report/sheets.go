@@ -73,11 +73,12 @@ func (s *stage) sheetBlocks() []doc.Block {
 		when(len(sheets) > s.sheetsShown(), "A case's name in any table leads to its details."),
 		when(len(sheets) > maxTabled, fmt.Sprintf("After the first %d, the cases have their figures on hover only.", maxTabled)),
 		when(s.hasUnits(), "These are the units that failed, and the slowest of each case. The CSV report has every measurement."),
-		when(left > 0 && !s.hasUnits(), fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.", words.Count(left, "case"))),
+		when(left > 0 && !s.hasUnits(), fmt.Sprintf("There is no room here for %s; the CSV report has every measurement.",
+			words.Count(left, "case"))),
 	)), sheets}
 }
 
-// method says how the case was measured, as far as its name does not.
+// method lists the settings of a case that its name leaves out.
 func (c *caseView) method() string {
 	r := c.Resolved
 	if !verdict.TimesCollectives(c.stage.Kind) {

@@ -23,7 +23,7 @@ func (s *stage) soakBlocks() []doc.Block {
 	var charts doc.Charts
 	for _, c := range s.worstCasesFirst() {
 		soak := c.Metrics.Soak
-		if soak == nil {
+		if soak == nil || s.hasUnits() && c.anchor == "" && !c.failed() {
 			continue
 		}
 		size := seriesSize(soak)
@@ -36,7 +36,7 @@ func (s *stage) soakBlocks() []doc.Block {
 				[]doc.Cell{c.nameCell(), {Text: fmt.Sprint(f.Cycle)}, timeCell(f.At, f.At)},
 				doc.Cells(doc.Elapsed(f.ElapsedSeconds), brief(f.Error, 2)))
 		}
-		if len(soak.Series) > 0 && (c.anchor != "" || !s.hasUnits()) {
+		if len(soak.Series) > 0 {
 			charts = append(charts, c.soakChart(size.RequestedSize))
 		}
 	}
@@ -46,7 +46,9 @@ func (s *stage) soakBlocks() []doc.Block {
 	shown := first(charts, s.sheetsShown())
 	aside := joined(" ", "Each point of a curve is the slowest of its span of cycles, so no dip is smoothed away.",
 		when(len(shown) < len(table.Rows), fmt.Sprintf("The curves are of %d cases; run.json has all %d.", len(shown), len(table.Rows))))
-	return slices.Concat([]doc.Block{table, doc.Aside(aside), shown}, titled(len(failures.Rows) > 0, "The first failed cycles", failures))
+	picked := doc.Paragraph(when(s.hasUnits(), "These are the units that failed, and the slowest of each case."))
+	return slices.Concat([]doc.Block{picked, table, doc.Aside(aside), shown},
+		titled(len(failures.Rows) > 0, "The first failed cycles", failures))
 }
 
 // seriesSize is the size and placement that the soak's series follows. Of several groups, it is the slowest's.

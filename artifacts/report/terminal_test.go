@@ -91,7 +91,8 @@ func laterRun() *schemas.Run {
 
 func TestAnUnknownKindShowsItsStatusAndChecks(t *testing.T) {
 	for _, run := range []*schemas.Run{laterRun(), stagedRun(passedRun(), laterRun())} {
-		for _, text := range []string{summary(t, run, run.Stages[0].Name != "later"), render(t, run, schemas.HTML), render(t, run, schemas.Markdown), render(t, run, schemas.JUnit)} {
+		for _, text := range []string{summary(t, run, run.Stages[0].Name != "later"), render(t, run, schemas.HTML),
+			render(t, run, schemas.Markdown), render(t, run, schemas.JUnit)} {
 			wantTexts(t, text, "of a later release", "failed", "GPU 3 reached 105 C", "123.00 GB/s")
 		}
 	}
@@ -101,7 +102,8 @@ func TestEachStageHasItsOwnPart(t *testing.T) {
 	run := stagedRun(passedRun(), transportRun(), diagnosedRun(), comparedRun())
 	wantTexts(t, render(t, run, schemas.Markdown), "2 of 4 stages passed", "## Limits", "## collective: Cases", "| 4321 | 3 GiB |",
 		"| link between gpu0003 and gpu0008 | 91.00 |", "| Commit | a1b2c3 | d4e5f6 |", "muster run config.yaml")
-	wantTexts(t, summary(t, run, true), "== collective ==", "c1_all_gather", "QUEUE PAIRS", "Suspect link", "REGRESSIONS", "FAILED: 2 of 4 stages passed")
+	wantTexts(t, summary(t, run, true), "== collective ==", "c1_all_gather", "QUEUE PAIRS", "Suspect link", "REGRESSIONS",
+		"FAILED: 2 of 4 stages passed")
 	if lines := readCSV(t, run); lines[0]["stage"] != "collective" || lines[len(lines)-1]["stage"] != "ab'''" {
 		t.Errorf("the CSV's lines are of the stages %q to %q", lines[0]["stage"], lines[len(lines)-1]["stage"])
 	}

@@ -117,3 +117,13 @@ func (s *stage) slowestCopies() []*caseView {
 		return same.items[0]
 	})
 }
+
+// caseList names the first few of some cases, and all the nodes of their units.
+func (s *stage) caseList(cases []*caseView) string {
+	const maxNames = 3
+	list := words.Some(distinct(each(cases, (*caseView).sideAndName)), maxNames)
+	if !s.hasUnits() {
+		return list
+	}
+	return list + " on " + words.Nodes(slices.Concat(each(cases, func(c *caseView) []string { return c.unit.Nodes })...))
+}

@@ -93,7 +93,7 @@ func (v *view) headline() doc.Verdict {
 	return o.headline(joined(" ", explanations[o], v.overall().tally), reasons)
 }
 
-// own marks facts as the stage's. Their links must be the ids of its chapters.
+// own puts the stage's name before each fact, and points its link at the stage's own chapter.
 func (s *stage) own(facts []doc.Fact) []doc.Fact {
 	return each(facts, func(fact doc.Fact) doc.Fact {
 		fact.Label = s.qualified(fact.Label)

@@ -145,7 +145,7 @@ func (s *stage) chapter(id, title string, blocks []doc.Block) doc.Section {
 	return doc.Section{ID: s.idPrefix + id, Title: s.qualified(title), Blocks: blocks}
 }
 
-// detail says in a line what became of the stage. The tally tells of its cases, but not of other reasons.
+// detail says in a line what became of the stage. It prefers a reason that the count of cases would not show.
 func (s *stage) detail() string {
 	if s.SkipReason != "" {
 		return brief(s.SkipReason, 1)
@@ -167,7 +167,9 @@ func (v *view) assignAnchors() {
 		maps.Copy(picked, s.worthASheet())
 	}
 	for i, c := range v.worstCasesFirst() {
-		if len(c.sizes) <= room && (c.measured() || c.failed()) && (picked[c] || !c.stage.hasUnits()) {
+		// In an acceptance, the chapter of failures has the message, so only logs would make a sheet without figures worth having.
+		hasContent := c.measured() || c.failed() && (!v.acceptance || len(valueOf(c.Failure).LogTails) > 0)
+		if len(c.sizes) <= room && hasContent && (picked[c] || !c.stage.hasUnits()) {
 			c.anchor = fmt.Sprint("case-", i+1)
 			room -= len(c.sizes)
 		}

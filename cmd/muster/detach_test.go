@@ -171,7 +171,7 @@ func TestTheJSONSummarySortsTheNodes(t *testing.T) {
 	o.expect(summary.Verdict == schemas.RunFailed && len(summary.Reasons) > 0 && summary.Stages[0].UnitsPassed == 2, "the verdict is wrong")
 	o.expect(summary.Paths.Reports[schemas.JUnit] == o.runDir+"/junit.xml" && summary.Paths.RunFile == o.runDir+"/run.json", "the paths are wrong")
 	o.expect(strings.HasPrefix(o.stderr, "Run directory: "+o.runDir+"\n") && !strings.Contains(o.stderr, "passed alone/"), "the progress is wrong")
-	o.says("failed alone/n2\n  n2 failed the preflight", "failed tool/n2", "stage alone (1 of 2): failed, 2 of 3 units passed")
+	o.says("failed alone/n2\n", "n2 failed the preflight", "failed tool/n2", "stage alone (1 of 2): failed, 2 of 3 units passed")
 	later := b.muster("status", o.runDir, "--output", "json").exits(1)
 	later.expect(later.stdout == o.stdout, "status differs from the run's own summary:\n%s", o.stdout)
 

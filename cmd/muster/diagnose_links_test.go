@@ -39,7 +39,7 @@ func TestSlowShapedLinksSlowNodes(t *testing.T) {
 	slowTest(t)
 	b, network := shapedBed(t)
 	network.Throttle(t, 2, quarterRate, nil)
-	o := b.diagnose(overShapedLinks).exits(1).suspects("node n3").says("--exclude n3\n")
+	o := b.diagnose(overShapedLinks).exits(1).suspects("node n3").says("--exclude n3 --shrink\n")
 	o.logFigures()
 
 	network.Throttle(t, 3, quarterRate, nil)

@@ -82,7 +82,7 @@ func TestDiagnoseNamesABrokenNode(t *testing.T) {
 			if strings.Contains(name, "hang") {
 				s.run += ", timeouts: {progress: 4s}"
 			}
-			o := b.diagnose(s).exits(1).suspects("node n4").says(test.evidence, "--exclude n4\n")
+			o := b.diagnose(s).exits(1).suspects("node n4").says(test.evidence, "--exclude n4 --shrink\n")
 			// The pair beside it was left in peace.
 			first := o.Diagnosis.Rounds[0].Tests
 			o.expect(len(first) == 2 && first[0].BusBW > 0 && first[0].Error == "" && first[1].Error != "", "got %s", asJSON(first))

@@ -179,7 +179,7 @@ func (p *progress) show(event runner.Event) {
 			p.println(fmt.Sprintf("%s %s", c.Status, c.CaseID))
 		}
 	case event.Unit != nil:
-		nodes := strings.Join(words.Hosts(event.Unit.Nodes), ",")
+		nodes := words.Nodes(event.Unit.Nodes)
 		p.showBadNews(fmt.Sprintf("%s %s/%s", event.Unit.Status, event.Stage, nodes))
 	case event.Ended != nil:
 		p.showStageEnd(event)

@@ -60,7 +60,7 @@ func TestReportNeverOverwritesARun(t *testing.T) {
 		o := b.muster(append([]string{"report"}, args...)...).exits(2).says(want)
 		o.expect(o.stdout == "" && testbed.Read(t, old) == "an older report", "something was written")
 	}
-	b.muster("report", run, "-o", old).exits(0).expect(strings.HasPrefix(testbed.Read(t, old), "# Cluster"), "an older report is not replaced")
+	b.muster("report", run, "-o", old).exits(0).expect(strings.HasPrefix(testbed.Read(t, old), "# Partial test report"), "an older report is not replaced")
 	b.muster("report", run, "--format", "csv", "-o", "/dev/stdout").exits(0).says("run_id,run_verdict")
 }
 

@@ -234,7 +234,7 @@ func (s runState) print(w io.Writer, summary schemas.RunSummary) {
 		line("  and %d more", len(reasons)-maxReasons)
 	}
 	if bad := summary.Nodes.Bad; len(bad) > 0 {
-		line("Bad nodes: %s", strings.Join(words.Hosts(bad), ","))
+		line("Bad nodes: %s", words.Nodes(bad))
 	}
 
 	switch summary.Runner {
@@ -274,7 +274,7 @@ func reasonPlace(reason schemas.ReasonSummary) string {
 	case reason.CaseID != "":
 		return reason.CaseID + ": "
 	case reason.Stage != "" && len(reason.Nodes) > 0:
-		return reason.Stage + "/" + strings.Join(words.Hosts(reason.Nodes), ",") + ": "
+		return reason.Stage + "/" + words.Nodes(reason.Nodes) + ": "
 	case reason.Stage != "":
 		return reason.Stage + ": "
 	default:

@@ -113,7 +113,7 @@ func slowestUnits(groups []schemas.ComparedGroup, candidate []measurement) (warn
 			}
 		}
 		if nodes != nil {
-			warnings = append(warnings, fmt.Sprintf("%s: the candidate is slowest on %s", group.Name, strings.Join(words.Hosts(nodes), ", ")))
+			warnings = append(warnings, fmt.Sprintf("%s: the candidate is slowest on %s", group.Name, words.Nodes(nodes)))
 		}
 	}
 	return warnings

@@ -166,7 +166,7 @@ func flawOf(side schemas.Side, run *schemas.Run) string {
 func exclusionOf(side schemas.Side, run *schemas.Run) string {
 	for _, stage := range run.Stages {
 		if len(stage.Excluded) > 0 {
-			nodes := strings.Join(words.Hosts(stage.Excluded), ", ")
+			nodes := words.Nodes(stage.Excluded)
 			return fmt.Sprintf("run %s of the %s went on without %s after stage %s", run.RunID, side, nodes, stage.Name)
 		}
 	}

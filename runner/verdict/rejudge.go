@@ -3,7 +3,6 @@ package verdict
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"muster/schemas"
 	"muster/schemas/words"
@@ -105,7 +104,7 @@ func exclusionReasons(view schemas.StageView) []Reason {
 	if len(view.Excluded) == 0 {
 		return nil
 	}
-	text := "the later stages ran without " + strings.Join(words.Hosts(view.Excluded), ", ") + ", which this stage had excluded"
+	text := "the later stages ran without " + words.Nodes(view.Excluded) + ", which this stage had excluded"
 	return []Reason{{Kind: ReasonExcluded, Status: schemas.RunInconclusive, Stage: view.Name, Nodes: view.Excluded, Text: text}}
 }
 

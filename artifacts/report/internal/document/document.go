@@ -108,7 +108,7 @@ func (f Facts) Filled() Facts {
 // Code keeps its lines and spaces.
 type Code struct{ Caption, Text string }
 
-// A Fold is closed on the screen until it is asked for, and open on paper. Markdown leaves it out.
+// A Fold is closed on the screen until the reader opens it, and open on paper. Markdown leaves it out.
 type Fold struct {
 	Title  string
 	Blocks []Block
@@ -152,6 +152,8 @@ const (
 	Number Kind = "number"
 	Name   Kind = "name"
 	Prose  Kind = "prose"
+	// Nodes is for lists that may be long, and must not crowd out the other columns.
+	Nodes Kind = "nodes"
 )
 
 // A Cell may have a Note in small print, and a Bar that draws a fraction to either side of zero.

@@ -57,7 +57,7 @@ func (d Document) header() g.Node {
 	if d.SignOff != nil {
 		signOff = d.SignOff.html()
 	}
-	return h.Header(h.ID("top"), g.If(len(d.Cover) > 0, h.Class("cover")),
+	return h.Header(h.ID("top"), class(d.coverClass()),
 		h.Div(h.Class("masthead"), h.H1(text(d.Title)), h.P(text(d.Subject))),
 		g.If(len(d.Parties) > 0, h.Div(h.Class("parties"), g.Map(d.Parties, figure))),
 		d.Verdict.html(),
@@ -67,6 +67,27 @@ func (d Document) header() g.Node {
 		d.Facts.html(),
 		signOff,
 	)
+}
+
+// coverClass has a first page with many rows printed smaller, so that the signatures stay on it.
+func (d Document) coverClass() string {
+	if len(d.Cover) == 0 {
+		return ""
+	}
+	rows := len(d.Verdict.Reasons) + len(d.Notices)
+	for _, block := range d.Cover {
+		if table, ok := block.(Table); ok {
+			rows += len(table.Rows)
+		}
+	}
+	switch {
+	case rows > 19:
+		return "cover smallest"
+	case rows > 14:
+		return "cover smaller"
+	default:
+		return "cover"
+	}
 }
 
 func (s SignOff) html() g.Node {
@@ -104,9 +125,23 @@ func digest(source string) string {
 
 func text(s string) g.Node { return g.Text(words.Printable(s)) }
 
+// listText lets a long list such as "gpu[0001-0006,0008,0011]" wrap after its commas, and not within a number or a range.
+func listText(s string) g.Node {
+	const minLength, maxPiece = 16, 24
+	if len(s) < minLength || !strings.Contains(s, "[") || !strings.Contains(s, ",") {
+		return text(s)
+	}
+	return g.Map(strings.SplitAfter(s, ","), func(piece string) g.Node {
+		if len(piece) > maxPiece || strings.Contains(piece, " ") {
+			return g.Group{text(piece), h.Wbr()}
+		}
+		return g.Group{h.Span(h.Class("whole"), text(piece)), h.Wbr()}
+	})
+}
+
 func class[T ~string](name T) g.Node { return g.If(name != "", h.Class(string(name))) }
 
-func note(s string) g.Node { return g.If(s != "", h.Small(text(s))) }
+func note(s string) g.Node { return g.If(s != "", h.Small(listText(s))) }
 
 func linked(id string, content g.Node) g.Node {
 	if id == "" {
@@ -130,7 +165,7 @@ func (v Verdict) html() g.Node {
 			if strings.Contains(f.Text, "\n") {
 				separator = ":\n"
 			}
-			return h.Li(class(f.Tone), g.If(f.Label != "", g.Group{h.B(linked(f.Link, text(f.Label))), text(separator)}), text(f.Text))
+			return h.Li(class(f.Tone), g.If(f.Label != "", g.Group{h.B(linked(f.Link, text(f.Label))), text(separator)}), listText(f.Text))
 		}))),
 	)
 }
@@ -158,7 +193,12 @@ func (f Facts) html() g.Node {
 }
 
 func (c Code) html() g.Node {
-	return h.Figure(h.Class("code"), g.If(c.Caption != "", h.FigCaption(text(c.Caption))), h.Pre(h.Code(text(c.Text))))
+	const longCode = 70
+	classes := "code"
+	if strings.Count(c.Text, "\n") > longCode {
+		classes += " long"
+	}
+	return h.Figure(h.Class(classes), g.If(c.Caption != "", h.FigCaption(text(c.Caption))), h.Pre(h.Code(text(c.Text))))
 }
 
 func (f Fold) html() g.Node {
@@ -183,7 +223,7 @@ func showAll(shown, all int, what string) g.Node {
 		h.Span(g.Textf("%d of %d shown %s.", shown, all, what)), h.B(g.Textf("Show all %d", all))))
 }
 
-// wholeUpTo is the most rows that a table or heat map shows unasked. A longer one shows rather fewer.
+// A table or heat map of up to wholeUpTo rows shows whole. A longer one shows its first 25 until the reader asks for more.
 const wholeUpTo = 80
 
 func rowsAtOnce(count int) int {
@@ -228,7 +268,7 @@ func (t Table) html() g.Node {
 }
 
 func (c Cell) html() g.Node {
-	content := linked(c.Link, text(c.Text))
+	content := linked(c.Link, listText(c.Text))
 	if c.Tone != "" {
 		content = h.Span(h.Class("status "+string(c.Tone)), content)
 	}

@@ -13,7 +13,8 @@ func TestAnAxisHoldsItsValuesInOrder(t *testing.T) {
 		low := math.Pow(10, rapid.Float64Range(-6, 9).Draw(t, "low"))
 		high := low * math.Pow(10, rapid.Float64Range(0, 8).Draw(t, "decades"))
 		a := newAxis(scale, []float64{high, low}, 100, 200)
-		if !(100 <= a.pixel(low) && a.pixel(low) <= a.pixel(high) && a.pixel(high) <= 200) || len(a.ticks) > 2*maxTicks || len(a.ticks) == 0 && low >= 1 {
+		if !(100 <= a.pixel(low) && a.pixel(low) <= a.pixel(high) && a.pixel(high) <= 200) || len(a.ticks) > 2*maxTicks ||
+			len(a.ticks) == 0 && low >= 1 {
 			t.Fatalf("%g and %g are at %g and %g, with the ticks %v", low, high, a.pixel(low), a.pixel(high), a.ticks)
 		}
 	})
