@@ -32,6 +32,11 @@ func decodeCVSCluster(d *document, names *placeholders) (schemas.Cluster, []node
 	decoder.decodeRoot(&file)
 	d.localize("priv_key_file", &file.KeyFile, d.dir())
 
+	// A pass on the bare nodes would say nothing about the libraries in the image.
+	if orchestrator := lookup(d.root, "orchestrator"); orchestrator != nil && strings.EqualFold(orchestrator.Value, "container") {
+		d.failAt(orchestrator.Line, "orchestrator", "muster cannot run its ranks in a container; to test the libraries on the nodes themselves, use baremetal")
+	}
+
 	var entries []nodeEntry
 	for host, node := range file.Nodes {
 		if strings.EqualFold(node.VPCIP, "NA") {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -93,4 +94,18 @@ func FuzzCluster(f *testing.F) {
 			t.Fatalf("accepted %d nodes with %d names", len(setup.Cluster.Nodes), len(names))
 		}
 	})
+}
+
+func TestACVSClusterThatAsksForAContainerIsRefused(t *testing.T) {
+	for orchestrator, refused := range map[string]bool{"container": true, "baremetal": false} {
+		file := filepath.Join(t.TempDir(), "cluster.json")
+		text := `{"orchestrator": "` + orchestrator + `", "node_dict": {"n1": {}, "n2": {}}, "container": {"image": "site/rocm"}}`
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := loadStaged(stagedTop+"    - {name: a}\n", Sources{ClusterFile: file})
+		if refused != (err != nil) || refused && !strings.Contains(err.Error(), `cluster.json:1: orchestrator: muster cannot run its ranks in a container`) {
+			t.Errorf("%s: got %v", orchestrator, err)
+		}
+	}
 }
