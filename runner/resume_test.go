@@ -114,7 +114,7 @@ func TestASoakGoesOnTowardsItsDuration(t *testing.T) {
 	soak := run.Cases[0].Metrics.Soak
 	equal(t, "the cycles", soak.Cycles+run.Cases[1].Metrics.Soak.Cycles, 100)
 	equal(t, "the points", len(soak.Series), soak.Cycles)
-	if spread := soak.Sizes[0].TimeUS; spread.Median <= spread.Min || spread.Median >= spread.Max || soak.Sizes[0].Histogram != nil {
+	if spread := soak.Sizes[0].TimeUS; spread.Median <= spread.Min || spread.Median >= spread.Max || soak.Histograms != nil {
 		t.Errorf("the spread is %+v", soak.Sizes[0])
 	}
 }

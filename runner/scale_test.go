@@ -91,7 +91,18 @@ func (s *simulation) write(name, text string) {
 type load struct {
 	nodes, variants int
 	collectives     string
+	// stages, if any, are the config's.
+	stages string
 }
+
+// sixStages are an acceptance without its hours: every node alone, in pairs, by racks, and all together.
+const sixStages = `[
+    {name: audit, kind: audit},
+    {name: tool, kind: transport, run: {num_ranks: 16}},
+    {name: each-node, scope: node, run: {collectives: [all_reduce]}},
+    {name: pairs, scope: pair, run: {collectives: [all_reduce]}},
+    {name: racks, scope: rack, run: {collectives: [all_reduce, alltoall]}},
+    {name: whole}]`
 
 const nine = "all_reduce, all_gather, reduce_scatter, broadcast, gather, scatter, sendrecv, alltoall, alltoallv"
 
@@ -99,10 +110,16 @@ const nine = "all_reduce, all_gather, reduce_scatter, broadcast, gather, scatter
 func (s *simulation) prepare(command string, l load) *exec.Cmd {
 	cluster := fmt.Sprintf("cluster:\n  ssh: {port: %d, key_file: key, known_hosts: known, config_file: /dev/null}\n  nodes:\n", s.port)
 	var nodes, variants []string
-	for i := range l.nodes - 1 {
-		nodes = append(nodes, fmt.Sprintf("  - {host: 127.0.0.1, name: gpu%04d}\n", i))
+	rackOf := func(int) string { return "" }
+	stages := ""
+	if l.stages != "" {
+		rackOf = func(node int) string { return fmt.Sprint(", rack: r", node/16) }
+		stages = "  stages: " + l.stages + "\n"
 	}
-	nodes = append(nodes, "  - {host: 127.0.0.1, name: last, env: {SLOW_RAIL: 5}}\n")
+	for i := range l.nodes - 1 {
+		nodes = append(nodes, fmt.Sprintf("  - {host: 127.0.0.1, name: gpu%04d%s}\n", i, rackOf(i)))
+	}
+	nodes = append(nodes, "  - {host: 127.0.0.1, name: last, env: {SLOW_RAIL: 5}"+rackOf(l.nodes-1)+"}\n")
 	for i := range l.variants {
 		variants = append(variants, strconv.Itoa(i))
 	}
@@ -112,7 +129,7 @@ func (s *simulation) prepare(command string, l load) *exec.Cmd {
   matrix: {kind: cartesian, dimensions: {env.VARIANT: [%s]}}
   validation: {profile: strict, thresholds: {all_reduce: {bus_bw: {8G: 1, 16G: 1}}}}
   artifacts: {output_dir: runs}
-`, 8*l.nodes, l.collectives, strings.Join(variants, ", ")))
+`, 8*l.nodes, l.collectives, strings.Join(variants, ", "))+stages)
 	must(s, os.RemoveAll(s.dir+"/runs"))
 
 	cmd := exec.Command("./muster", command, "config.yaml", "--cluster", "cluster.yaml", "--output", "silent")
@@ -144,7 +161,11 @@ func (s *simulation) run(l load) []float64 {
 	must(s, err)
 
 	run, fileMB := s.archived()
-	if want := l.variants * len(strings.Fields(l.collectives)); run.Summary.CasesPassed != want || len(run.Cluster.Nodes) != l.nodes {
+	want := l.variants * len(strings.Fields(l.collectives))
+	if l.stages != "" {
+		want = len(run.Cases)
+	}
+	if run.Summary.CasesPassed != want || len(run.Cluster.Nodes) != l.nodes {
 		s.Fatalf("%+v on %d nodes, want %d cases", run.Summary, len(run.Cluster.Nodes), want)
 	}
 	return []float64{wall.Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), peakMB, fileMB}
@@ -186,8 +207,9 @@ func TestDiagnoseManyNodes(t *testing.T) {
 // BenchmarkScale interleaves a large run with a small one, and prints medians and ratios.
 func BenchmarkScale(b *testing.B) {
 	for name, loads := range map[string][2]load{
-		"nodes": {{128, 1, nine}, {1024, 1, nine}},
-		"cases": {{2, 10, nine + ", reduce"}, {2, 100, nine + ", reduce"}},
+		"nodes":  {{128, 1, nine, ""}, {1024, 1, nine, ""}},
+		"cases":  {{2, 10, nine + ", reduce", ""}, {2, 100, nine + ", reduce", ""}},
+		"stages": {{128, 1, nine, sixStages}, {1024, 1, nine, sixStages}},
 	} {
 		b.Run(name, func(b *testing.B) {
 			s := newSimulation(b)

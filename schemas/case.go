@@ -241,6 +241,9 @@ type Soak struct {
 	Series []SoakPoint `json:"series"`
 	// The placement that the series follows: 1 if the gates judge only in place, and otherwise 0.
 	SeriesInPlace int `json:"series_in_place,omitempty"`
+	// Until the soak has ended, for each of the sizes: the count of cycles by time, from which
+	// a resumed run goes on. The key k stands for 1.005 to the power of k microseconds.
+	Histograms []map[int]int `json:"histograms,omitempty"`
 	// The first failed cycles.
 	Failures []SoakFailure `json:"failures"`
 	// Over all cycles, sizes and placements.
@@ -257,9 +260,6 @@ type SoakSize struct {
 	TimeUS        Spread `json:"time_us"`
 	BusBW         Spread `json:"bus_bw"`
 	WorstCycle    int    `json:"worst_cycle"`
-	// Until the soak has ended: the count of cycles by time, from which a resumed
-	// run goes on. The key k stands for 1.005 to the power of k microseconds.
-	Histogram map[int]int `json:"histogram,omitempty"`
 }
 
 // Spread has an exact minimum and maximum, and a median within 0.25%.

@@ -50,22 +50,18 @@ func IdentityOf(node schemas.Inventory, parts probe.Parts, scriptSHA256 string, 
 	for _, nic := range node.NICs {
 		nics = append(nics, schemas.NIC{Device: nic.Device, Port: nic.Port, LinkLayer: nic.LinkLayer, Firmware: nic.Firmware})
 	}
-	type software struct {
-		Kernel, KernelCmdline string
-		schemas.Software
-	}
-	type environment struct {
-		Script                  string
-		Variables, OwnVariables schemas.Env
-	}
+	firmware := []string{parts.Product, parts.Board, parts.BIOS}
+	kernel := []string{node.Kernel, parts.KernelCmdline}
 	return schemas.Identity{
-		Machine:     digest([]any{machine, parts.Product, parts.Board, parts.BIOS}),
-		GPUs:        digest([]any{gpus, parts.GPUs}),
-		NICs:        digest([]any{nics, parts.GUIDs}),
-		Software:    digest(software{node.Kernel, parts.KernelCmdline, node.Software}),
-		Environment: digest(environment{scriptSHA256, variables, node.Env}),
+		Machine:     digestOfBoth(machine, firmware),
+		GPUs:        digestOfBoth(gpus, parts.GPUs),
+		NICs:        digestOfBoth(nics, parts.GUIDs),
+		Software:    digestOfBoth(kernel, node.Software),
+		Environment: digestOfBoth(scriptSHA256, []schemas.Env{variables, node.Env}),
 	}
 }
+
+func digestOfBoth[A, B any](a A, b B) string { return digest(digest(a) + digest(b)) }
 
 // changed names the aspects in which a node is not as it was.
 func changed(before, now schemas.Identity) (aspects []string) {

@@ -10,8 +10,8 @@ import (
 // ResumableMetrics is Metrics, with what [ResumeSoak] needs to go on.
 func (s *Soak) ResumableMetrics() schemas.Metrics {
 	metrics := s.Metrics()
-	for i, row := range metrics.Rows {
-		metrics.Soak.Sizes[i].Histogram = maps.Clone(s.sizes[keyOfRow(row)].times)
+	for _, row := range metrics.Rows {
+		metrics.Soak.Histograms = append(metrics.Soak.Histograms, maps.Clone(s.sizes[keyOfRow(row)].times))
 	}
 	return metrics
 }
@@ -20,7 +20,7 @@ func (s *Soak) ResumableMetrics() schemas.Metrics {
 func ResumeSoak(largest schemas.Size, metrics schemas.Metrics) *Soak {
 	summary := metrics.Soak
 	s := &Soak{
-		Largest: largest, InPlace: summary.SeriesInPlace, cycles: summary.Cycles, failures: summary.FailedCycles,
+		Largest: largest, InPlace: summary.SeriesInPlace, cycles: summary.Cycles, failures: summary.FailedCycles, counts: summary.CallCounts,
 		failed: slices.Clone(summary.Failures), sizes: map[key]*soakSize{},
 	}
 	for i, size := range summary.Sizes {
@@ -30,7 +30,7 @@ func ResumeSoak(largest schemas.Size, metrics schemas.Metrics) *Soak {
 			slowest: schemas.Row{Time: size.TimeUS.Max, BusBW: size.BusBW.Min},
 			times:   map[int]int{},
 		}
-		for bucket, count := range size.Histogram {
+		for bucket, count := range summary.Histograms[i] {
 			resumed.times[bucket] = count
 			resumed.count += count
 		}
