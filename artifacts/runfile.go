@@ -33,7 +33,8 @@ func (d *Directory) SaveIncremental(run *schemas.Run) error {
 	if run.Altered() {
 		return ErrAltered
 	}
-	if err := d.encodeCases(run.Cases); err != nil {
+	style := layoutOf(run)
+	if err := d.encodeCases(run.Cases, style); err != nil {
 		return err
 	}
 	frame := *run
@@ -47,7 +48,7 @@ func (d *Directory) SaveIncremental(run *schemas.Run) error {
 		frame.Checksum = sum
 	}
 	run.Checksum = frame.Checksum
-	text, err := encode(frame, "")
+	text, err := encode(frame, style, "")
 	if err != nil {
 		return err
 	}
@@ -82,7 +83,7 @@ type savedCase struct {
 	text, canonical []byte
 }
 
-func (d *Directory) encodeCases(cases []schemas.Case) error {
+func (d *Directory) encodeCases(cases []schemas.Case, style layout) error {
 	if len(d.saved) != len(cases) {
 		d.saved = make([]savedCase, len(cases))
 	}
@@ -90,7 +91,7 @@ func (d *Directory) encodeCases(cases []schemas.Case) error {
 		if d.saved[i].text != nil && reflect.DeepEqual(d.saved[i].Case, c) {
 			continue
 		}
-		text, err := encode(c, "  ")
+		text, err := encode(c, style, "  ")
 		if err != nil {
 			return err
 		}
@@ -109,7 +110,7 @@ func staysUnsealed(run *schemas.Run) bool {
 
 // checksum hashes a run that has neither cases nor a checksum, with the saved cases put in.
 func (d *Directory) checksum(frame schemas.Run) (string, error) {
-	text, err := encode(frame, "")
+	text, err := encode(frame, compact, "")
 	if err != nil {
 		return "", err
 	}
@@ -131,11 +132,31 @@ func (d *Directory) checksum(frame schemas.Run) (string, error) {
 	return checksumOf(append(pieces, []byte("]"), after)...), nil
 }
 
-func encode[T schemas.Run | schemas.Case](value T, margin string) ([]byte, error) {
+// A layout says how run.json is spaced. It has no bearing on the checksum.
+type layout int
+
+const (
+	indented layout = iota
+	// compact has each case on one line, which makes the file a third smaller.
+	compact
+)
+
+// layoutOf indents a run unless it is too large for anybody to read as text.
+func layoutOf(run *schemas.Run) layout {
+	const maxIndented = 256
+	if len(run.Cases) > maxIndented || len(run.Cluster.Nodes) > maxIndented {
+		return compact
+	}
+	return indented
+}
+
+func encode[T schemas.Run | schemas.Case](value T, style layout, margin string) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent(margin, " ")
+	if style == indented {
+		encoder.SetIndent(margin, " ")
+	}
 	err := encoder.Encode(value)
 	return bytes.TrimSpace(text.Bytes()), err
 }

@@ -213,3 +213,19 @@ func TestNodesAloneNeedNoFabric(t *testing.T) {
 		"{name: alone, scope: node, checks: {rdma_rate_gbps: 800}}", "{name: whole, checks: {rdma_rate_gbps: 800}}")
 	equal(t, "the stages", stagesOf(attempt{setup: setup}.run(t)), "alone passed, whole error")
 }
+
+func TestASoakGivesUpACaseThatBreaksEveryTime(t *testing.T) {
+	setup := loadPlan(t, "'n[1-2]'", "all", "{name: soak, run: {duration: 10h}}")
+	run := attempt{setup: setup, nodes: map[string]simulate.Node{"n2": faulty(wire.Run, simulate.Hang)}}.run(t)
+	equal(t, "the run", run.Summary.OverallStatus, schemas.RunFailed)
+	equal(t, "the cycles", run.Cases[0].Metrics.Soak.Cycles, 3)
+
+	everyOther := func(call simulate.Call) simulate.Fault {
+		if call.Verb == wire.Run && call.Number%2 == 0 {
+			return simulate.Crash
+		}
+		return simulate.NoFault
+	}
+	run = attempt{setup: loadPlan(t, "'n[1-2]'", "all", "{name: soak, run: {duration: 20s}}"), onCall: everyOther}.run(t)
+	equal(t, "the time of a soak that breaks now and then", time.Duration(run.Stages[0].ActualDuration), 20*time.Second)
+}

@@ -53,7 +53,7 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 
 func TestTheManualShowsOnlyFlagsThatExist(t *testing.T) {
 	b := parallelBed(t)
-	command, flag := regexp.MustCompile(`\bmuster ([a-z]+)( [^#]*)?`), regexp.MustCompile(` (--?[a-zA-Z][a-z_-]*)`)
+	command, flag := regexp.MustCompile(`\bmuster ([a-z]+)( [^#|]*)?`), regexp.MustCompile(` (--?[a-zA-Z][a-z_-]*)`)
 	for _, page := range manualPages() {
 		for _, line := range shownCommands(t, page) {
 			shown := command.FindStringSubmatch(line)

@@ -10,7 +10,7 @@ import (
 	"muster/schemas"
 )
 
-const version = "0.2.0"
+const version = "0.3.0"
 
 // versionLine is also how a build for another machine shows its version without being run.
 const versionLine = "muster " + version + ", commit "

@@ -31,11 +31,13 @@ type loopRun struct {
 	busBW    float64
 	// initHangs counts the communicators that have hung since one last formed.
 	initHangs int
+	// brokenInARow counts, by case, the latest cycles that did not come to their end.
+	brokenInARow map[int]int
 }
 
 // Run goes through the schedule until that ends, ctx ends, or a node is gone.
 func (l Loop) Run(ctx context.Context, unit *stage.Unit) error {
-	r := &loopRun{Loop: l, unit: unit, recorder: newCaseRecorder(unit), memory: newMemoryWatch(unit, l.Cases[0].Resolved.Duration)}
+	r := &loopRun{Loop: l, unit: unit, brokenInARow: map[int]int{}, recorder: newCaseRecorder(unit), memory: newMemoryWatch(unit, l.Cases[0].Resolved.Duration)}
 	step, more := l.Schedule.Next(unit.Record.Elapsed())
 	for more {
 		result := r.measure(ctx, step)
@@ -115,7 +117,13 @@ func (r *loopRun) measure(ctx context.Context, step schedule.Step) cycle.Result 
 // dropDoomedCases takes out of the schedule what could only fail as this cycle has.
 func (r *loopRun) dropDoomedCases(step schedule.Step, result cycle.Result) {
 	failed := r.Cases[step.Case]
-	if !result.Complete && failed.Resolved.Duration == 0 {
+	r.brokenInARow[step.Case]++
+	if result.Complete {
+		r.brokenInARow[step.Case] = 0
+	}
+	// A soak goes on after a crash or a hang, to show how often it comes. If it comes every time, that is shown.
+	const maxBrokenInARow = 3
+	if !result.Complete && (failed.Resolved.Duration == 0 || r.brokenInARow[step.Case] == maxBrokenInARow) {
 		r.Schedule.Drop(step.Case)
 	}
 	if f := result.Failure; f == nil || f.Kind != schemas.FailureStall || f.Phase != schemas.PhaseInit {
