@@ -73,6 +73,19 @@ func TestAnAuditHoldsEachNodeToTheOthers(t *testing.T) {
 	}
 }
 
+func TestLinksThatAreAllDownLeaveAGap(t *testing.T) {
+	setup := loadPlan(t, "n2", "all", "{name: audit, kind: audit}")
+	run := attempt{setup: setup, task: TaskRun, nodes: withHardware(func(a *schemas.Audit) {
+		for _, gpu := range a.GPUs {
+			gpu.Counters[schemas.LinksUp] = 0
+		}
+	})}.run(t)
+	gap := func(check schemas.Check) bool {
+		return check.Name == schemas.CheckGPULinks && check.Status == schemas.NotChecked && !check.Inapplicable
+	}
+	equal(t, "gpu_links is a gap", slices.ContainsFunc(run.Stages[0].Units[0].Checks, gap), true)
+}
+
 func TestOfTwoNodesTheOneWithLessFails(t *testing.T) {
 	setup := loadPlan(t, "n2, n1", "all", "{name: audit, kind: audit, on_failure: exclude}", "{name: later, scope: node}")
 	run := attempt{setup: setup, task: TaskRun, nodes: withHardware(func(a *schemas.Audit) { a.GPUs = a.GPUs[1:] })}.run(t)

@@ -33,7 +33,10 @@ func auditSection(s *stage) section {
 			s.chapter("register", "Serial numbers and firmware", registerBlocks(audits)),
 		}
 	}
-	audit.terminal = func() []doc.Block { return []doc.Block{terminalFacts(audits), s.terminalAuditChecks()} }
+	audit.terminal = func() []doc.Block {
+		gaps := each(audit.gaps, func(g gap) string { return "Note: " + g.why })
+		return []doc.Block{terminalFacts(audits), append(s.terminalAuditChecks(), gaps...)}
+	}
 	return audit
 }
 
@@ -105,7 +108,7 @@ func factTable(audits []schemas.NodeAudit, expectations schemas.Expectations) do
 			table.Add(doc.Cells(fact.Name, expected, rangeOf(found), ""))
 		default:
 			for i, value := range first(found, mostValues) {
-				nodes := when(len(value.nodes) < len(audits), hosts(value.nodes))
+				nodes := when(len(value.nodes) < len(audits), words.Nodes(value.nodes))
 				table.Add(doc.Cells(when(i == 0, fact.Name), when(i == 0, expected), cmp.Or(value.text, "not read"), nodes))
 			}
 			if more := len(found) - mostValues; more > 0 {

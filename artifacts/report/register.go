@@ -60,7 +60,7 @@ func changeBlocks(audits *schemas.AuditComparison, table doc.Table) []doc.Block 
 	for _, group := range groupBy(audits.Changes, same) {
 		nodes := distinct(each(group.items, func(c schemas.PartChange) string { return c.Node }))
 		parts := distinct(each(group.items, func(c schemas.PartChange) string { return c.Part }))
-		table.Add(doc.Cells(hosts(nodes), words.Some(parts, 2), group.key[0], cmp.Or(group.key[1], "none"), cmp.Or(group.key[2], "none")))
+		table.Add(doc.Cells(words.Nodes(nodes), words.Some(parts, 2), group.key[0], cmp.Or(group.key[1], "none"), cmp.Or(group.key[2], "none")))
 	}
 	return append(unlessEmpty(table), doc.Lines{changeTally(audits) + "."})
 }

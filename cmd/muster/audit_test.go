@@ -46,7 +46,7 @@ func (b *bed) withNVML() *bed {
 
 func TestAnAuditHoldsThisMachineToItsOwnDescription(t *testing.T) {
 	b := parallelBed(t).withNVML()
-	first := b.audit("").exits(0).says("1 of 1 node passed the audit")
+	first := b.audit("").exits(0).says("1 of 1 node passed the audit", "equally wrong")
 	host := first.Stages[0].Units[0].Audit.Host
 	first.expect(host.Kernel == first.Cluster.Nodes[0].Kernel && host.CUDA == "12.8", "got %s", asJSON(host))
 
@@ -59,7 +59,8 @@ func TestAnAuditHoldsThisMachineToItsOwnDescription(t *testing.T) {
 	page := testbed.Read(t, second.runDir+"/report.html")
 	second.expect(strings.Contains(page, "1652") && !strings.Contains(page, "Stand-in <b>"), "the report lacks the serial, or has markup")
 
-	b.audit("expect: {gpu_count: 8, kernel: {below: 2}}").exits(1).says("gpu_count is 2, but should be 8", "should be below 2")
+	b.audit("expect: {gpu_count: 8, kernel: {below: 2}, gpu_links: 18}").exits(1).
+		says("gpu_count is 2, but should be 8", "should be below 2", "gpu_links of GPU")
 	b.audit("expect: {gpu_count: 2, gpu_power_limit_w: 700}").exits(3).says("gpu_power_limit_w", "cannot be read")
 }
 
@@ -118,4 +119,16 @@ func TestOnlyUncorrectableErrorsDuringACaseFailIt(t *testing.T) {
 			o.expect((o.code == 0) == (status == schemas.Passed), "the exit code is %d", o.code)
 		})
 	}
+}
+
+func TestSlowAHungDriverDoesNotHoldUpACase(t *testing.T) {
+	slowTest(t)
+	b := newBed(t).withNVML()
+	p := b.start(spec{ranks: 2, perNode: 2, standIn: schemas.NCCL, script: "export STANDIN_FAULT=pause@warmup@1"})
+	b.awaitFault()
+	b.write("hang", "1")
+	b.resume()
+	o := p.finish()
+	check := o.check(schemas.CheckGPUCounters, schemas.NotChecked)
+	o.expect(strings.Contains(check.Reason, "did not answer within 5s"), "got %s", check.Reason)
 }

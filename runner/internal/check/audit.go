@@ -45,12 +45,13 @@ func withoutPaths(in input) string {
 	return ""
 }
 
+func showsLinks(gpu schemas.AuditedGPU) bool {
+	return gpu.Counters[schemas.LinksUp] > 0 || gpu.Counters[schemas.LinkUncorrected] > 0 || gpu.Fabric != ""
+}
+
 func withoutGPULinks(in input) string {
-	linked := func(gpu schemas.AuditedGPU) bool {
-		return !gpu.Usable() || gpu.Counters[schemas.LinksUp] > 0 || gpu.Fabric != ""
-	}
-	if !slices.ContainsFunc(in.audited.GPUs, linked) {
-		return "no GPU has an XGMI or NVLink link that is up"
+	if len(in.audited.GPUs) < 2 && !slices.ContainsFunc(in.audited.GPUs, showsLinks) {
+		return "the node has no two GPUs that XGMI or NVLink could join"
 	}
 	return ""
 }
@@ -169,6 +170,10 @@ func auditGPULinks(in input, f *Findings) string {
 	// With fewer GPUs, some may be bridged in pairs and others not at all.
 	const leastForMesh = 4
 	a := in.audited
+	if !slices.ContainsFunc(a.GPUs, showsLinks) {
+		f.Unknownf(a.Node, "no GPU shows an XGMI or NVLink link that is up; `expect: {gpu_links: ...}` makes that a failure")
+		return ""
+	}
 	var links []uint64
 	for _, gpu := range a.GPUs {
 		if up, known := gpu.Counters[schemas.LinksUp]; known {
@@ -181,7 +186,7 @@ func auditGPULinks(in input, f *Findings) string {
 		up, known := gpu.Counters[schemas.LinksUp]
 		switch {
 		case !known:
-			unknown.add(part, "the state of its links cannot be read")
+			unknown.add(part, "the state of the links cannot be read")
 		case up < usual && len(links) >= leastForMesh && 2*holders > len(links):
 			a.fail(f, part, count(usual, "link"), "%d links are up, but %d on most GPUs of the node", up, usual)
 		}
@@ -209,7 +214,7 @@ func auditGPUState(in input, f *Findings) string {
 		switch gpu.Throttle {
 		case "none":
 		case "":
-			unknown.add(part, "whether it throttles cannot be read")
+			unknown.add(part, "throttling cannot be read")
 		case "hardware_slowdown":
 			// NVIDIA also shows this reason for a moment while the clocks change.
 			notes.add(part, "its clocks were held down: %s", gpu.Throttle)
@@ -241,7 +246,7 @@ func auditPCIeLinks(in input, f *Findings) string {
 	a := in.audited
 	a.eachPath(f, func(part schemas.Part, path schemas.PCIDevice, notes, unknown *remarks) {
 		if len(path.Links) == 0 {
-			unknown.add(part, "its links cannot be read")
+			unknown.add(part, "the links cannot be read")
 		}
 		for i, link := range path.Links {
 			which := fmt.Sprintf("link %d of %d from the root complex", i+1, len(path.Links))
@@ -276,12 +281,12 @@ func auditPCIeErrors(in input, f *Findings) string {
 			const format = "its path has had uncorrectable errors since the boot: %d fatal, %d non-fatal"
 			a.fail(f, part, "no uncorrectable error", format, fatal, value(path.PCIeNonFatal))
 		case path.PCIeFatal == nil && ownFatal[path.BusID] == nil:
-			unknown.add(part, "the kernel does not count its errors (AER)")
+			unknown.add(part, "the kernel counts no errors there (AER)")
 		}
 		// A few are normal while a link is trained.
 		const usualCorrected = 100
 		if corrected := value(path.PCIeCorrected); corrected > usualCorrected {
-			notes.add(part, "its path has had %d corrected errors since the boot", corrected)
+			notes.add(part, "the path has had %d corrected errors since the boot", corrected)
 		}
 	})
 	return "no uncorrectable error"
@@ -299,7 +304,7 @@ func auditACS(in input, f *Findings) string {
 	a.eachPath(f, func(part schemas.Part, path schemas.PCIDevice, notes, unknown *remarks) {
 		switch {
 		case path.PCIID == "":
-			unknown.add(part, "sysfs does not show its path")
+			unknown.add(part, "sysfs does not show the path")
 		case path.ACS == nil:
 			unknown.add(part, "%s", why)
 		case *path.ACS:

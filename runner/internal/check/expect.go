@@ -40,6 +40,9 @@ func Expect(node schemas.NodeAudit, expectations schemas.Expectations) schemas.C
 	}
 	check := f.Check(schemas.CheckExpect, words.Count(len(expectations), "expectation")+" met")
 	check.Required = true
+	if check.Status == schemas.Failed {
+		check.Notes = f.remarks(f.unknown) // These would otherwise show only after the repair.
+	}
 	return check
 }
 
