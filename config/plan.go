@@ -44,6 +44,8 @@ type Flags struct {
 	AB   ABFlags
 	// Exhaustive has a diagnosis test every pair.
 	Exhaustive bool
+	// Duration, unless 0, takes the place of that of a burn-in.
+	Duration schemas.Duration
 	// Sudo allows an audit to use sudo.
 	Sudo bool
 }

@@ -5,6 +5,7 @@ import (
 	"muster/runner/internal/stage"
 	"muster/runner/internal/stage/ab"
 	"muster/runner/internal/stage/audit"
+	"muster/runner/internal/stage/burn"
 	"muster/runner/internal/stage/collective"
 	"muster/runner/internal/stage/command"
 	"muster/runner/internal/stage/diagnose"
@@ -17,6 +18,7 @@ var kinds = map[schemas.StageKind]func(config.Stage) stage.Stage{
 	schemas.KindCollective: collective.New,
 	schemas.KindAB:         ab.New,
 	schemas.KindAudit:      audit.New,
+	schemas.KindBurn:       burn.New,
 	schemas.KindCommand:    command.New,
 	schemas.KindDiagnose:   diagnose.New,
 	schemas.KindTransport:  transport.New,

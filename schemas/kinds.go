@@ -14,6 +14,7 @@ const (
 	KindTransport  StageKind = "transport"
 	KindAudit      StageKind = "audit"
 	KindCommand    StageKind = "command"
+	KindBurn       StageKind = "burn"
 )
 
 // Choices lists the valid values.
@@ -26,6 +27,7 @@ func (StageKind) Choices() []string {
 		KindTransport,
 		KindAudit,
 		KindCommand,
+		KindBurn,
 	)
 }
 
@@ -61,10 +63,16 @@ type StageConfig struct {
 	Command ShellCommand `json:"command,omitempty" validate:"max=65536"`
 	// For kind command: how long it may take; one hour by default.
 	Timeout Duration `json:"timeout,omitempty"`
+
+	// For kind burn: how long every GPU computes and compares products; 5m by default.
+	Duration Duration `json:"duration,omitempty"`
+	// For kind burn: its tests, their methods and their limits.
+	Burn BurnConfig `json:"burn,omitzero"`
 }
 
 // UnitResults has a field for each kind of stage that records more of a unit than its checks and cases.
 type UnitResults struct {
 	Audit   *Audit         `json:"audit,omitempty"`
 	Command *CommandResult `json:"command,omitempty"`
+	Burn    *Burn          `json:"burn,omitempty"`
 }

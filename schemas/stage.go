@@ -27,6 +27,8 @@ type Stage struct {
 	StageResult
 	// What the ranks were started with, if that differs from the run's environment.
 	Environment *Environment `json:"environment,omitempty"`
+	// For kind burn: how each figure was measured, by its name.
+	Methods map[string]string `json:"methods,omitempty"`
 	// A digest of the settings that bear on the stage's results.
 	Settings string `json:"settings,omitempty"`
 	// Each node as the stage found it, by name.

@@ -29,6 +29,8 @@ type section struct {
 
 	// onlyChecksNodes says that a pass of the stage is not yet a pass of the cluster.
 	onlyChecksNodes bool
+	// choosesRanks says that the number of ranks follows from the nodes, so that the config's topology does not apply.
+	choosesRanks bool
 	// listsChecks has the terminal list the checks even if the summary is not verbose.
 	listsChecks bool
 	// listsCaseNotes says that the terminal's blocks already have the notes of the cases' checks.

@@ -109,6 +109,9 @@ func (v *view) terminalStages(blocksOf func(*stage) []doc.Block) (blocks []doc.B
 func (v *view) terminalWord() string { return strings.ToUpper(string(v.outcome())) }
 
 func (v *view) verdictLine() string {
+	if overall := v.overall(); overall.choosesRanks {
+		return v.terminalWord() + ": " + overall.shortTally
+	}
 	return fmt.Sprintf("%s: %s (%s)", v.terminalWord(), v.overall().shortTally, joined(", ", words.Topology(v.Topology), v.division()))
 }
 

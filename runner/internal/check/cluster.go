@@ -48,6 +48,8 @@ type Needs struct {
 	Ranks bool
 	// GPUs says that each rank takes a GPU, unless the backend is host.
 	GPUs bool
+	// AllGPUs says that each node works alone, with a rank for every GPU that it shows. ranks_per_node is then the least number.
+	AllGPUs bool
 	// Library says that the ranks load the collective library, unless the backend is host.
 	Library bool
 	// Network says that ranks on different nodes exchange data.

@@ -40,6 +40,8 @@ type Node struct {
 	// spawned describes the ranks that are running, if any.
 	spawned *spawn
 	joined  bool
+	// gpuCount is the number of GPUs that the latest ranks were shown.
+	gpuCount int
 	// loaded is the inventory from the last time that the node had most ranks.
 	loaded schemas.Inventory
 }

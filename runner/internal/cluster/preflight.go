@@ -148,6 +148,9 @@ func (p *preflight) startRanks(ctx context.Context) error {
 		return nil
 	}
 	options := p.options.Ranks
+	if p.Needs.AllGPUs {
+		return p.startRankForEachGPU(ctx)
+	}
 	failures, err := p.spawnEach(ctx, options)
 	// If the first case's own variables are the trouble, the other cases must not suffer for it.
 	if err == nil && len(options.Env) > 0 && p.onlyRanksFailed(failures) {
@@ -158,6 +161,28 @@ func (p *preflight) startRanks(ctx context.Context) error {
 		return err
 	}
 	p.addCheck(schemas.CheckRanks, fmt.Sprintf("all %d ranks started", p.Config.Run.NumRanks), failures)
+	return nil
+}
+
+// startRankForEachGPU may start the ranks twice, since only a rank can ask the runtime for the number of GPUs.
+func (p *preflight) startRankForEachGPU(ctx context.Context) error {
+	// An earlier stage may have had another env script, which showed other GPUs.
+	for _, n := range p.Nodes {
+		n.gpuCount = 0
+	}
+	failures, err := p.spawnEach(ctx, p.options.Ranks)
+	lacksRanks := func(n *Node) bool { return len(n.Ranks) > 0 && len(n.Ranks) < n.gpuCount }
+	if err == nil && slices.ContainsFunc(p.Nodes, lacksRanks) {
+		failures, err = p.spawnEach(ctx, p.options.Ranks)
+	}
+	if err != nil {
+		return err
+	}
+	ranks := 0
+	for _, n := range p.Nodes {
+		ranks += len(n.Ranks)
+	}
+	p.addCheck(schemas.CheckRanks, fmt.Sprintf("all %d ranks started", ranks), failures)
 	return nil
 }
 
@@ -174,7 +199,7 @@ func (p *preflight) onlyRanksFailed(failures []*schemas.Failure) bool {
 func (p *preflight) spawnEach(ctx context.Context, options RankOptions) ([]*schemas.Failure, error) {
 	spawnAt := func(place int) spawn {
 		if p.options.EachAlone {
-			return spawn{RankOptions: options, allRanks: p.Config.Run.RanksPerNode}
+			return spawn{RankOptions: options, allRanks: p.ranksOn(p.Nodes[place])}
 		}
 		return p.spawnAt(place, options)
 	}

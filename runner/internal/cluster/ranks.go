@@ -37,7 +37,18 @@ type spawn struct {
 
 func (g *Group) spawnAt(place int, options RankOptions) spawn {
 	run := g.Config.Run
+	if g.Needs.AllGPUs {
+		return spawn{RankOptions: options, allRanks: g.ranksOn(g.Nodes[place])}
+	}
 	return spawn{RankOptions: options, firstRank: place * run.RanksPerNode, allRanks: run.NumRanks}
+}
+
+// ranksOn is the number of ranks that a node is to have.
+func (g *Group) ranksOn(n *Node) int {
+	if g.Needs.AllGPUs {
+		return max(g.Config.Run.RanksPerNode, n.gpuCount)
+	}
+	return g.Config.Run.RanksPerNode
 }
 
 func (g *Group) rankSetup(n *Node, s spawn) *lifecycle.RankSetup {
@@ -54,7 +65,7 @@ func (g *Group) rankSetup(n *Node, s spawn) *lifecycle.RankSetup {
 		Options: backend.Options{
 			Backend: run.Backend, Rank: s.firstRank, Ranks: s.allRanks, Register: run.Register, DataAddress: cmp.Or(n.DataIP, address),
 		},
-		Needs: needs, Count: run.RanksPerNode, Split: s.Split, Env: wire.Variables(s.Env), LogConnections: s.LogConnections, PeerAddress: peer,
+		Needs: needs, Count: g.ranksOn(n), Split: s.Split, Env: wire.Variables(s.Env), LogConnections: s.LogConnections, PeerAddress: peer,
 	}
 }
 
@@ -64,6 +75,7 @@ func (n *Node) noteRanks(ranks []lifecycle.RankInfo, s spawn) {
 	n.RankEnv = s.Env
 	if len(ranks) > 0 {
 		n.spawned = &s
+		n.gpuCount = ranks[0].GPUCount
 	}
 }
 

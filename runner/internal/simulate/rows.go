@@ -13,6 +13,7 @@ import (
 	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/workload/audit"
 	"muster/runner/internal/node/workload/bench"
+	"muster/runner/internal/node/workload/burn"
 	"muster/runner/internal/rdma"
 	"muster/runner/internal/stage/transport/suite"
 	"muster/runner/internal/wire"
@@ -30,6 +31,7 @@ func rows() []row {
 		newRow(lifecycle.Finish, schemas.PhaseTeardown, 0, finish),
 		newRow(audit.Work, "", 0, runAudit),
 		newRow(bench.Work, schemas.PhaseTimed, lifecycle.NeedsLibrary, runBench),
+		newRow(burn.Work, schemas.PhaseTimed, lifecycle.NeedsGPU, runBurn),
 		newRow(suite.Work, schemas.PhaseTimed, lifecycle.NeedsLibrary, runTransport),
 		newRow(suite.ReadLogs, "", lifecycle.NeedsLibrary, readLogs),
 	}
@@ -90,9 +92,11 @@ func spawn(t task[lifecycle.RankSetup, wire.None]) []lifecycle.RankInfo {
 		r := &ranks[i]
 		r.Limits = probe.Limits{LockedBytes: probe.Unlimited, OpenFiles: 1 << 20}
 		if t.ranks.Needs >= lifecycle.NeedsGPU {
-			r.Backend, r.GPUCount = schemas.RCCL, gpusPerNode
+			r.Backend, r.GPUCount = schemas.RCCL, gpusPerNode-t.Burn.MissingGPUs
 			r.Software.Driver = "amdgpu 6.16.6, HIP 7.1.25424"
-			r.GPU = t.describeGPU(i)
+			if t.Burn.MissingGPUs == 0 || i < r.GPUCount {
+				r.GPU = t.describeGPU(i)
+			}
 		}
 		if t.ranks.Needs == lifecycle.NeedsLibrary {
 			r.Software.Library = &schemas.Library{

@@ -66,6 +66,8 @@ type Node struct {
 	Hardware func(*schemas.Audit)
 	// Chatty is a line that the ranks log when they start.
 	Chatty string
+	// Burn says what the tests of a burn stage find.
+	Burn BurnFaults
 }
 
 // A Call is a command that has reached a node.

@@ -39,6 +39,8 @@ type worker struct {
 	ranks lifecycle.RankSetup
 	// steps has an entry for each living rank.
 	steps []wire.Step
+	// burnIntervals counts those of the burn-in that the ranks are in.
+	burnIntervals int
 }
 
 type callKey struct {
@@ -264,6 +266,8 @@ type row struct {
 // A task is what a row's function is given.
 type task[Q, U any] struct {
 	*worker
+	// ctx ends when the work is halted.
+	ctx     context.Context
 	request Q
 	fault   Fault
 	// send streams updates.
@@ -283,7 +287,7 @@ func newRow[Q, U, R any](work wire.Work[Q, U, R], phase schemas.Phase, needs lif
 			w.send(wire.Report{UpdatesOf: r.ID, Updates: wire.Updates(encode(updates)), Advanced: true})
 		}
 		var reply wire.Report
-		for _, result := range do(task[Q, U]{worker: w, request: decoded, fault: r.fault, send: send, reply: &reply}) {
+		for _, result := range do(task[Q, U]{worker: w, ctx: r.ctx, request: decoded, fault: r.fault, send: send, reply: &reply}) {
 			reply.Results = append(reply.Results, encode(result))
 		}
 		return reply

@@ -34,7 +34,12 @@ int nvmlSystemGetDriverVersion(char *text, unsigned size) { return snprintf(text
 int nvmlSystemGetCudaDriverVersion_v2(int *version) { *version = 12080; return SUCCESS; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = GPUS; return SUCCESS; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *gpu) { *gpu = index + 1; return SUCCESS; }
-int nvmlDeviceGetHandleByPciBusId_v2(const char *id, long *gpu) { return NOT_FOUND; }
+int nvmlDeviceGetHandleByPciBusId_v2(const char *id, long *gpu) {
+  unsigned domain, bus;
+  if (sscanf(id, "%x:%x", &domain, &bus) != 2 || domain != 0xffff || bus >= GPUS) return NOT_FOUND;
+  *gpu = bus + 1;
+  return SUCCESS;
+}
 int nvmlDeviceGetPciInfo_v3(long gpu, char *info) { return sprintf(info + 36, "0000FFFF:%02lX:00.0", gpu - 1) < 0; }
 int nvmlDeviceGetName(long gpu, char *text, unsigned size) { return snprintf(text, size, "Stand-in <b>") < 0; }
 int nvmlDeviceGetVbiosVersion(long gpu, char *text, unsigned size) { return snprintf(text, size, "96.00.99.00.0D") < 0; }

@@ -14,6 +14,11 @@ static struct { unsigned x, y; } blockIdx, blockDim, threadIdx, gridDim;
 #define atomicAdd(p, v) (*(p) += (v))
 #define atomicMin(p, v) (*(p) = *(p) < (v) ? *(p) : (v))
 #include "tile.hip"
+#ifdef BURN
+#include "burn/kernels.h"
+#else
+#define spend(part, amount)
+#endif
 
 typedef struct task { void (*work)(void *); struct task *next; size_t bytes; char argument[]; } task;
 static struct { pthread_mutex_t lock; pthread_cond_t filled; task *head, *tail; _Atomic long queued, done; } the_stream =
@@ -95,7 +100,7 @@ int API(hipFree, cuMemFree_v2)(void *p) {
 int API(hipHostMalloc, cuMemHostAlloc)(void **p, size_t bytes, unsigned flags) { *p = malloc(bytes); return flags; }
 
 typedef struct { void *dst, *src; size_t bytes; } copy;
-static void run_copy(void *argument) { copy *c = argument; memcpy(c->dst, c->src, c->bytes); }
+static void run_copy(void *argument) { copy *c = argument; memcpy(c->dst, c->src, c->bytes); spend("host", c->bytes); }
 int API(hipMemcpyHtoDAsync, cuMemcpyHtoDAsync_v2)(void *dst, void *src, size_t bytes, void *stream) {
   check_stream(stream);
   enqueue(run_copy, &(copy){dst, src, bytes}, sizeof(copy));
@@ -126,6 +131,9 @@ static void stamp(void *argument) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   (*(event **)argument)->milliseconds = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+#ifdef BURN
+  (*(event **)argument)->milliseconds = device_clock;
+#endif
 }
 int API(hipEventCreateWithFlags, cuEventCreate)(event **e, unsigned flags) { *e = calloc(1, sizeof **e), (*e)->timed = !flags; return flags & ~2u; }
 int API(hipEventRecord, cuEventRecord)(event *e, void *stream) {
@@ -158,6 +166,7 @@ int API(hipGraphDestroy, cuGraphDestroy)(graph *g) { graphs--; return !g; }
 
 static const char compiled[] = "stand-in code object";
 // The stand-in cannot compile PTX, so under NVIDIA's names muster must check on the host.
+#ifndef BURN
 int API(hipModuleLoadData, cuModuleLoadData)(void **module, const void *image) { *module = 0; return strcmp(image, compiled) ? 222 : 0; }
 int API(hipModuleGetFunction, cuModuleGetFunction)(void **function, void *module, const char *name) {
   *function = muster_tile;
@@ -181,12 +190,17 @@ int API(hipModuleLaunchKernel, cuLaunchKernel)(void *function, unsigned gx, unsi
   enqueue(run_kernel, &(launch){gx, gy, bx, *(job **)parameters[0]}, sizeof(launch));
   return 0;
 }
+#endif
 
 #ifdef NVIDIA
 int cuMemGetHandleForAddressRange(int *fd, void *p, size_t bytes, int kind, uint64_t flags) { *fd = dup(2); return !p || bytes % 4096 || kind != 1 || flags; }
 int cuGetErrorString(int code, const char **text) { *text = "stand-in error"; return !code; }
-int cuDevicePrimaryCtxRetain(void **context, int device) { *context = &the_stream; return device < 0; }
-int cuCtxSetCurrent(void *context) { return context == &the_stream ? select_device() : 201; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { *context = (char *)&the_stream + device; return device < 0; }
+int device_of(void *context) { return (char *)context - (char *)&the_stream; }
+int cuCtxSetCurrent(void *context) {
+  gpu_in_use = device_of(context);
+  return gpu_in_use >= 0 && gpu_in_use < gpus() ? select_device() : 201;
+}
 int cuDeviceGetAttribute(int *value, int attribute, int device) { *value = attribute == 75 ? 9 : 0; return device < 0; }
 #else
 int hsa_amd_portable_export_dmabuf(void *p, size_t bytes, int *fd, uint64_t *offset) { *fd = dup(2), *offset = 0; return !p || !bytes; }
@@ -200,7 +214,7 @@ int hipGetDevicePropertiesR0600(char *properties, int device) {
 
 int hiprtcCreateProgram(void **program, const char *source, const char *name, int headers, void *sources, void *names) {
   *program = (void *)compiled;
-  return !strstr(source, "muster_tile") || !name || headers || sources || names;
+  return !strstr(source, "KERNEL void muster_") || !name || headers || sources || names;
 }
 int hiprtcCompileProgram(void *program, int count, const char **options) {
   if (count == 1 && !strcmp(options[0], "--offload-arch=gfx9999")) abort(); // as the real one does on a GPU it does not know

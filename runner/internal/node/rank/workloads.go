@@ -3,6 +3,7 @@ package rank
 import (
 	"muster/runner/internal/node/workload"
 	"muster/runner/internal/node/workload/bench"
+	"muster/runner/internal/node/workload/burn"
 	"muster/runner/internal/node/workload/stress"
 )
 
@@ -10,6 +11,7 @@ import (
 func workloads() []workload.OnRank {
 	return []workload.OnRank{
 		bench.Workload(),
+		burn.Workload(),
 		stress.Workload(),
 	}
 }
