@@ -310,7 +310,8 @@ func (v *view) failureBlocks() []doc.Block {
 	for _, like := range listedFailures(v.failures(), maxUnfoldedFailures) {
 		worst := like.worst()
 		what := doc.Cell{Text: like.finding(), Tone: worst.tone, Note: like.message(maxMessageLines)}
-		if len(worst.cases) > 0 {
+		// Not every kind of stage has sheets for its cases.
+		if len(worst.cases) > 0 && verdict.TimesCollectives(worst.stage.Kind) {
 			what.Link = worst.cases[0].anchor
 		}
 		table.Add([]doc.Cell{{Text: when(v.staged(), worst.stage.Name)}, like.unitsCell(), timeCell(like.times()), what})

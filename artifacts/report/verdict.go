@@ -160,7 +160,9 @@ func (v *view) problems() []doc.Fact {
 // subjectOf names the stage, nodes and check that a reason concerns, as far as they are known and not obvious.
 func (v *view) subjectOf(reason verdict.Reason) string {
 	nodes := words.Nodes(reason.Nodes)
-	return joined(": ", when(v.staged(), reason.Stage), nodes, string(valueOf(reason.Check).Name))
+	// The text of a unit's failed check starts with the check's name.
+	check := when(reason.Kind != verdict.ReasonUnitCheck, string(valueOf(reason.Check).Name))
+	return joined(": ", when(v.staged(), reason.Stage), nodes, check)
 }
 
 // shownOtherwise reports whether another part of the headline already says what the reason does.
