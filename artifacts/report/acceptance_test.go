@@ -123,3 +123,15 @@ func TestADiagnosisStartsWithItsSuspects(t *testing.T) {
 		t.Errorf("got:\n%s", text)
 	}
 }
+
+func TestAnAuditTellsEachFailureOnce(t *testing.T) {
+	run := checkedRun(4)
+	run.Cases = nil
+	run.Stages = run.Stages[2:]
+	run.Stages[0].Kind = schemas.KindAudit
+	for _, verbose := range []bool{false, true} {
+		if text := summary(t, run, verbose); strings.Count(text, "it reached 99") != 1 {
+			t.Errorf("got:\n%s", text)
+		}
+	}
+}

@@ -24,6 +24,7 @@ func auditSection(s *stage) section {
 	audit.tally = audit.shortTally + "."
 	audit.figures = auditFigures(audits, entry.Expect)
 	audit.grounds = nil
+	audit.listsUnitChecks = true
 	if len(entry.Expect) == 0 {
 		audit.gaps = []gap{{what: "versions and settings", why: "the audit has no `expect`, so nodes that are all equally wrong pass"}}
 	}

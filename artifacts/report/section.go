@@ -35,6 +35,8 @@ type section struct {
 	listsChecks bool
 	// listsCaseNotes says that the terminal's blocks already have the notes of the cases' checks.
 	listsCaseNotes bool
+	// listsUnitChecks says that they already have the failures and notes of the units' checks.
+	listsUnitChecks bool
 	// mayUseRDMA says that the stage can use RDMA even on the host backend.
 	mayUseRDMA bool
 }

@@ -46,6 +46,11 @@ func (s *stage) terminalBlocks() []doc.Block {
 	return append([]doc.Block{terminalChecks(s.shownPreflight())}, s.section.terminal()...)
 }
 
+// showsUnitChecks reports whether the stage's own blocks are on the terminal, and have its units' checks.
+func (s *stage) showsUnitChecks() bool {
+	return s.section.listsUnitChecks && !s.run.foldsUnits() && !s.run.everyStage
+}
+
 // listsPreflight reports whether the terminal has a table of the stage's preflight.
 func (s *stage) listsPreflight() bool {
 	return s.run.verbose || s.section.listsChecks && !s.run.foldsUnits()
@@ -159,7 +164,8 @@ func (v *view) reasonLines() (lines doc.Lines) {
 	}
 	for _, reason := range v.verdict.Reasons {
 		isError := reason.Text == v.Error || slices.ContainsFunc(v.stages, func(s *stage) bool { return s.Error == reason.Text })
-		listed := v.foldsUnits() && v.stageOf(reason).listsAsFailure(reason)
+		s := v.stageOf(reason)
+		listed := v.foldsUnits() && s.listsAsFailure(reason) || reason.Kind == verdict.ReasonUnitCheck && s.showsUnitChecks()
 		if reason.Case == nil && !isError && !listed && !slices.Contains(shown, reason.Kind) {
 			lines = append(lines, "Not passed: "+joined(": ", v.subjectOf(reason), brief(reason.Text, 1)))
 		}
@@ -222,7 +228,9 @@ func firstFinding(check schemas.Check) string {
 func (v *view) noteLines() doc.Lines {
 	var checks []scopedCheck
 	for _, s := range v.parts {
-		checks = append(checks, s.unitChecks()...)
+		if !s.showsUnitChecks() {
+			checks = append(checks, s.unitChecks()...)
+		}
 		if !s.listsPreflight() {
 			checks = append(checks, scoped("", s.shownPreflight()...)...)
 		}
