@@ -165,9 +165,9 @@ func runBench(t task[bench.Job, bench.Sample]) []bench.Outcome {
 	return outcomes
 }
 
-func runTransport(t task[suite.Job, wire.None]) []suite.Result {
+func runTransport(t task[suite.Request, wire.None]) []suite.Result {
 	t.reply.Library = libraryFacts()
-	if t.fault == WrongData && t.request.Step == suite.Move {
+	if t.fault == WrongData && t.request.Action == suite.Transfer {
 		t.reply.Fault = &wire.Fault{Kind: schemas.FailureWrongData, Step: t.steps[len(t.steps)-1], Message: "a simulated wrong byte"}
 		return nil
 	}
@@ -177,14 +177,14 @@ func runTransport(t task[suite.Job, wire.None]) []suite.Result {
 		switch {
 		case t.request.Part == schemas.PartPlugin:
 			result.Skip = "a simulated node has no plugin"
-		case t.request.Step == suite.Open:
+		case t.request.Action == suite.Open:
 			result.Contacts = make([][]byte, t.request.Threads)
-		case t.request.Step == suite.Connect:
+		case t.request.Action == suite.Connect:
 			result.Peer = (t.ranks.Rank + i + t.ranks.Count) % t.ranks.Ranks
-		case t.request.Step == suite.Move:
-			for _, size := range t.request.Plan.Sizes {
-				messages := int64(t.request.Threads * t.request.Plan.Passes)
-				result.Add(suite.Tally{Messages: messages, Bytes: messages * int64(size)})
+		case t.request.Action == suite.Transfer:
+			for _, size := range t.request.Traffic.Sizes {
+				messages := int64(t.request.Threads * t.request.Traffic.Passes)
+				result.Add(suite.Counts{Messages: messages, Bytes: messages * int64(size)})
 			}
 		}
 	}

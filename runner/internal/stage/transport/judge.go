@@ -22,11 +22,11 @@ func (t *test) record(c *schemas.Case, after []check.PostCaseHealth) {
 	c.Transport = &t.TransportCase
 	c.Failure = t.failure
 	c.Observed = t.observed
-	if sizes := slices.Compact(slices.Sorted(slices.Values(t.plan.Sizes))); len(sizes) > 0 {
+	if sizes := slices.Compact(slices.Sorted(slices.Values(t.traffic.Sizes))); len(sizes) > 0 {
 		c.Resolved.Sizes = sizes
 		c.Resolved.StartSize = sizes[0]
 		c.Resolved.EndSize = sizes[len(sizes)-1]
-		c.Resolved.Iterations = t.plan.Passes
+		c.Resolved.Iterations = t.traffic.Passes
 	}
 
 	c.Progress = schemas.ProgressComplete

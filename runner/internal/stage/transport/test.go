@@ -21,10 +21,10 @@ type test struct {
 	schemas.TransportCase
 	nodes   *cluster.Group
 	caseEnv schemas.Env
-	job     suite.Job
-	plan    suite.Plan
-	// link is what the case before has found, until this one has connected.
-	link suite.Link
+	request suite.Request
+	traffic suite.Traffic
+	// agreement is what the logs agree on. Until this case has connected, it is that of the case before.
+	agreement suite.Agreement
 	// peers has the rank that each rank sends to, and logs what each has logged about that connection.
 	peers []int
 	logs  []suite.RankLog
@@ -41,9 +41,9 @@ type test struct {
 	unloadable bool
 }
 
-func newTest(nodes *cluster.Group, c schemas.Case, link suite.Link) *test {
-	t := &test{TransportCase: *c.Transport, nodes: nodes, caseEnv: c.Resolved.Env, link: link, library: make([]backend.LibraryFacts, len(nodes.Nodes))}
-	t.job = suite.Job{
+func newTest(nodes *cluster.Group, c schemas.Case, agreement suite.Agreement) *test {
+	t := &test{TransportCase: *c.Transport, nodes: nodes, caseEnv: c.Resolved.Env, agreement: agreement, library: make([]backend.LibraryFacts, len(nodes.Nodes))}
+	t.request = suite.Request{
 		Part: t.Part, Test: t.Test, Threads: t.Threads, Memory: t.Memory, Plugin: nodes.Config.Transport.Plugin,
 		Timeout: time.Duration(nodes.Config.Run.Timeouts.Progress), Token: rand.Text(),
 	}
@@ -62,7 +62,7 @@ func (t *test) ownVariables() schemas.Env {
 		maps.Copy(site, node.Info.Vars)
 	}
 	maps.Copy(site, t.caseEnv)
-	return suite.Variables(t.Test, len(t.nodes.Nodes) == 1, t.link, site)
+	return suite.Variables(t.Test, len(t.nodes.Nodes) == 1, t.agreement, site)
 }
 
 func (t *test) ranks() cluster.RankOptions {
@@ -76,7 +76,7 @@ func (t *test) sharesRanksWith(next *test) bool {
 	return t.Part == next.Part && t.nodes.HasRanks(next.ranks())
 }
 
-// ok reports whether the test can take its next step.
+// ok reports whether the test can go on.
 func (t *test) ok(ctx context.Context) bool {
 	return t.failure == nil && t.skip == "" && ctx.Err() == nil
 }
@@ -98,18 +98,18 @@ func (t *test) run(ctx context.Context) {
 		}
 	}
 	if t.ok(ctx) && t.Test != schemas.TestProperties {
-		t.plan, t.skip = suite.NewPlan(t.Test, t.nodes.Config.Transport.Rounds, t.link, t.devices)
-		t.move(ctx)
+		t.traffic, t.skip = suite.NewTraffic(t.Test, t.nodes.Config.Transport.Rounds, t.agreement, t.devices)
+		t.transfer(ctx)
 	}
 	if t.failure == nil && t.Part == schemas.PartPlugin {
-		t.step(ctx, suite.Close)
+		t.call(ctx, suite.Close)
 	}
 }
 
-func (t *test) limit(step suite.Step) fleet.Limit {
+func (t *test) limit(action suite.Action) fleet.Limit {
 	limit := t.nodes.InitLimit(schemas.PhaseInit)
 	limit.WhileAdvancing = true
-	if step == suite.Move {
+	if action == suite.Transfer {
 		limit = t.nodes.ProgressLimit(schemas.PhaseWarmup)
 	}
 	// A rank that drives a plugin keeps the time itself, since it can tell what it was waiting for.
@@ -120,12 +120,12 @@ func (t *test) limit(step suite.Step) fleet.Limit {
 	return limit
 }
 
-// step returns the results of all ranks, or none if it did not end well.
-func (t *test) step(ctx context.Context, step suite.Step) (results []suite.Result) {
-	job := t.job
-	job.Step = step
-	job.Plan = t.plan
-	replies, err := cluster.Call(ctx, t.nodes, suite.Work, fleet.Same(job), t.limit(step), nil)
+// call returns the results of all ranks, or none if it did not end well.
+func (t *test) call(ctx context.Context, action suite.Action) (results []suite.Result) {
+	request := t.request
+	request.Action = action
+	request.Traffic = t.traffic
+	replies, err := cluster.Call(ctx, t.nodes, suite.Work, fleet.Same(request), t.limit(action), nil)
 	if err != nil {
 		t.failure = fleet.FailureOf(err)
 		return nil
@@ -170,13 +170,13 @@ func (t *test) connect(ctx context.Context) {
 	if !t.ok(ctx) {
 		return
 	}
-	for rank, result := range t.step(ctx, suite.Open) {
-		t.job.Contacts = append(t.job.Contacts, result.Contacts)
+	for rank, result := range t.call(ctx, suite.Open) {
+		t.request.Contacts = append(t.request.Contacts, result.Contacts)
 		t.notePlugin(rank, result)
 	}
-	defer func() { t.job.Contacts = nil }()
+	defer func() { t.request.Contacts = nil }()
 	if t.ok(ctx) && t.Test == schemas.TestConnect {
-		t.step(ctx, suite.ConnectBeforeAccept)
+		t.call(ctx, suite.ConnectBeforeAccept)
 	}
 	if !t.ok(ctx) || t.Test == schemas.TestProperties {
 		return
@@ -184,24 +184,25 @@ func (t *test) connect(ctx context.Context) {
 
 	t.peers = nil
 	t.logs = nil
-	for _, result := range t.step(ctx, suite.Connect) {
+	for _, result := range t.call(ctx, suite.Connect) {
 		t.peers = append(t.peers, result.Peer)
 	}
 	if t.peers == nil {
 		return
 	}
 	for rank, reading := range t.readLogs(ctx) {
-		if t.Part == schemas.PartLibrary || slices.Contains(t.job.Plugin.Ranks, rank) {
+		if t.Part == schemas.PartLibrary || slices.Contains(t.request.Plugin.Ranks, rank) {
 			t.logs = append(t.logs, suite.RankLog{Rank: rank, Node: t.nodes.NodeOf(rank).Name, ConnectionInfo: reading.Connection})
 		}
 	}
 	if !t.ok(ctx) {
 		return
 	}
-	t.link = suite.Agree(t.logs)
-	t.Wiring = t.link.Wiring
-	t.Devices = t.link.Devices
-	if network, bypassed := suite.CheckNetwork(t.logs); bypassed {
+	t.agreement = suite.Agree(t.logs)
+	t.Wiring = t.agreement.Wiring
+	t.Devices = t.agreement.Devices
+	network, bypassed := suite.CheckNetwork(t.logs)
+	if bypassed {
 		t.skip = network.Reason
 	}
 }
@@ -215,7 +216,7 @@ func (t *test) notePlugin(rank int, result suite.Result) {
 	if result.Plugin == nil {
 		return
 	}
-	if rank == t.job.Plugin.Ranks[0] {
+	if rank == t.request.Plugin.Ranks[0] {
 		t.Plugin = result.Plugin
 		t.observed.Transports = []string{result.Plugin.Name}
 	}
@@ -227,27 +228,27 @@ func (t *test) notePlugin(rank int, result suite.Result) {
 	}
 	for _, device := range result.Plugin.Devices {
 		t.devices = append(t.devices, device)
-		t.skip = cmp.Or(t.skip, suite.Lack(t.TransportCase, device))
+		t.skip = cmp.Or(t.skip, suite.Unsupported(t.TransportCase, device))
 	}
 }
 
-func (t *test) move(ctx context.Context) {
+func (t *test) transfer(ctx context.Context) {
 	if !t.ok(ctx) {
 		return
 	}
-	if t.link.Splits || t.Test == schemas.TestSplitThreshold {
-		t.SplitThreshold = t.link.SplitThreshold
+	if t.agreement.Splits || t.Test == schemas.TestSplitThreshold {
+		t.SplitThreshold = t.agreement.SplitThreshold
 	}
-	if t.Test == schemas.TestSplitThreshold && !t.link.Splits {
+	if t.Test == schemas.TestSplitThreshold && !t.agreement.Splits {
 		t.notes = append(t.notes, "the logs do not show IB-CAST's scheduler with NCCL_IB_SPLIT_DATA_ON_QPS=1, so nothing may change at these sizes")
 	}
-	results := t.step(ctx, suite.Move)
+	results := t.call(ctx, suite.Transfer)
 	if results == nil {
 		return
 	}
-	var moved suite.Tally
+	var moved suite.Counts
 	for _, result := range results {
-		moved.Add(result.Tally)
+		moved.Add(result.Counts)
 	}
 	t.Messages = moved.Messages
 	t.Bytes = schemas.Size(moved.Bytes)

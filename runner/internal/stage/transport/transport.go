@@ -39,7 +39,7 @@ func (t transport) Cases() []schemas.Case { return t.cases }
 
 // Run goes through the suite until that ends, ctx ends, or a node is gone.
 func (t transport) Run(ctx context.Context, unit *stage.Unit) error {
-	var link suite.Link
+	var agreement suite.Agreement
 	// unloadable is the latest case that could not load the plugin, as it is recorded.
 	var unloadable *schemas.Case
 	for i, c := range t.cases {
@@ -51,10 +51,10 @@ func (t transport) Run(ctx context.Context, unit *stage.Unit) error {
 			continue
 		}
 		unit.Progress(stage.Progress{Activity: c.Name, Done: float64(i) / float64(len(t.cases))})
-		test := newTest(unit.Nodes, c, link)
+		test := newTest(unit.Nodes, c, agreement)
 		test.run(ctx)
-		link = test.link
-		lastOnTheseRanks := i+1 == len(t.cases) || !test.sharesRanksWith(newTest(unit.Nodes, t.cases[i+1], link))
+		agreement = test.agreement
+		lastOnTheseRanks := i+1 == len(t.cases) || !test.sharesRanksWith(newTest(unit.Nodes, t.cases[i+1], agreement))
 		if test.failure == nil && ctx.Err() == nil && lastOnTheseRanks {
 			test.failure = fleet.FailureOf(unit.Nodes.FinishRanks(ctx))
 		}

@@ -63,7 +63,8 @@ func (c *Caller) Listen(device int) (Comm, []byte, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	switch err = c.call(fnListen, c.inContext(uintptr(device), address(handle), address(&c.args.out))...); {
+	err = c.call(fnListen, c.inContext(uintptr(device), address(handle), address(&c.args.out))...)
+	switch {
 	case err != nil:
 	case c.args.out == 0:
 		err = errors.New("the plugin's listen gave no comm")
@@ -144,7 +145,11 @@ func (c *Caller) Send(comm Comm, s Span) (Request, error) {
 
 func (a *arguments) list(spans []Span) {
 	for i, s := range spans {
-		a.data[i], a.memory[i], a.sizes[i], a.intSizes[i], a.tags[i] = s.Address, uintptr(s.Memory), uintptr(s.Bytes), int32(s.Bytes), int32(s.Tag)
+		a.data[i] = s.Address
+		a.memory[i] = uintptr(s.Memory)
+		a.sizes[i] = uintptr(s.Bytes)
+		a.intSizes[i] = int32(s.Bytes)
+		a.tags[i] = int32(s.Tag)
 	}
 }
 

@@ -94,16 +94,25 @@ func (c *Caller) Properties(index int) (device schemas.PluginDevice, flaws []str
 		if c.Version >= 12 {
 			maxBytes = long.maxP2pBytes
 		}
-		old.port, device.ForceFlush, device.MaxBytes = long.port, long.forceFlush != 0, schemas.Size(min(maxBytes, 1<<40))
+		old.port = long.port
+		device.ForceFlush = long.forceFlush != 0
+		device.MaxBytes = schemas.Size(min(maxBytes, 1<<40))
 		flawIf(maxBytes == 0, "maxP2pBytes is 0")
 		flawIf(long.count < 0 || int(long.count) > c.maxMembers(), "vProps.ndevs is %d, and has room for %d", long.count, c.maxMembers())
 		for _, member := range long.members[:min(max(0, int(long.count)), c.maxMembers())] {
 			device.Members = append(device.Members, int(member))
 		}
 	}
-	device.Index, device.Name, device.PCIPath = index, unix.BytePtrToString(old.name), unix.BytePtrToString(old.pciPath)
-	device.SpeedMbps, device.MaxComms, device.MaxRecvs, device.Offload = int(old.speed), int(old.maxComms), int(old.maxRecvs), old.netDeviceType != 0
-	device.HostMemory, device.GPUMemory, device.DMABuf = old.ptrSupport&pointerHost != 0, old.ptrSupport&pointerGPU != 0, old.ptrSupport&pointerDMABuf != 0
+	device.Index = index
+	device.Name = unix.BytePtrToString(old.name)
+	device.PCIPath = unix.BytePtrToString(old.pciPath)
+	device.SpeedMbps = int(old.speed)
+	device.MaxComms = int(old.maxComms)
+	device.MaxRecvs = int(old.maxRecvs)
+	device.Offload = old.netDeviceType != 0
+	device.HostMemory = old.ptrSupport&pointerHost != 0
+	device.GPUMemory = old.ptrSupport&pointerGPU != 0
+	device.DMABuf = old.ptrSupport&pointerDMABuf != 0
 
 	flawIf(device.Name == "", "it has no name")
 	flawIf(!device.HostMemory, "ptrSupport lacks NCCL_PTR_HOST")

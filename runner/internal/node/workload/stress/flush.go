@@ -9,10 +9,12 @@ import (
 )
 
 // mustFlush reports whether received data may be invisible until it is flushed.
-func (e *end) mustFlush() bool { return e.job.Memory == schemas.GPUMemory || e.device.ForceFlush }
+func (e *endpoint) mustFlush() bool {
+	return e.request.Memory == schemas.GPUMemory || e.device.ForceFlush
+}
 
 // mayRefuse reports whether an error from iflush can mean that the plugin has none. Once one has worked, it cannot.
-func (e *end) mayRefuse() bool { return !e.mustFlush() && e.serial == 0 }
+func (e *endpoint) mayRefuse() bool { return !e.mustFlush() && e.serial == 0 }
 
 func (t *transfer) flushes() bool { return t.mustFlush() || t.flush && t.noFlush == nil }
 
@@ -68,18 +70,18 @@ func (t *transfer) flushReceived() error {
 	return nil
 }
 
-func (e *end) awaitFlush(request netplugin.Request) error {
+func (e *endpoint) awaitFlush(request netplugin.Request) error {
 	if request == 0 {
 		return nil
 	}
-	e.tally.FlushRequests++
+	e.counts.FlushRequests++
 	return e.await(func() string { return "a flush did not complete" }, func() (done, further bool, err error) {
 		done, _, err = e.Test(request, 0)
 		return done, false, err
 	})
 }
 
-// afterFlush adds to a finding of wrong data that the plugin had vouched for it twice.
+// afterFlush adds to a finding of wrong data that the plugin had also reported the flush complete.
 func (t *transfer) afterFlush(err error) error {
 	if t.flushes() {
 		return fmt.Errorf("after its receive and its flush were reported complete: %w", err)
@@ -87,13 +89,13 @@ func (t *transfer) afterFlush(err error) error {
 	return err
 }
 
-// shortfall says why a test of flushes, though it found nothing wrong, has shown nothing.
-func (e *end) shortfall() string {
-	switch test := e.job.Test; {
+// skipReason says why a test of flushes, though it found nothing wrong, has shown nothing.
+func (e *endpoint) skipReason() string {
+	switch test := e.request.Test; {
 	case e.noFlush != nil:
 		return fmt.Sprintf("the plugin does not flush host memory, and need not: %v", e.noFlush)
-	case e.tally.FlushRequests == 0 && (test == schemas.TestFlushReuse || test == schemas.TestFlushAlternating):
-		return fmt.Sprintf("the plugin's iflush gives no request for %s memory, so none can be used again", e.job.Memory)
+	case e.counts.FlushRequests == 0 && (test == schemas.TestFlushReuse || test == schemas.TestFlushAlternating):
+		return fmt.Sprintf("the plugin's iflush gives no request for %s memory, so none can be used again", e.request.Memory)
 	}
 	return ""
 }

@@ -24,31 +24,31 @@ type librarySuite struct {
 // buffers is a thread's memory for sending and for receiving.
 type buffers struct{ out, in *backend.Buffer }
 
-func (s *librarySuite) Do(job suite.Job) (result suite.Result, err error) {
-	switch job.Step {
+func (s *librarySuite) Do(request suite.Request) (result suite.Result, err error) {
+	switch request.Action {
 	case suite.Open:
-		return s.open(job)
+		return s.open(request)
 	case suite.Connect:
-		if err := s.MultiComm.CannotRegister(); err != nil && job.Test == schemas.TestRegistration {
+		if err := s.MultiComm.CannotRegister(); err != nil && request.Test == schemas.TestRegistration {
 			result.Skip = err.Error()
 		}
 		result.Peer, _ = s.peers()
-		return result, s.connect(job)
-	case suite.Move:
-		return s.move(job)
+		return result, s.connect(request)
+	case suite.Transfer:
+		return s.runTraffic(request)
 	default:
 		return result, nil
 	}
 }
 
-func (s *librarySuite) open(job suite.Job) (result suite.Result, err error) {
+func (s *librarySuite) open(request suite.Request) (result suite.Result, err error) {
 	s.Tracker.Enter(schemas.PhaseInit, 0)
-	if job.Threads <= len(s.comms) {
+	if request.Threads <= len(s.comms) {
 		return result, nil
 	}
-	s.grow(job.Threads)
-	result.Contacts = make([][]byte, job.Threads)
-	err = s.inTurn(len(s.comms), job.Threads, func(thread int) error {
+	s.grow(request.Threads)
+	result.Contacts = make([][]byte, request.Threads)
+	err = s.inTurn(len(s.comms), request.Threads, func(thread int) error {
 		comm, err := s.MultiComm.NewThreadComm()
 		if err == nil {
 			s.comms = append(s.comms, comm)
@@ -67,15 +67,15 @@ func (s *librarySuite) peers() (to, from int) {
 
 // connect also makes each new communicator's first exchange. The library connects
 // and allocates only then, which must not happen beside another's running kernel.
-func (s *librarySuite) connect(job suite.Job) error {
+func (s *librarySuite) connect(request suite.Request) error {
 	to, from := s.peers()
 	first := s.joined
 	s.joined = len(s.comms)
 	return s.inTurn(first, s.joined, func(thread int) error {
 		s.Tracker.Enter(schemas.PhaseInit, 0)
 		s.Tracker.SetWaiting(true)
-		comm, rendezvous := s.comms[thread], backend.Rendezvous{Token: job.Token}
-		for _, contacts := range job.Contacts {
+		comm, rendezvous := s.comms[thread], backend.Rendezvous{Token: request.Token}
+		for _, contacts := range request.Contacts {
 			if thread < len(contacts) && contacts[thread] != nil {
 				rendezvous.Contacts = append(rendezvous.Contacts, contacts[thread])
 			}
@@ -98,7 +98,8 @@ func (s *librarySuite) connect(job suite.Job) error {
 }
 
 func allocatePair(comm backend.ThreadComm, bytes int, registered bool) (b buffers, err error) {
-	if b.out, err = comm.Allocate(bytes+guardBytes, registered); err == nil {
+	b.out, err = comm.Allocate(bytes+guardBytes, registered)
+	if err == nil {
 		b.in, err = comm.Allocate(bytes+guardBytes, registered)
 	}
 	return b, err
@@ -107,11 +108,11 @@ func allocatePair(comm backend.ThreadComm, bytes int, registered bool) (b buffer
 func (b buffers) free() error { return errors.Join(b.out.Free(), b.in.Free()) }
 
 // withBuffers allocates a pair of buffers for each thread, calls use, and frees them.
-func (s *librarySuite) withBuffers(job suite.Job, size schemas.Size, use func([]buffers) error) error {
-	all := make([]buffers, job.Threads)
+func (s *librarySuite) withBuffers(request suite.Request, size schemas.Size, use func([]buffers) error) error {
+	all := make([]buffers, request.Threads)
 	s.Tracker.Enter(schemas.PhaseWarmup, size)
-	err := s.inTurn(0, job.Threads, func(thread int) (err error) {
-		all[thread], err = allocatePair(s.comms[thread], int(size), job.Plan.Cycling)
+	err := s.inTurn(0, request.Threads, func(thread int) (err error) {
+		all[thread], err = allocatePair(s.comms[thread], int(size), request.Traffic.Cycling)
 		return err
 	})
 	if err == nil {
@@ -120,25 +121,25 @@ func (s *librarySuite) withBuffers(job suite.Job, size schemas.Size, use func([]
 	if err != nil {
 		return err
 	}
-	return s.inTurn(0, job.Threads, func(thread int) error { return all[thread].free() })
+	return s.inTurn(0, request.Threads, func(thread int) error { return all[thread].free() })
 }
 
-func (s *librarySuite) move(job suite.Job) (result suite.Result, err error) {
+func (s *librarySuite) runTraffic(request suite.Request) (result suite.Result, err error) {
 	result.Serial = !s.MultiComm.Concurrent()
 	serial := 0
 	round := func(size schemas.Size, all []buffers) error {
 		serial++
-		result.Add(suite.Tally{Messages: int64(job.Threads), Bytes: int64(job.Threads) * int64(size)})
-		return s.round(job.Token, serial, int(size), all, result.Serial)
+		result.Add(suite.Counts{Messages: int64(request.Threads), Bytes: int64(request.Threads) * int64(size)})
+		return s.round(request.Token, serial, int(size), all, result.Serial)
 	}
-	err = s.withBuffers(job, slices.Max(job.Plan.Sizes), func(lasting []buffers) error {
-		for size := range job.Plan.Rounds() {
-			if job.Plan.Cycling {
-				if err := s.withBuffers(job, size, func(fresh []buffers) error { return round(size, fresh) }); err != nil {
+	err = s.withBuffers(request, slices.Max(request.Traffic.Sizes), func(persistent []buffers) error {
+		for size := range request.Traffic.Rounds() {
+			if request.Traffic.Cycling {
+				if err := s.withBuffers(request, size, func(fresh []buffers) error { return round(size, fresh) }); err != nil {
 					return err
 				}
 			}
-			if err := round(size, lasting); err != nil {
+			if err := round(size, persistent); err != nil {
 				return err
 			}
 		}
@@ -147,13 +148,13 @@ func (s *librarySuite) move(job suite.Job) (result suite.Result, err error) {
 	return result, err
 }
 
-func (s *librarySuite) round(salt string, serial, bytes int, all []buffers, oneByOne bool) error {
+func (s *librarySuite) round(token string, serial, bytes int, all []buffers, oneByOne bool) error {
 	to, from := s.peers()
 	threads, span := len(all), bytes+guardBytes
 	s.Tracker.Enter(schemas.PhaseTimed, schemas.Size(bytes))
 	err := s.atOnce(0, threads, func(thread int) error {
 		b := all[thread]
-		stamp{salt, s.Rank, thread, serial}.fill(b.out.Bytes[:span])
+		messageID{token, s.Rank, thread, serial}.fill(b.out.Bytes[:span])
 		clear(b.in.Bytes[:span])
 		return errors.Join(b.out.Upload(span), b.in.Upload(span))
 	})
@@ -184,7 +185,7 @@ func (s *librarySuite) round(salt string, serial, bytes int, all []buffers, oneB
 
 	s.Tracker.Enter(schemas.PhaseCheck, schemas.Size(bytes))
 	return s.atOnce(0, threads, func(thread int) error {
-		in, sent := all[thread].in, stamp{salt, from, thread, serial}
+		in, sent := all[thread].in, messageID{token, from, thread, serial}
 		if err := in.Download(span); err != nil {
 			return err
 		}

@@ -17,39 +17,40 @@ import (
 type pluginSuite struct {
 	RankContext
 	threadPool
-	plugin *netplugin.Plugin
-	ends   []*end
+	plugin    *netplugin.Plugin
+	endpoints []*endpoint
 	// physical counts the devices before any was fused.
 	physical int
 	// fused is made at most once, as the library does.
 	fused *schemas.PluginDevice
 }
 
-func (s *pluginSuite) Do(job suite.Job) (result suite.Result, err error) {
-	side := slices.Index(job.Plugin.Ranks, s.Rank)
+func (s *pluginSuite) Do(request suite.Request) (result suite.Result, err error) {
+	side := slices.Index(request.Plugin.Ranks, s.Rank)
 	if side < 0 {
 		return result, nil
 	}
-	peer := job.Plugin.Ranks[1-side]
-	s.watch = s.watchCalls(job)
-	if job.Step == suite.Open {
-		return s.open(job, peer)
+	peer := request.Plugin.Ranks[1-side]
+	s.watch = s.watchCalls(request)
+	if request.Action == suite.Open {
+		return s.open(request, peer)
 	}
-	if job.Step == suite.Move {
-		return s.move(job)
+	if request.Action == suite.Transfer {
+		return s.runTraffic(request)
 	}
 
 	phase := schemas.PhaseInit
-	if job.Step == suite.Close {
+	if request.Action == suite.Close {
 		phase = schemas.PhaseTeardown
 	}
 	s.Tracker.Enter(phase, 0)
-	return result, s.atOnce(0, min(job.Threads, len(s.ends)), func(thread int) error {
-		switch e := s.ends[thread]; job.Step {
+	return result, s.atOnce(0, min(request.Threads, len(s.endpoints)), func(thread int) error {
+		e := s.endpoints[thread]
+		switch request.Action {
 		case suite.ConnectBeforeAccept:
-			return e.connectBeforeAccept(job.Contacts[peer][thread])
+			return e.connectBeforeAccept(request.Contacts[peer][thread])
 		case suite.Connect:
-			return e.connect(job.Contacts[peer][thread], side == 0)
+			return e.connect(request.Contacts[peer][thread], side == 0)
 		default:
 			return e.close()
 		}
@@ -58,9 +59,9 @@ func (s *pluginSuite) Do(job suite.Job) (result suite.Result, err error) {
 
 // watchCalls gives up on a call that does not return. It does so before a peer
 // gives up waiting, so that the cause is reported first.
-func (s *pluginSuite) watchCalls(job suite.Job) func() error {
-	limit := job.Timeout / 2
-	if job.Test == schemas.TestConnect {
+func (s *pluginSuite) watchCalls(request suite.Request) func() error {
+	limit := request.Timeout / 2
+	if request.Test == schemas.TestConnect {
 		limit = min(limit, 10*time.Second)
 	}
 	type observation struct {
@@ -69,8 +70,9 @@ func (s *pluginSuite) watchCalls(job suite.Job) func() error {
 	}
 	seen := map[int]observation{}
 	return func() error {
-		for thread, e := range s.ends {
-			switch name, call := e.Inside(); {
+		for thread, e := range s.endpoints {
+			name, call := e.Inside()
+			switch {
 			case name == "" || call != seen[thread].call:
 				seen[thread] = observation{call, time.Now()}
 			case time.Since(seen[thread].since) > limit:
@@ -83,18 +85,18 @@ func (s *pluginSuite) watchCalls(job suite.Job) func() error {
 
 // start makes sure that so many threads are ready to call the plugin.
 func (s *pluginSuite) start(threads int) error {
-	first := len(s.ends)
+	first := len(s.endpoints)
 	for thread := first; thread < threads; thread++ {
 		caller, err := s.plugin.NewCaller()
 		if err != nil {
 			return err
 		}
-		s.ends = append(s.ends, &end{Caller: caller, thread: thread, tracker: s.Tracker})
+		s.endpoints = append(s.endpoints, &endpoint{Caller: caller, thread: thread, tracker: s.Tracker})
 	}
 	s.grow(threads)
 	return s.inTurn(first, threads, func(thread int) (err error) {
 		defer s.Tracker.Tick()
-		e := s.ends[thread]
+		e := s.endpoints[thread]
 		// The library's own threads have the GPU current, whichever memory they use.
 		if s.Backend != schemas.Host {
 			e.gpuComm, err = s.MultiComm.NewThreadComm()
@@ -102,18 +104,19 @@ func (s *pluginSuite) start(threads int) error {
 				return err
 			}
 		}
-		if err = e.Init(uint64(thread + 1)); err == nil && thread == 0 {
+		err = e.Init(uint64(thread + 1))
+		if err == nil && thread == 0 {
 			s.physical, err = e.Devices()
 		}
 		return err
 	})
 }
 
-func (s *pluginSuite) open(job suite.Job, peer int) (result suite.Result, err error) {
+func (s *pluginSuite) open(request suite.Request, peer int) (result suite.Result, err error) {
 	s.Tracker.Enter(schemas.PhaseInit, 0)
 	if s.plugin == nil {
-		path := strings.ReplaceAll(string(job.Plugin.Path), "{home}", os.Getenv("HOME"))
-		plugin, problem := netplugin.Load(path, job.Plugin.Version)
+		path := strings.ReplaceAll(string(request.Plugin.Path), "{home}", os.Getenv("HOME"))
+		plugin, problem := netplugin.Load(path, request.Plugin.Version)
 		if problem != nil {
 			return suite.Result{Unloadable: problem.Error()}, nil
 		}
@@ -123,61 +126,62 @@ func (s *pluginSuite) open(job suite.Job, peer int) (result suite.Result, err er
 		return result, err
 	}
 	result.Plugin = &schemas.Plugin{Name: s.plugin.Name, Version: s.plugin.Version, Devices: []schemas.PluginDevice{}}
-	if job.Test == schemas.TestOutstandingRequests {
+	if request.Test == schemas.TestOutstandingRequests {
 		result.Plugin.MaxRequests = s.plugin.MaxRequests()
 	}
 	err = s.inTurn(0, 1, func(int) error {
-		if job.Test == schemas.TestProperties {
-			return s.survey(&result)
+		if request.Test == schemas.TestProperties {
+			return s.describeDevices(&result)
 		}
-		return s.chooseDevice(job, &result)
+		return s.chooseDevice(request, &result)
 	})
-	if err != nil || result.Skip != "" || job.Test == schemas.TestProperties {
+	if err != nil || result.Skip != "" || request.Test == schemas.TestProperties {
 		return result, err
 	}
 
-	if err := s.start(job.Threads); err != nil {
+	if err := s.start(request.Threads); err != nil {
 		return result, err
 	}
-	result.Contacts = make([][]byte, job.Threads)
-	err = s.atOnce(0, job.Threads, func(thread int) (err error) {
-		e := s.ends[thread]
-		e.caseState = caseState{job: job, device: result.Plugin.Devices[0], rank: s.Rank, peer: peer}
+	result.Contacts = make([][]byte, request.Threads)
+	err = s.atOnce(0, request.Threads, func(thread int) (err error) {
+		e := s.endpoints[thread]
+		e.caseState = caseState{request: request, device: result.Plugin.Devices[0], rank: s.Rank, peer: peer}
 		result.Contacts[thread], err = e.listen()
 		return err
 	})
 	return result, err
 }
 
-func (s *pluginSuite) survey(result *suite.Result) error {
+func (s *pluginSuite) describeDevices(result *suite.Result) error {
 	result.Flaws = s.plugin.Flaws()
 	if s.physical < 1 {
 		result.Flaws = append(result.Flaws, fmt.Sprintf("init succeeds, but there are %d devices", s.physical))
 	}
 	for index := range s.physical {
-		device, flaws, err := s.ends[0].Properties(index)
+		device, flaws, err := s.endpoints[0].Properties(index)
 		if err != nil {
 			return fmt.Errorf("device %d: %w", index, err)
 		}
-		result.Plugin.Devices, result.Flaws = append(result.Plugin.Devices, device), append(result.Flaws, flaws...)
+		result.Plugin.Devices = append(result.Plugin.Devices, device)
+		result.Flaws = append(result.Flaws, flaws...)
 	}
 	return nil
 }
 
-func (s *pluginSuite) chooseDevice(job suite.Job, result *suite.Result) (err error) {
-	if suite.Fused(job.Test) {
+func (s *pluginSuite) chooseDevice(request suite.Request, result *suite.Result) (err error) {
+	if suite.Fused(request.Test) {
 		if s.fused == nil {
-			result.Skip, err = s.fuse(job.Plugin.Fuse)
+			result.Skip, err = s.fuse(request.Plugin.Fuse)
 		}
 		if s.fused != nil {
 			result.Plugin.Devices = []schemas.PluginDevice{*s.fused}
 		}
 		return err
 	}
-	if job.Plugin.Device >= s.physical {
-		return fmt.Errorf("plugin.device is %d, but the plugin has %d devices", job.Plugin.Device, s.physical)
+	if request.Plugin.Device >= s.physical {
+		return fmt.Errorf("plugin.device is %d, but the plugin has %d devices", request.Plugin.Device, s.physical)
 	}
-	device, _, err := s.ends[0].Properties(job.Plugin.Device)
+	device, _, err := s.endpoints[0].Properties(request.Plugin.Device)
 	result.Plugin.Devices = []schemas.PluginDevice{device}
 	return err
 }
@@ -196,7 +200,7 @@ func (s *pluginSuite) fuse(asked []int) (skip string, err error) {
 	case slices.Max(members) >= s.physical:
 		return "", fmt.Errorf("plugin.fuse lists device %d, but the plugin has %d devices", slices.Max(members), s.physical)
 	}
-	index, err := s.ends[0].Fuse(members)
+	index, err := s.endpoints[0].Fuse(members)
 	if err != nil && asked == nil {
 		return fmt.Sprintf("devices 0 and 1 cannot be fused: %v; plugin.fuse names others", err), nil
 	}
@@ -206,7 +210,7 @@ func (s *pluginSuite) fuse(asked []int) (skip string, err error) {
 	if index < 0 {
 		return "", fmt.Errorf("the plugin's makeVDevice succeeds, but gives the device %d", index)
 	}
-	device, flaws, err := s.ends[0].Properties(index)
+	device, flaws, err := s.endpoints[0].Properties(index)
 	if !slices.Equal(slices.Sorted(slices.Values(device.Members)), slices.Sorted(slices.Values(members))) {
 		flaws = append(flaws, fmt.Sprintf("device %d was fused of %v, but its vProps list %v", index, members, device.Members))
 	}
@@ -219,29 +223,36 @@ func (s *pluginSuite) fuse(asked []int) (skip string, err error) {
 	return "", err
 }
 
-// move goes through a test's script, with all threads starting each move together.
-func (s *pluginSuite) move(job suite.Job) (result suite.Result, err error) {
-	onAllThreads := func(size int, move func(*end) error) error {
-		s.Tracker.Enter(schemas.PhaseTimed, schemas.Size(size))
-		s.Tracker.SetWaiting(true)
-		return s.atOnce(0, job.Threads, func(thread int) error { return move(s.ends[thread]) })
-	}
-	script := newScript(job, s.plugin.MaxRequests())
-	if err := onAllThreads(0, func(e *end) (err error) { e.lasting, err = e.register(script.span); return err }); err != nil {
+// runTraffic exchanges a test's batches. All threads start each batch together.
+func (s *pluginSuite) runTraffic(request suite.Request) (result suite.Result, err error) {
+	list := newBatchList(request, s.plugin.MaxRequests())
+	err = s.onAllThreads(request, 0, func(e *endpoint) (err error) {
+		e.persistent, err = e.register(list.span)
+		return err
+	})
+	if err != nil {
 		return result, err
 	}
-	for b := range script.batches {
-		if err := onAllThreads(b.groups[0][0].bytes, func(e *end) error { return e.play(b) }); err != nil {
+	for b := range list.batches {
+		err := s.onAllThreads(request, b.groups[0][0].bytes, func(e *endpoint) error { return e.exchange(b) })
+		if err != nil {
 			return result, err
 		}
 	}
-	for _, e := range s.ends[:job.Threads] {
-		result.Add(e.tally)
-		result.Skip = e.shortfall()
+	for _, e := range s.endpoints[:request.Threads] {
+		result.Add(e.counts)
+		result.Skip = e.skipReason()
 	}
 	return result, nil
 }
 
+// onAllThreads runs work on all of a case's threads at the same time. bytes is the size that a failure names.
+func (s *pluginSuite) onAllThreads(request suite.Request, bytes int, work func(*endpoint) error) error {
+	s.Tracker.Enter(schemas.PhaseTimed, schemas.Size(bytes))
+	s.Tracker.SetWaiting(true)
+	return s.atOnce(0, request.Threads, func(thread int) error { return work(s.endpoints[thread]) })
+}
+
 func (s *pluginSuite) Close() error {
-	return s.inTurn(0, len(s.ends), func(thread int) error { return s.ends[thread].Finalize() })
+	return s.inTurn(0, len(s.endpoints), func(thread int) error { return s.endpoints[thread].Finalize() })
 }

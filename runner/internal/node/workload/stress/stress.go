@@ -11,11 +11,11 @@ import (
 	"muster/schemas"
 )
 
-// A Suite carries out one rank's jobs, all of one part. After any error the
+// A Suite carries out one rank's requests, all of one part. After any error the
 // process must end without Close: a transfer may still be touching a buffer, so
 // none is freed or deregistered.
 type Suite interface {
-	Do(suite.Job) (suite.Result, error)
+	Do(suite.Request) (suite.Result, error)
 	Close() error
 }
 

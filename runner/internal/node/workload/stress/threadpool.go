@@ -29,15 +29,15 @@ func (t *threadPool) grow(threads int) {
 	}
 }
 
-// atOnce runs work on the threads from first up to end at the same time. It returns
+// atOnce runs work on the threads from first up to limit at the same time. It returns
 // at the first error, since the others may then never finish.
-func (t *threadPool) atOnce(first, end int, work func(thread int) error) error {
+func (t *threadPool) atOnce(first, limit int, work func(thread int) error) error {
 	results := make(chan error, len(t.inboxes))
-	for thread := first; thread < end; thread++ {
+	for thread := first; thread < limit; thread++ {
 		t.inboxes[thread] <- func() { results <- onThread(thread, work(thread)) }
 	}
 	checks := time.Tick(100 * time.Millisecond)
-	for left := end - first; left > 0; {
+	for left := limit - first; left > 0; {
 		var err error
 		select {
 		case err = <-results:
@@ -54,9 +54,9 @@ func (t *threadPool) atOnce(first, end int, work func(thread int) error) error {
 	return nil
 }
 
-// inTurn runs work on the threads from first up to end, one after the other.
-func (t *threadPool) inTurn(first, end int, work func(thread int) error) error {
-	for thread := first; thread < end; thread++ {
+// inTurn runs work on the threads from first up to limit, one after the other.
+func (t *threadPool) inTurn(first, limit int, work func(thread int) error) error {
+	for thread := first; thread < limit; thread++ {
 		if err := t.atOnce(thread, thread+1, work); err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 
 // A transfer is a batch on its way.
 type transfer struct {
-	*end
+	*endpoint
 	batch
 	memory   *registered
 	sends    []send
@@ -34,12 +34,13 @@ type receive struct {
 	sizes []int32
 }
 
-// play sends and receives a batch, and checks all of it.
-func (e *end) play(b batch) (err error) {
-	t := &transfer{end: e, batch: b, memory: e.lasting}
+// exchange sends and receives a batch, and checks all of it.
+func (e *endpoint) exchange(b batch) (err error) {
+	t := &transfer{endpoint: e, batch: b, memory: e.persistent}
 	offsets, span := b.layout()
 	if b.fresh {
-		if t.memory, err = e.register(span); err != nil {
+		t.memory, err = e.register(span)
+		if err != nil {
 			return err
 		}
 	}
@@ -47,7 +48,7 @@ func (e *end) play(b batch) (err error) {
 	steps := []func() error{
 		func() error { return errors.Join(t.memory.out.Upload(span), t.memory.in.Upload(span)) },
 		t.flushNothing,
-		func() error { return e.await(t.lack, t.advance) },
+		func() error { return e.await(t.awaited, t.advance) },
 		t.flushReceived,
 		func() error { return t.memory.in.Download(span) },
 		func() error { return t.verify(offsets, span) },
@@ -72,13 +73,14 @@ func (t *transfer) prepare(offsets []int, span int) {
 		for _, m := range group {
 			at := offsets[serial-t.serial]
 			// Filled beyond its end, so that a send that reads too far leaves a trace.
-			stamp{t.job.Token, t.rank, t.thread, serial}.fill(r.out.Bytes[at:][:m.bytes+guardBytes])
+			messageID{t.request.Token, t.rank, t.thread, serial}.fill(r.out.Bytes[at:][:m.bytes+guardBytes])
 			sends = append(sends, send{Span: netplugin.Span{Address: r.out.Address + uintptr(at), Bytes: m.bytes, Tag: m.tag, Memory: r.outMemory}, group: index})
 			spans = append(spans, netplugin.Span{Address: r.in.Address + uintptr(at), Bytes: m.bytes + m.spare, Tag: m.tag, Memory: r.inMemory})
 			serial++
 		}
 		first := t.rotation % len(sends)
-		t.sends, t.receives = append(t.sends, slices.Concat(sends[first:], sends[:first])...), append(t.receives, receive{spans: spans})
+		t.sends = slices.Concat(t.sends, sends[first:], sends[:first])
+		t.receives = append(t.receives, receive{spans: spans})
 	}
 }
 
@@ -87,17 +89,21 @@ func (t *transfer) advance() (done, further bool, err error) {
 	before := t.sendsPosted + t.sendsDone + t.receivesPosted + t.receivesDone
 	err = t.post()
 	if err == nil && (!t.allPosted || t.sendsPosted == len(t.sends) && t.receivesPosted == len(t.receives)) {
-		if err = t.pollSends(); err == nil {
+		err = t.pollSends()
+		if err == nil {
 			err = t.pollReceive()
 		}
 	}
-	return t.sendsDone == len(t.sends) && t.receivesDone == len(t.receives), t.sendsPosted+t.sendsDone+t.receivesPosted+t.receivesDone > before, err
+	done = t.sendsDone == len(t.sends) && t.receivesDone == len(t.receives)
+	further = t.sendsPosted+t.sendsDone+t.receivesPosted+t.receivesDone > before
+	return done, further, err
 }
 
 func (t *transfer) post() (err error) {
 	for ; t.receivesPosted < len(t.receives); t.receivesPosted++ {
 		r := &t.receives[t.receivesPosted]
-		if r.request, err = t.Receive(t.receiver, r.spans); err != nil {
+		r.request, err = t.Receive(t.receiver, r.spans)
+		if err != nil {
 			return fmt.Errorf("with %d receives outstanding: %w", t.receivesPosted-t.receivesDone, err)
 		}
 		if r.request == 0 {
@@ -106,7 +112,8 @@ func (t *transfer) post() (err error) {
 	}
 	for ; t.sendsPosted < len(t.sends); t.sendsPosted++ {
 		s := &t.sends[t.sendsPosted]
-		if s.request, err = t.Send(t.sender, s.Span); err != nil {
+		s.request, err = t.Send(t.sender, s.Span)
+		if err != nil {
 			return fmt.Errorf("with %d sends outstanding: %w", t.sendsPosted-t.sendsDone, err)
 		}
 		if s.request == 0 {
@@ -131,7 +138,7 @@ func (t *transfer) pollSends() error {
 		}
 		// The library needs only a receive's size, so one test is enough to fail for a send's.
 		s.request = 0
-		if t.job.Test == schemas.TestReportedSizes && int(sizes[0]) != s.Bytes {
+		if t.request.Test == schemas.TestReportedSizes && int(sizes[0]) != s.Bytes {
 			return wrongSize("send", sizes[0], s.Bytes, s.Bytes)
 		}
 	}
@@ -162,8 +169,8 @@ func wrongSize(of string, reported int32, sent, posted int) error {
 	return wrongData("the plugin's test reports %s for a %s of %d bytes, in a buffer of %d", what, of, sent, posted)
 }
 
-// lack says what the transfer waits for.
-func (t *transfer) lack() string {
+// awaited says what the transfer waits for.
+func (t *transfer) awaited() string {
 	switch {
 	case t.receivesPosted < len(t.receives):
 		return fmt.Sprintf("with %d receives outstanding, of the %d that it must allow, the plugin's irecv took no more", t.receivesPosted-t.receivesDone, t.MaxRequests())
@@ -177,25 +184,28 @@ func (t *transfer) lack() string {
 }
 
 func (t *transfer) verify(offsets []int, span int) error {
-	in, ends := t.memory.in.Bytes, append(offsets[1:], span)
-	if err := (stamp{t.job.Token, t.peer, t.thread, t.serial}).verifyGuard(in[:offsets[0]], "before"); err != nil {
+	in := t.memory.in.Bytes
+	limits := append(offsets[1:], span)
+	if err := (messageID{t.request.Token, t.peer, t.thread, t.serial}).verifyGuard(in[:offsets[0]], "before"); err != nil {
 		return err
 	}
 	for index, group := range t.groups {
 		r := t.receives[index]
 		for member, m := range group {
-			sent, at := stamp{t.job.Token, t.peer, t.thread, t.serial}, offsets[0]
-			if err := sent.verify(in[at:][:m.bytes], t.job.Threads); err != nil {
+			sent, at := messageID{t.request.Token, t.peer, t.thread, t.serial}, offsets[0]
+			if err := sent.verify(in[at:][:m.bytes], t.request.Threads); err != nil {
 				return t.afterFlush(err)
 			}
-			if err := sent.verifyGuard(in[at+m.bytes+m.spare:ends[0]], "beyond"); err != nil {
+			if err := sent.verifyGuard(in[at+m.bytes+m.spare:limits[0]], "beyond"); err != nil {
 				return err
 			}
 			if int(r.sizes[member]) != m.bytes {
 				return wrongSize("receive", r.sizes[member], m.bytes, m.bytes+m.spare)
 			}
-			t.tally.Add(suite.Tally{Messages: 1, Bytes: int64(m.bytes)})
-			t.serial, offsets, ends = t.serial+1, offsets[1:], ends[1:]
+			t.counts.Add(suite.Counts{Messages: 1, Bytes: int64(m.bytes)})
+			t.serial++
+			offsets = offsets[1:]
+			limits = limits[1:]
 		}
 		if err := t.Consumed(t.receiver, len(group), r.request); err != nil {
 			return err

@@ -11,11 +11,11 @@ import (
 // Workload returns a rank's side of [suite.Work].
 func Workload() workload.OnRank {
 	var started Suite
-	run := func(r *workload.Rank, job suite.Job, _ func(wire.None)) (suite.Result, error) {
+	run := func(r *workload.Rank, request suite.Request, _ func(wire.None)) (suite.Result, error) {
 		if started == nil {
-			started = New(job.Part, RankContext{Options: r.Setup.Options, RanksPerNode: r.Setup.Count, MultiComm: r.Library, Tracker: r.Tracker})
+			started = New(request.Part, RankContext{Options: r.Setup.Options, RanksPerNode: r.Setup.Count, MultiComm: r.Library, Tracker: r.Tracker})
 		}
-		return started.Do(job)
+		return started.Do(request)
 	}
 	closeSuite := func() error {
 		if started == nil {

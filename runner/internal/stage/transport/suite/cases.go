@@ -27,7 +27,7 @@ func Cases(config schemas.TransportConfig, configured []schemas.Case) (cases []s
 		}
 	}
 	for i, env := range envs {
-		for _, t := range trials(config) {
+		for _, t := range selectedCases(config) {
 			c := describe(t, env)
 			if len(envs) > 1 {
 				c.CaseID += fmt.Sprint(".env", i+1)
@@ -38,7 +38,7 @@ func Cases(config schemas.TransportConfig, configured []schemas.Case) (cases []s
 	return cases
 }
 
-func trials(config schemas.TransportConfig) (list []schemas.TransportCase) {
+func selectedCases(config schemas.TransportConfig) (list []schemas.TransportCase) {
 	for _, part := range config.Parts {
 		memories := config.Plugin.Memory
 		if part == schemas.PartLibrary {

@@ -81,9 +81,9 @@ func FuzzLog(f *testing.F) {
 		if _, err := json.Marshal(result); err != nil {
 			t.Fatal(err)
 		}
-		link := Agree([]RankLog{{ConnectionInfo: result.Connection}})
-		if plan, _ := NewPlan(schemas.TestSplitThreshold, 1, link, nil); slices.ContainsFunc(plan.Sizes, func(size schemas.Size) bool { return size < 0 }) {
-			t.Fatalf("got the sizes %v", plan.Sizes)
+		agreement := Agree([]RankLog{{ConnectionInfo: result.Connection}})
+		if traffic, _ := NewTraffic(schemas.TestSplitThreshold, 1, agreement, nil); slices.ContainsFunc(traffic.Sizes, func(size schemas.Size) bool { return size < 0 }) {
+			t.Fatalf("got the sizes %v", traffic.Sizes)
 		}
 	})
 }
@@ -106,18 +106,18 @@ func TestAThresholdIsOneThatEveryRankHas(t *testing.T) {
 		if threshold := schemas.Size(first[0] * first[1]); threshold > 0 && !slices.ContainsFunc(logs, func(w RankLog) bool { return own(w) != first }) {
 			want = []schemas.Size{threshold - 1, threshold, threshold + 1}
 		}
-		if plan, skip := NewPlan(schemas.TestSplitThreshold, 1, Agree(logs), nil); !slices.Equal(plan.Sizes, want) || (skip == "") != (want != nil) {
-			t.Fatalf("got %v and the reason %q, want %v", plan.Sizes, skip, want)
+		if traffic, skip := NewTraffic(schemas.TestSplitThreshold, 1, Agree(logs), nil); !slices.Equal(traffic.Sizes, want) || (skip == "") != (want != nil) {
+			t.Fatalf("got %v and the reason %q, want %v", traffic.Sizes, skip, want)
 		}
 	})
 }
 
-func TestAPlanFitsBothDevices(t *testing.T) {
+func TestTrafficFitsBothDevices(t *testing.T) {
 	devices := []schemas.PluginDevice{{MaxRecvs: 8}, {MaxRecvs: 3, MaxBytes: 8 * mib}}
-	if plan, skip := NewPlan(schemas.TestSizeLadder, 1, Link{}, devices); plan.MaxRecvs != 3 || skip != "" {
-		t.Errorf("got %+v, %q", plan, skip)
+	if traffic, skip := NewTraffic(schemas.TestSizeLadder, 1, Agreement{}, devices); traffic.MaxRecvs != 3 || skip != "" {
+		t.Errorf("got %+v, %q", traffic, skip)
 	}
-	if _, skip := NewPlan(schemas.TestLarge, 1, Link{}, devices); skip != "the case sends 16 MiB, and maxP2pBytes is 8 MiB" {
+	if _, skip := NewTraffic(schemas.TestLarge, 1, Agreement{}, devices); skip != "the case sends 16 MiB, and maxP2pBytes is 8 MiB" {
 		t.Errorf("got %q", skip)
 	}
 }

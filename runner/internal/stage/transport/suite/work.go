@@ -5,8 +5,8 @@ import (
 	"muster/schemas"
 )
 
-// Work runs one step of a case on every rank.
-var Work = wire.Work[Job, wire.None, Result]{Verb: wire.Run, Kind: "transport"}
+// Work runs one action of a case on every rank.
+var Work = wire.Work[Request, wire.None, Result]{Verb: wire.Run, Kind: "transport"}
 
 // ReadLogs asks a worker what each of its ranks has logged about its connection. The request
 // has the peer of each of these ranks, which must have been started with LogConnections.

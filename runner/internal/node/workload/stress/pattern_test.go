@@ -10,7 +10,7 @@ import (
 
 func TestAnyWrongByteIsFound(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		sent := stamp{rapid.String().Draw(t, "salt"), rapid.IntRange(0, 99).Draw(t, "rank"), rapid.IntRange(0, 15).Draw(t, "thread"), rapid.IntRange(0, 999).Draw(t, "serial")}
+		sent := messageID{rapid.String().Draw(t, "salt"), rapid.IntRange(0, 99).Draw(t, "rank"), rapid.IntRange(0, 15).Draw(t, "thread"), rapid.IntRange(0, 999).Draw(t, "serial")}
 		data := make([]byte, rapid.IntRange(1, 10000).Draw(t, "bytes"))
 		if err := sent.verify(data, 1); err == nil || !strings.Contains(err.Error(), fmt.Sprintf(": %d of its", len(data))) {
 			t.Fatalf("not every byte of a cleared buffer is wrong: %v", err)
@@ -26,12 +26,12 @@ func TestAnyWrongByteIsFound(t *testing.T) {
 	})
 }
 
-func TestMessagesDifferByEachPartOfTheirStamp(t *testing.T) {
-	seen := map[[8]byte]stamp{}
-	for _, salt := range []string{"A", "1A"} {
+func TestMessagesDifferByEachPartOfTheirID(t *testing.T) {
+	seen := map[[8]byte]messageID{}
+	for _, token := range []string{"A", "1A"} {
 		for i := range 12 * 12 * 120 {
 			var start [8]byte
-			s := stamp{salt, i % 12, i / 12 % 12, i / 144}
+			s := messageID{token, i % 12, i / 12 % 12, i / 144}
 			s.fill(start[:])
 			if other, taken := seen[start]; taken {
 				t.Fatalf("%v and %v start alike", s, other)

@@ -22,8 +22,8 @@ type batch struct {
 	groups [][]message
 	// rotation is the member of a group that is sent first.
 	rotation int
-	// skew moves the messages off their aligned addresses.
-	skew int
+	// misalignment moves the messages off their aligned addresses.
+	misalignment int
 	// fresh buffers are registered for this batch alone.
 	fresh bool
 	// allPosted has nothing polled until everything is posted.
@@ -39,8 +39,8 @@ func (b batch) layout() (offsets []int, span int) {
 	const alignment = 256
 	for _, group := range b.groups {
 		for _, m := range group {
-			offsets = append(offsets, span+b.skew)
-			span += (b.skew + m.bytes + m.spare + guardBytes + alignment - 1) / alignment * alignment
+			offsets = append(offsets, span+b.misalignment)
+			span += (b.misalignment + m.bytes + m.spare + guardBytes + alignment - 1) / alignment * alignment
 		}
 	}
 	return offsets, span
@@ -62,22 +62,22 @@ func group(members, spare int) (messages []message) {
 	return messages
 }
 
-// A script is a test's batches, and the memory that the largest takes.
-type script struct {
+// A batchList is a test's batches, and the memory that the largest takes.
+type batchList struct {
 	batches iter.Seq[batch]
 	span    int
 }
 
-func newScript(job suite.Job, maxRequests int) script {
-	s := script{batches: planned(job.Plan)}
-	if job.Plan.Sizes == nil {
-		s.batches = slices.Values(scripted(job.Test, min(job.Plan.MaxRecvs, netplugin.MaxGrouped), maxRequests))
+func newBatchList(request suite.Request, maxRequests int) batchList {
+	s := batchList{batches: batchesOf(request.Traffic)}
+	if request.Traffic.Sizes == nil {
+		s.batches = slices.Values(fixedBatches(request.Test, min(request.Traffic.MaxRecvs, netplugin.MaxGrouped), maxRequests))
 	}
-	// The passes of a plan are alike, and may be millions.
+	// The passes of the traffic are alike, and may be millions.
 	sample := s.batches
-	job.Plan.Passes = 1
-	if job.Plan.Sizes != nil {
-		sample = planned(job.Plan)
+	request.Traffic.Passes = 1
+	if request.Traffic.Sizes != nil {
+		sample = batchesOf(request.Traffic)
 	}
 	for b := range sample {
 		_, span := b.layout()
@@ -86,23 +86,23 @@ func newScript(job suite.Job, maxRequests int) script {
 	return s
 }
 
-func planned(plan suite.Plan) iter.Seq[batch] {
+func batchesOf(traffic suite.Traffic) iter.Seq[batch] {
 	return func(yield func(batch) bool) {
-		for size := range plan.Rounds() {
+		for size := range traffic.Rounds() {
 			b := singles(int(size))
-			if plan.Unaligned {
-				b.skew = int(size)%61 | 1
+			if traffic.Unaligned {
+				b.misalignment = int(size)%61 | 1
 			}
 			fresh := b
 			fresh.fresh = true
-			if plan.Cycling && !yield(fresh) || !yield(b) {
+			if traffic.Cycling && !yield(fresh) || !yield(b) {
 				return
 			}
 		}
 	}
 }
 
-func scripted(test schemas.TransportTest, maxRecvs, maxRequests int) (batches []batch) {
+func fixedBatches(test schemas.TransportTest, maxRecvs, maxRequests int) (batches []batch) {
 	switch test {
 	case schemas.TestOrdering:
 		// Only the order tells the first ones apart. Among the others, a small one could overtake.

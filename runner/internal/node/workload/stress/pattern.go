@@ -13,18 +13,18 @@ import (
 // guardBytes behind each message must stay cleared.
 const guardBytes = 256
 
-// A stamp identifies a message, and with that its content.
-type stamp struct {
-	// salt is new for each case.
-	salt         string
+// A messageID identifies a message, and with that its content.
+type messageID struct {
+	// token is new for each case.
+	token        string
 	rank, thread int
 	// serial counts the thread's messages.
 	serial int
 }
 
-func (s stamp) seed() uint64 {
+func (s messageID) seed() uint64 {
 	hash := fnv.New64a()
-	fmt.Fprintln(hash, s.rank, s.thread, s.serial, s.salt)
+	fmt.Fprintln(hash, s.rank, s.thread, s.serial, s.token)
 	return hash.Sum64()
 }
 
@@ -45,16 +45,17 @@ func fillFrom(data []byte, seed uint64, index int) {
 	copy(data, last[:])
 }
 
-func (s stamp) fill(data []byte) { fillFrom(data, s.seed(), 0) }
+func (s messageID) fill(data []byte) { fillFrom(data, s.seed(), 0) }
 
-// verify holds what was received against the message. threads is how many the sender has.
-func (s stamp) verify(data []byte, threads int) error {
+// verify compares what was received with the message. threads is how many the sender has.
+func (s messageID) verify(data []byte, threads int) error {
 	var piece [4096]byte
 	seed, first, wrong, cleared := s.seed(), 0, 0, 0
 	for at := 0; at < len(data); at += len(piece) {
 		got := data[at:min(at+len(piece), len(data))]
 		want := piece[:len(got)]
-		if fillFrom(want, seed, at/8); bytes.Equal(got, want) {
+		fillFrom(want, seed, at/8)
+		if bytes.Equal(got, want) {
 			continue
 		}
 		for i := range got {
@@ -75,20 +76,21 @@ func (s stamp) verify(data []byte, threads int) error {
 	}
 	what := "they were never written"
 	if cleared < wrong {
-		what = s.recognize(data, first, threads)
+		what = s.identify(data, first, threads)
 	}
 	return wrongData("wrong data in message %d from rank %d: %d of its %v, the first at byte offset %d; %s", s.serial, s.rank, wrong, schemas.Size(len(data)), first, what)
 }
 
-// recognize looks for the message that the data around an offset belongs to.
-func (s stamp) recognize(data []byte, offset, threads int) string {
+// identify looks for the message that the data around an offset belongs to.
+func (s messageID) identify(data []byte, offset, threads int) string {
 	const nearby, enough = 300, 4 // fewer bytes would match some message by chance
 	got := data[offset/8*8:]
 	got = got[:min(len(got), 8)]
 	want := make([]byte, len(got))
-	for other := (stamp{salt: s.salt, rank: s.rank}); other.thread < threads && len(got) >= enough; other.thread++ {
+	for other := (messageID{token: s.token, rank: s.rank}); other.thread < threads && len(got) >= enough; other.thread++ {
 		for other.serial = max(0, s.serial-nearby); other.serial <= s.serial+nearby; other.serial++ {
-			switch fillFrom(want, other.seed(), offset/8); {
+			fillFrom(want, other.seed(), offset/8)
+			switch {
 			case !bytes.Equal(got, want):
 			case other.thread != s.thread:
 				return fmt.Sprintf("it was sent on another connection, by thread %d as its message %d", other.thread, other.serial)
@@ -101,7 +103,7 @@ func (s stamp) recognize(data []byte, offset, threads int) string {
 }
 
 // verifyGuard checks memory that no receive was given.
-func (s stamp) verifyGuard(guard []byte, side string) error {
+func (s messageID) verifyGuard(guard []byte, side string) error {
 	if slices.ContainsFunc(guard, func(b byte) bool { return b != 0 }) {
 		return wrongData("the receive of message %d from rank %d wrote %s its buffer", s.serial, s.rank, side)
 	}

@@ -16,9 +16,9 @@ const (
 	stripe = schemas.Size(128)
 )
 
-// A Plan is the rounds of a case: each thread sends and receives one message in each.
-// It has no sizes if the test has a script of its own.
-type Plan struct {
+// Traffic is the rounds of a case: each thread sends and receives one message in each.
+// It has no sizes if the test has fixed batches of its own.
+type Traffic struct {
 	Sizes  []schemas.Size
 	Passes int
 	// Cycling sends each size twice: in a buffer registered for it alone, and in one that stays registered.
@@ -29,19 +29,19 @@ type Plan struct {
 	MaxRecvs int
 }
 
-// Rounds yields the size of each.
-func (p Plan) Rounds() iter.Seq[schemas.Size] {
+// Rounds yields the size of each round.
+func (t Traffic) Rounds() iter.Seq[schemas.Size] {
 	return func(yield func(schemas.Size) bool) {
-		for round := range p.Passes * len(p.Sizes) {
-			if !yield(p.Sizes[round%len(p.Sizes)]) {
+		for round := range t.Passes * len(t.Sizes) {
+			if !yield(t.Sizes[round%len(t.Sizes)]) {
 				return
 			}
 		}
 	}
 }
 
-// Lack says what a plugin's device lacks for a case, if anything.
-func Lack(t schemas.TransportCase, device schemas.PluginDevice) string {
+// Unsupported says what a plugin's device lacks for a case, if anything.
+func Unsupported(t schemas.TransportCase, device schemas.PluginDevice) string {
 	switch {
 	case t.Memory == schemas.GPUMemory && !device.GPUMemory && !device.DMABuf:
 		return "the plugin takes no GPU memory"
@@ -55,49 +55,49 @@ func Lack(t schemas.TransportCase, device schemas.PluginDevice) string {
 	return ""
 }
 
-// NewPlan returns a test's plan, or else why it must be skipped. devices are a plugin's, at both ends.
-func NewPlan(test schemas.TransportTest, rounds int, link Link, devices []schemas.PluginDevice) (plan Plan, skip string) {
-	if test == schemas.TestSplitThreshold && link.SplitThreshold == 0 {
-		return plan, "the count of queue pairs cannot be seen: " + link.Doubt
+// NewTraffic returns a test's traffic, or else why it must be skipped. devices are a plugin's, at both ends.
+func NewTraffic(test schemas.TransportTest, rounds int, agreement Agreement, devices []schemas.PluginDevice) (traffic Traffic, skip string) {
+	if test == schemas.TestSplitThreshold && agreement.SplitThreshold == 0 {
+		return traffic, "the count of queue pairs cannot be seen: " + agreement.WhyUnknown
 	}
-	plan = planOf(test, rounds, link)
+	traffic = trafficOf(test, rounds, agreement)
 	for i, device := range devices {
-		if i == 0 || device.MaxRecvs < plan.MaxRecvs {
-			plan.MaxRecvs = max(1, device.MaxRecvs)
+		if i == 0 || device.MaxRecvs < traffic.MaxRecvs {
+			traffic.MaxRecvs = max(1, device.MaxRecvs)
 		}
-		if slices.ContainsFunc(plan.Sizes, func(size schemas.Size) bool { return device.MaxBytes > 0 && size > device.MaxBytes }) {
-			return Plan{}, fmt.Sprintf("the case sends %v, and maxP2pBytes is %v", slices.Max(plan.Sizes), device.MaxBytes)
+		if slices.ContainsFunc(traffic.Sizes, func(size schemas.Size) bool { return device.MaxBytes > 0 && size > device.MaxBytes }) {
+			return Traffic{}, fmt.Sprintf("the case sends %v, and maxP2pBytes is %v", slices.Max(traffic.Sizes), device.MaxBytes)
 		}
 	}
-	return plan, ""
+	return traffic, ""
 }
 
-func planOf(test schemas.TransportTest, rounds int, link Link) Plan {
+func trafficOf(test schemas.TransportTest, rounds int, agreement Agreement) Traffic {
 	// The second pass finds what the first has left behind.
-	plan := Plan{Passes: 2}
+	traffic := Traffic{Passes: 2}
 	switch test {
 	case schemas.TestSizeLadder:
 		for size := schemas.Size(1); size <= 4*mib; size *= 2 {
-			plan.Sizes = append(plan.Sizes, size)
+			traffic.Sizes = append(traffic.Sizes, size)
 		}
 	case schemas.TestZeroSize:
-		plan.Sizes = []schemas.Size{0, 0, 4 * kib, 0, 64 * kib}
+		traffic.Sizes = []schemas.Size{0, 0, 4 * kib, 0, 64 * kib}
 	case schemas.TestLarge, schemas.TestFusedLarge:
-		plan.Sizes = []schemas.Size{16 * mib}
+		traffic.Sizes = []schemas.Size{16 * mib}
 	case schemas.TestManyRounds:
-		plan.Sizes, plan.Passes = []schemas.Size{32 * kib}, rounds
+		traffic.Sizes, traffic.Passes = []schemas.Size{32 * kib}, rounds
 	case schemas.TestRegistration, schemas.TestFusedRegistration:
-		plan.Sizes, plan.Cycling = []schemas.Size{64, 4 * kib, 4*kib + 1, 64 * kib, 300 * kib, mib}, true
+		traffic.Sizes, traffic.Cycling = []schemas.Size{64, 4 * kib, 4*kib + 1, 64 * kib, 300 * kib, mib}, true
 	case schemas.TestStripeBoundary:
-		plan.Sizes = stripeSizes(link)
+		traffic.Sizes = stripeSizes(agreement)
 	case schemas.TestSplitThreshold:
-		plan.Sizes = around(link.SplitThreshold)
+		traffic.Sizes = around(agreement.SplitThreshold)
 	case schemas.TestFusedMixed:
-		plan.Sizes = []schemas.Size{1, mib, 64, 0, 256*kib + 3, stripe, 2 * mib, 7, 64 * kib}
+		traffic.Sizes = []schemas.Size{1, mib, 64, 0, 256*kib + 3, stripe, 2 * mib, 7, 64 * kib}
 	case schemas.TestFusedUnaligned:
-		plan.Sizes, plan.Unaligned = []schemas.Size{3, 131, 1021, 4099, 65537, mib + 13}, true
+		traffic.Sizes, traffic.Unaligned = []schemas.Size{3, 131, 1021, 4099, 65537, mib + 13}, true
 	}
-	return plan
+	return traffic
 }
 
 func around(sizes ...schemas.Size) (all []schemas.Size) {
@@ -109,16 +109,17 @@ func around(sizes ...schemas.Size) (all []schemas.Size) {
 
 // stripeSizes lie where one more queue pair gets a stripe. IB-CAST stripes only
 // above its threshold, so such a place is looked for there too.
-func stripeSizes(link Link) []schemas.Size {
+func stripeSizes(agreement Agreement) []schemas.Size {
 	edges := []schemas.Size{stripe, 2 * stripe, 3 * stripe, 4 * stripe, 8 * stripe, 16 * stripe}
-	if row := stripe * schemas.Size(link.Wiring.QueuePairs); row > 0 {
-		edges = append(edges, row, link.SplitThreshold+row)
+	if row := stripe * schemas.Size(agreement.Wiring.QueuePairs); row > 0 {
+		edges = append(edges, row, agreement.SplitThreshold+row)
 	}
 	return around(edges...)
 }
 
-// Variables returns those that a test through the library needs on top of the site's, given the link as far as it is known.
-func Variables(test schemas.TransportTest, oneNode bool, link Link, site schemas.Env) schemas.Env {
+// Variables returns the variables that a test through the library needs on top of the site's.
+// Some depend on the wiring, as far as that is known.
+func Variables(test schemas.TransportTest, oneNode bool, agreement Agreement, site schemas.Env) schemas.Env {
 	env := schemas.Env{}
 	// From 2.26 on, this lets kernels of several communicators run at once without a deadlock.
 	if site["NCCL_LAUNCH_ORDER_IMPLICIT"] == "" {
@@ -132,7 +133,7 @@ func Variables(test schemas.TransportTest, oneNode bool, link Link, site schemas
 	}
 	// A boundary is in the size that the network is given. The library would add flags
 	// to a small message, and cut a larger one over channels and into quarters of a chunk.
-	chunk := int64(4) << bits.Len64(uint64(slices.Max(stripeSizes(link))|32*kib))
+	chunk := int64(4) << bits.Len64(uint64(slices.Max(stripeSizes(agreement))|32*kib))
 	env["NCCL_P2P_LL_THRESHOLD"], env["NCCL_BUFFSIZE"] = "0", fmt.Sprint(8*chunk)
 	for _, name := range []schemas.Variable{"NCCL_P2P_NET_CHUNKSIZE", "NCCL_P2P_NVL_CHUNKSIZE", "NCCL_P2P_PCI_CHUNKSIZE"} {
 		env[name] = fmt.Sprint(chunk)

@@ -8,24 +8,24 @@ import (
 	"muster/schemas"
 )
 
-// A Step is a stage of a case. No rank starts one until all have ended the one before.
-type Step string
+// An Action is what the ranks do next in a case. No rank starts one until all have finished the one before.
+type Action string
 
-// The steps, in order.
+// The actions, in order.
 const (
 	// Open starts the threads, which give their contacts.
-	Open Step = "open"
+	Open Action = "open"
 	// ConnectBeforeAccept, in the test `connect`, calls connect while no peer accepts.
-	ConnectBeforeAccept Step = "knock"
-	Connect             Step = "connect"
-	Move                Step = "move"
+	ConnectBeforeAccept Action = "connect-before-accept"
+	Connect             Action = "connect"
+	Transfer            Action = "transfer"
 	// Close ends a plugin's connections. Communicators stay for the next case.
-	Close Step = "close"
+	Close Action = "close"
 )
 
-// A Job is one step of one case, for every rank.
-type Job struct {
-	Step    Step
+// A Request is one action of one case, for every rank.
+type Request struct {
+	Action  Action
 	Part    schemas.TransportPart
 	Test    schemas.TransportTest
 	Threads int
@@ -34,14 +34,14 @@ type Job struct {
 	// Timeout is how long a rank waits for a plugin.
 	Timeout time.Duration
 
-	// Contacts holds those of each rank, by thread, for ConnectBeforeAccept and Connect.
+	// Contacts has the addresses that Open gave, by rank and thread, for ConnectBeforeAccept and Connect.
 	Contacts [][][]byte `json:",omitempty"`
 	Token    string     `json:",omitempty"`
-	// Plan goes with Move.
-	Plan Plan `json:",omitzero"`
+	// Traffic goes with Transfer.
+	Traffic Traffic `json:",omitzero"`
 }
 
-// A Result is one rank's answer to a job.
+// A Result is one rank's answer to a request.
 type Result struct {
 	// Skip says what the case needs and the rank lacks.
 	Skip string `json:",omitempty"`
@@ -57,18 +57,20 @@ type Result struct {
 	// For Connect through the library: the rank that this one sends to.
 	Peer int `json:",omitempty"`
 
-	// For Move.
-	Tally
-	// Serial says that the library could not be let run several communicators at once.
+	// For Transfer.
+	Counts
+	// Serial says that the library could not safely run several communicators at once.
 	Serial bool `json:",omitempty"`
 }
 
-// A Tally counts the work that was done and found right.
-type Tally struct {
+// Counts sums up the work that was done and found right.
+type Counts struct {
 	Messages, Bytes, FlushRequests int64 `json:",omitempty"`
 }
 
 // Add adds another's work.
-func (t *Tally) Add(other Tally) {
-	t.Messages, t.Bytes, t.FlushRequests = t.Messages+other.Messages, t.Bytes+other.Bytes, t.FlushRequests+other.FlushRequests
+func (c *Counts) Add(other Counts) {
+	c.Messages += other.Messages
+	c.Bytes += other.Bytes
+	c.FlushRequests += other.FlushRequests
 }

@@ -18,31 +18,32 @@ type RankLog struct {
 	ConnectionInfo
 }
 
-// A Link is what all logs agree on.
-type Link struct {
+// An Agreement is what all logs agree on.
+type Agreement struct {
 	Wiring schemas.Wiring
-	// SplitThreshold is 0 unless the queue pairs are known. Doubt then says why.
+	// SplitThreshold is 0 unless the queue pairs are known. WhyUnknown then says why.
 	SplitThreshold schemas.Size
-	Doubt          string
+	WhyUnknown     string
 	// Splits says that every log shows IB-CAST's scheduler splitting messages.
 	Splits  bool
 	Devices []string
 }
 
 // Agree takes nothing from a variable that only requests it, and nothing that ranks differ on.
-func Agree(logs []RankLog) Link {
-	link := Link{Splits: !slices.ContainsFunc(logs, func(w RankLog) bool { return !w.Scheduled || !w.Splits })}
-	link.Wiring.FusedNICs, _ = agreed(logs, "the NICs of its device", func(w RankLog) int { return w.FusedNICs })
-	link.Wiring.QueuePairs, link.Doubt = agreed(logs, "the queue pairs of a connection", func(w RankLog) int { return w.QueuePairs })
-	least, doubt := agreed(logs, "SPLIT_DATA_MIN", func(w RankLog) int { return int(cmp.Or(w.SplitDataMin, defaultSplitDataMin)) })
-	link.SplitThreshold, link.Doubt = schemas.Size(least*link.Wiring.QueuePairs), cmp.Or(link.Doubt, doubt)
+func Agree(logs []RankLog) Agreement {
+	agreement := Agreement{Splits: !slices.ContainsFunc(logs, func(w RankLog) bool { return !w.Scheduled || !w.Splits })}
+	agreement.Wiring.FusedNICs, _ = agreed(logs, "the NICs of its device", func(w RankLog) int { return w.FusedNICs })
+	agreement.Wiring.QueuePairs, agreement.WhyUnknown = agreed(logs, "the queue pairs of a connection", func(w RankLog) int { return w.QueuePairs })
+	splitDataMin, whyUnknown := agreed(logs, "SPLIT_DATA_MIN", func(w RankLog) int { return int(cmp.Or(w.SplitDataMin, defaultSplitDataMin)) })
+	agreement.SplitThreshold = schemas.Size(splitDataMin * agreement.Wiring.QueuePairs)
+	agreement.WhyUnknown = cmp.Or(agreement.WhyUnknown, whyUnknown)
 	for _, w := range logs {
 		if w.Device != "" {
-			link.Devices = append(link.Devices, w.Device)
+			agreement.Devices = append(agreement.Devices, w.Device)
 		}
 	}
-	link.Devices = slices.Compact(slices.Sorted(slices.Values(link.Devices)))
-	return link
+	agreement.Devices = slices.Compact(slices.Sorted(slices.Values(agreement.Devices)))
+	return agreement
 }
 
 // agreed returns the figure that all logs give, or else 0 and why there is none.
@@ -76,20 +77,24 @@ func CheckWiring(logs []RankLog, expect schemas.Wiring) schemas.Check {
 			seen, expected int
 		}{{"queue_pairs", w.QueuePairs, expect.QueuePairs}, {"fused_nics", w.FusedNICs, expect.FusedNICs}} {
 			if figure.expected != 0 && figure.seen != figure.expected {
-				check.Status, check.Nodes = schemas.Failed, append(check.Nodes, w.Node)
+				check.Status = schemas.Failed
+				check.Nodes = append(check.Nodes, w.Node)
 				check.Reason = cmp.Or(check.Reason, fmt.Sprintf("expect.%s is %d, but rank %d on %s logs %s", figure.key, figure.expected, w.Rank, w.Node, logged(figure.seen)))
 			}
 		}
 	}
-	switch link := Agree(logs); {
+	agreement := Agree(logs)
+	switch {
 	case check.Status == schemas.Failed:
 		check.Nodes = slices.Compact(check.Nodes)
-	case link.Doubt == "":
-		check.Reason = fmt.Sprintf("every rank logs %d as the queue pairs of a connection", link.Wiring.QueuePairs)
+	case agreement.WhyUnknown == "":
+		check.Reason = fmt.Sprintf("every rank logs %d as the queue pairs of a connection", agreement.Wiring.QueuePairs)
 	case check.Required:
-		check.Reason, check.Notes = "every rank logs what the config expects", []string{link.Doubt}
+		check.Reason = "every rank logs what the config expects"
+		check.Notes = []string{agreement.WhyUnknown}
 	default:
-		check.Status, check.Reason = schemas.NotChecked, link.Doubt
+		check.Status = schemas.NotChecked
+		check.Reason = agreement.WhyUnknown
 	}
 	return check
 }
@@ -101,7 +106,8 @@ func CheckNetwork(logs []RankLog) (check schemas.Check, bypassed bool) {
 		switch w.Path {
 		case "NET":
 		case "":
-			check.Status, check.Reason = schemas.NotChecked, fmt.Sprintf("rank %d on %s logs no channel, as when NCCL_DEBUG_FILE takes the log elsewhere", w.Rank, w.Node)
+			check.Status = schemas.NotChecked
+			check.Reason = fmt.Sprintf("rank %d on %s logs no channel, as when NCCL_DEBUG_FILE takes the log elsewhere", w.Rank, w.Node)
 		default:
 			check.Status = schemas.NotChecked
 			check.Reason = fmt.Sprintf("rank %d on %s reaches its peer by %s, not through the network; set NCCL_P2P_DISABLE=1 and NCCL_SHM_DISABLE=1", w.Rank, w.Node, w.Path)

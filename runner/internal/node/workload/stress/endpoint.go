@@ -15,8 +15,8 @@ import (
 	"muster/schemas"
 )
 
-// An end is one thread's side of a plugin's connections.
-type end struct {
+// An endpoint is one thread's side of a plugin's connections.
+type endpoint struct {
 	*netplugin.Caller
 	thread  int
 	tracker *rankstate.Tracker
@@ -25,35 +25,36 @@ type end struct {
 	caseState
 }
 
-// A caseState is what an end holds during one case.
+// A caseState is what an endpoint holds during one case.
 type caseState struct {
-	job        suite.Job
+	request    suite.Request
 	device     schemas.PluginDevice
 	rank, peer int
 
 	listener, sender, receiver netplugin.Comm
 	handle                     *netplugin.Handle
-	lasting                    *registered
+	persistent                 *registered
 
 	serial int
-	tally  suite.Tally
+	counts suite.Counts
 	// noFlush is the plugin's refusal to flush memory that the library never would.
 	noFlush error
 }
 
 // await calls try until it is done. Whenever it has got further, the timeout starts anew.
-func (e *end) await(what func() string, try func() (done, further bool, err error)) error {
+func (e *endpoint) await(what func() string, try func() (done, further bool, err error)) error {
 	const pollsBetweenRests, rest = 16, 20 * time.Microsecond
 	for since, polls := time.Now(), 1; ; polls++ {
-		switch done, further, err := try(); {
+		done, further, err := try()
+		switch {
 		case done || err != nil:
 			return err
 		case further:
 			e.tracker.Tick()
 			since, polls = time.Now(), 0
 		case polls%pollsBetweenRests != 0:
-		case time.Since(since) > e.job.Timeout:
-			return &Finding{Kind: schemas.FailureStall, Secondary: true, text: fmt.Sprintf("%s within %v (timeouts.progress)", what(), e.job.Timeout)}
+		case time.Since(since) > e.request.Timeout:
+			return &Finding{Kind: schemas.FailureStall, Secondary: true, text: fmt.Sprintf("%s within %v (timeouts.progress)", what(), e.request.Timeout)}
 		default:
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(rest))), nil)
 		}
@@ -61,21 +62,22 @@ func (e *end) await(what func() string, try func() (done, further bool, err erro
 }
 
 // repeat calls connect or accept until it gives a comm.
-func (e *end) repeat(name string, comm *netplugin.Comm, step func() (netplugin.Comm, error)) error {
+func (e *endpoint) repeat(name string, comm *netplugin.Comm, attempt func() (netplugin.Comm, error)) error {
 	return e.await(func() string { return "the plugin's " + name + " gave no connection" }, func() (done, further bool, err error) {
 		if *comm == 0 {
-			*comm, err = step()
+			*comm, err = attempt()
 		}
 		return *comm != 0, false, err
 	})
 }
 
-// tryEarly repeats a step for a moment while the peer is known to do nothing. A call that
+// tryEarly repeats a call for a moment while the peer is known to do nothing. A call that
 // waits for the peer therefore blocks, which shows the plugin's fault.
-func tryEarly(step func() (netplugin.Comm, error)) (comm netplugin.Comm, err error) {
+func tryEarly(attempt func() (netplugin.Comm, error)) (comm netplugin.Comm, err error) {
 	const tries, pause = 50, 2 * time.Millisecond
 	for range tries {
-		if comm, err = step(); comm != 0 || err != nil {
+		comm, err = attempt()
+		if comm != 0 || err != nil {
 			break
 		}
 		time.Sleep(pause)
@@ -83,10 +85,11 @@ func tryEarly(step func() (netplugin.Comm, error)) (comm netplugin.Comm, err err
 	return comm, err
 }
 
-func (e *end) accept() (netplugin.Comm, error) { return e.Accept(e.listener) }
+func (e *endpoint) accept() (netplugin.Comm, error) { return e.Accept(e.listener) }
 
-func (e *end) listen() (contact []byte, err error) {
-	if e.listener, contact, err = e.Listen(e.device.Index); err != nil || e.job.Test != schemas.TestConnect {
+func (e *endpoint) listen() (contact []byte, err error) {
+	e.listener, contact, err = e.Listen(e.device.Index)
+	if err != nil || e.request.Test != schemas.TestConnect {
 		return contact, err
 	}
 	comm, err := tryEarly(e.accept)
@@ -96,22 +99,23 @@ func (e *end) listen() (contact []byte, err error) {
 	return contact, err
 }
 
-func (e *end) dial(contact []byte) (_ netplugin.Comm, err error) {
+func (e *endpoint) dial(contact []byte) (_ netplugin.Comm, err error) {
 	if e.handle == nil {
-		if e.handle, err = netplugin.NewHandle(contact); err != nil {
+		e.handle, err = netplugin.NewHandle(contact)
+		if err != nil {
 			return 0, err
 		}
 	}
 	return e.Connect(e.device.Index, e.handle)
 }
 
-func (e *end) connectBeforeAccept(contact []byte) (err error) {
+func (e *endpoint) connectBeforeAccept(contact []byte) (err error) {
 	e.sender, err = tryEarly(func() (netplugin.Comm, error) { return e.dial(contact) })
 	return err
 }
 
 // connect makes one way after the other, so that a plugin that blocks fails only the test for that.
-func (e *end) connect(contact []byte, outwardFirst bool) error {
+func (e *endpoint) connect(contact []byte, outwardFirst bool) error {
 	first := func() error {
 		return e.repeat("connect", &e.sender, func() (netplugin.Comm, error) { return e.dial(contact) })
 	}
@@ -125,9 +129,9 @@ func (e *end) connect(contact []byte, outwardFirst bool) error {
 	return second()
 }
 
-func (e *end) close() error {
-	if e.lasting != nil {
-		if err := e.release(e.lasting); err != nil {
+func (e *endpoint) close() error {
+	if e.persistent != nil {
+		if err := e.release(e.persistent); err != nil {
 			return err
 		}
 	}
@@ -142,26 +146,27 @@ type registered struct {
 	outMemory, inMemory netplugin.Registration
 }
 
-func (e *end) register(bytes int) (r *registered, err error) {
+func (e *endpoint) register(bytes int) (r *registered, err error) {
 	one := func(comm netplugin.Comm) (b *backend.Buffer, memory netplugin.Registration, err error) {
-		if e.job.Memory == schemas.GPUMemory {
+		if e.request.Memory == schemas.GPUMemory {
 			b, err = e.gpuComm.Allocate(bytes, false)
 		} else {
 			b, err = backend.HostBuffer(bytes)
 		}
 		if err == nil {
-			memory, err = e.Register(comm, e.device, b, e.job.Memory)
+			memory, err = e.Register(comm, e.device, b, e.request.Memory)
 		}
 		return b, memory, err
 	}
 	r = &registered{}
-	if r.out, r.outMemory, err = one(e.sender); err == nil {
+	r.out, r.outMemory, err = one(e.sender)
+	if err == nil {
 		r.in, r.inMemory, err = one(e.receiver)
 	}
 	return r, err
 }
 
-func (e *end) release(r *registered) error {
+func (e *endpoint) release(r *registered) error {
 	if err := cmp.Or(e.Deregister(e.sender, r.outMemory), e.Deregister(e.receiver, r.inMemory)); err != nil {
 		return err
 	}
