@@ -91,7 +91,8 @@ func resolveTransport(s *Stage, _ Flags) error {
 	if run.NumRanks < 2 {
 		return fmt.Errorf("%s is 1, but a transport has two ends; use at least 2 ranks", numRanksPath)
 	}
-	transport.Parts, transport.Rounds = transportParts(s.Config), cmp.Or(transport.Rounds, 1000)
+	transport.Parts = transportParts(s.Config)
+	transport.Rounds = cmp.Or(transport.Rounds, 1000)
 	if transport.Threads == nil {
 		transport.Threads = []int{2, 4, 16}
 	}

@@ -4,7 +4,7 @@ package schemas
 type TransportConfig struct {
 	// By default library, and plugin if one is named; on the host backend with a plugin, that alone.
 	Parts []TransportPart `json:"parts,omitempty" validate:"min=1"`
-	// By default all that the parts have.
+	// By default all that the parts have, but those of the ledger only with `plugin.builtin: ib-cast`.
 	Tests []TransportTest `json:"tests,omitempty" validate:"min=1"`
 	// Each threaded test runs once with each of these counts. By default 2, 4 and 16.
 	Threads []int `json:"threads,omitempty" validate:"min=1,max=64"`
@@ -22,10 +22,12 @@ type Wiring struct {
 	FusedNICs int `json:"fused_nics,omitempty" validate:"min=1,max=8"`
 }
 
-// PluginConfig names a net plugin to drive directly.
+// PluginConfig names a net plugin, or a transport inside the collective library, to drive directly.
 type PluginConfig struct {
-	// The plugin's file on the nodes. A bare name is looked for as the loader does.
+	// The plugin's file on the nodes, or with builtin the library's. A bare name is looked for as the loader does.
 	Path Path `json:"path" config:"required"`
+	// The transport inside librccl or libnccl to drive. The file must export it, or still have its symbol table.
+	Builtin BuiltinTransport `json:"builtin,omitempty"`
 	// The version of the interface. By default the newest that the file exports.
 	Version int `json:"version,omitempty" validate:"min=8,max=12"`
 	// The two ranks that take part. By default rank 0 and the first of the next node, or else rank 1.
@@ -37,6 +39,20 @@ type PluginConfig struct {
 	// By default both, and on the host backend host.
 	Memory []Memory `json:"memory,omitempty" validate:"min=1"`
 }
+
+// BuiltinTransport is a transport that is part of the collective library.
+type BuiltinTransport string
+
+// The built-in transports that muster can drive.
+const (
+	// BuiltinIB is the verbs transport of RCCL and NCCL.
+	BuiltinIB BuiltinTransport = "ib"
+	// BuiltinIBCast is RCCL's verbs transport with a scheduler of queue pairs.
+	BuiltinIBCast BuiltinTransport = "ib-cast"
+)
+
+// Choices lists the valid values.
+func (BuiltinTransport) Choices() []string { return names(BuiltinIB, BuiltinIBCast) }
 
 // TransportPart is a way to reach a transport.
 type TransportPart string
@@ -97,6 +113,14 @@ const (
 	TestFlushAlternating    TransportTest = "flush_alternating"
 )
 
+// The tests of IB-CAST's token ledger, which also belong to the part `plugin`.
+const (
+	TestLedgerOneToken  TransportTest = "ledger_one_token"
+	TestLedgerSplit     TransportTest = "ledger_split"
+	TestLedgerShares    TransportTest = "ledger_shares"
+	TestLedgerIsolation TransportTest = "ledger_isolation"
+)
+
 // Choices lists the valid values.
 func (TransportTest) Choices() []string { return names(PartPlugin.Tests()...) }
 
@@ -108,7 +132,8 @@ func (p TransportPart) Tests() []TransportTest {
 	}
 	tests := []TransportTest{TestProperties, TestConnect, TestOrdering, TestGroupedReceives, TestTags, TestReportedSizes, TestOutstandingRequests}
 	return append(append(tests, shared...), TestFusedRegistration, TestFusedMixed, TestFusedLarge, TestFusedUnaligned,
-		TestFlushNoBuffers, TestFlushZeroSizes, TestFlushReuse, TestFlushAlternating)
+		TestFlushNoBuffers, TestFlushZeroSizes, TestFlushReuse, TestFlushAlternating,
+		TestLedgerOneToken, TestLedgerSplit, TestLedgerShares, TestLedgerIsolation)
 }
 
 // Checks of a case of the transport suite.
@@ -121,6 +146,8 @@ const (
 	CheckNetwork CheckName = "network"
 	// CheckWiring is that all ranks report the same wiring, and the expected one.
 	CheckWiring CheckName = "wiring"
+	// CheckLedger is that every send took from IB-CAST's token ledger what it should, and that some took a token.
+	CheckLedger CheckName = "ledger"
 )
 
 // TransportCase is what one case of the transport suite did and saw.
@@ -148,8 +175,28 @@ type TransportCase struct {
 	Devices []string `json:"devices,omitempty"`
 	// From IB-CAST's scheduler log.
 	Shares []QueuePairShare `json:"shares,omitempty"`
+	// For the tests of IB-CAST's token ledger.
+	Ledger *Ledger `json:"ledger,omitempty"`
 	// The plugin as the first of its two ranks found it.
 	Plugin *Plugin `json:"plugin,omitempty"`
+}
+
+// Ledger is what an audit of IB-CAST's token ledger found right.
+type Ledger struct {
+	// The sends after which the ledger was as it should be, over both ranks and all threads.
+	Sends int64 `json:"sends"`
+	// The tokens that those sends took.
+	TokensTaken int64 `json:"tokens_taken"`
+	// For the test `ledger_shares`: each table that was armed on the first thread of the lower rank.
+	Shares []LedgerShare `json:"shares,omitempty"`
+}
+
+// LedgerShare is a table of tokens, and how the sends were shared out under it.
+type LedgerShare struct {
+	// The tokens that each queue pair was armed with.
+	Tokens []int `json:"tokens"`
+	// The tokens that each queue pair gave, over all refills.
+	Taken []int `json:"taken"`
 }
 
 // QueuePairShare is the weight that IB-CAST's scheduler gave a queue pair, over a rank's connections.
@@ -169,6 +216,8 @@ type QueuePairShare struct {
 type Plugin struct {
 	Name    string `json:"name"`
 	Version int    `json:"version"`
+	// It is a transport inside the collective library.
+	Builtin bool `json:"builtin,omitempty"`
 	// For the test `outstanding_requests`: how many receives the plugin had to take at once.
 	MaxRequests int `json:"max_requests,omitempty"`
 	// Every device for the test `properties`, and otherwise the one in use.

@@ -49,6 +49,10 @@ func (s *stage) transportBlocks() []doc.Block {
 		{Title: "Device", Kind: doc.Name},
 		{Title: "Share", Kind: doc.Number}, {Title: "Range", Kind: doc.Number}, {Title: "Latency µs", Kind: doc.Number},
 	}}
+	ledgers := doc.Table{Columns: []doc.Column{
+		{Title: "Case", Kind: doc.Name}, {Title: "Sends found right", Kind: doc.Number}, {Title: "Tokens taken", Kind: doc.Number},
+		{Title: "Shares of the queue pairs", Kind: doc.Name},
+	}}
 	var plugin schemas.Plugin
 	for _, c := range s.worstCasesFirst() {
 		t := valueOf(c.Transport)
@@ -60,6 +64,9 @@ func (s *stage) transportBlocks() []doc.Block {
 			weights.Add([]doc.Cell{c.nameCell()},
 				doc.Cells(fmt.Sprint(s.Rank), fmt.Sprint(s.QueuePair), s.Device, plainPercent(s.Share),
 					plainPercent(s.Min)+" to "+plainPercent(s.Max), figure(s.LatencyUS)))
+		}
+		if t.Ledger != nil {
+			ledgers.Add([]doc.Cell{c.nameCell()}, doc.Cells(fmt.Sprint(t.Ledger.Sends), fmt.Sprint(t.Ledger.TokensTaken), ledgerShares(t.Ledger.Shares)))
 		}
 		if t.Plugin != nil && len(t.Plugin.Devices) > len(plugin.Devices) {
 			plugin = *t.Plugin
@@ -74,8 +81,23 @@ func (s *stage) transportBlocks() []doc.Block {
 	weights.Rows = first(weights.Rows, maxWeights)
 	return slices.Concat([]doc.Block{cases},
 		titled(len(weights.Rows) > 0, "The scheduler's weights", cut, weights),
-		titled(len(plugin.Devices) > 0, fmt.Sprintf("The plugin %s, through version %d of the interface", plugin.Name, plugin.Version),
-			deviceTable(plugin.Devices)))
+		titled(len(ledgers.Rows) > 0, "The token ledger", ledgers),
+		titled(len(plugin.Devices) > 0, pluginTitle(plugin), deviceTable(plugin.Devices)))
+}
+
+func ledgerShares(shares []schemas.LedgerShare) string {
+	describe := func(share schemas.LedgerShare) string {
+		return fmt.Sprintf("%v taken of %v armed", share.Taken, share.Tokens)
+	}
+	return strings.Join(each(shares, describe), "; ")
+}
+
+func pluginTitle(plugin schemas.Plugin) string {
+	kind := "plugin"
+	if plugin.Builtin {
+		kind = "built-in transport"
+	}
+	return fmt.Sprintf("The %s %s, through version %d of the interface", kind, plugin.Name, plugin.Version)
 }
 
 func (c *caseView) connection() string {

@@ -117,10 +117,18 @@ func TestVMPreflightOfAPlugin(t *testing.T) {
 
 // during causes a fault once a case on NCCL's IB has begun. The case's messages go over rail 0.
 func (v *vmBed) during(script string, fault func()) *outcome {
-	const paused = "/tmp/paused"
-	p := v.startNCCLIB("export NCCLIB_PAUSE="+paused+"\n"+script, "tests: [many_rounds]")
+	// NCCL reads its settings when the first case starts the transport. They are a pipe here, so that NCCL waits
+	// until the writer has closed it. The pipe is removed as soon as both have it open.
+	const settings, paused = "/tmp/nccl.conf", "/tmp/paused"
+	const hold = `/busybox rm -f %[1]s; /busybox mkfifo %[1]s
+		(exec 3>%[1]s; /busybox rm %[1]s; : >%[2]s; while [[ -e %[2]s ]]; do /busybox sleep 0.05; done) >/dev/null 2>&1 &`
 	for _, g := range roce.Guests {
-		g.Await(v, "[[ -e %s ]]", paused)
+		g.Run(v, hold, settings, paused)
+	}
+	p := v.startNCCLIB("export NCCL_CONF_FILE="+settings+"\n"+script, "tests: [many_rounds]")
+	for _, g := range roce.Guests {
+		// On a busy machine, the first run on the guests can take longer to get there than Await waits.
+		g.Run(v, "until [[ -e %s ]]; do ((SECONDS < %.0f)); /busybox sleep 0.2; done", paused, hangLimit.Seconds())
 	}
 	fault()
 	for _, g := range roce.Guests {

@@ -33,6 +33,7 @@ int net_connect(int dev, void *opaque, void **out, void **device_handle) {
     c = h->dialling = calloc(1, sizeof *c);
     c->nics = devices[dev].count > h->nics ? devices[dev].count : h->nics;
     c->count = each * c->nics > MOST_SOCKETS ? MOST_SOCKETS : each * c->nics;
+    c->ledger = new_ledger(c->count);
     INFO("NET/Toy: %s Max Nqps=%d, localNqps=%d, remoteNqps=%d", __func__, c->count, each * devices[dev].count, each * h->nics);
     // On loopback the kernel answers at once, whether or not the peer accepts.
     for (int i = 0; i < c->count; i++) {

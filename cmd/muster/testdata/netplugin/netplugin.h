@@ -9,6 +9,8 @@
 //   NETPLUGIN_LATE           exports only a name and init, and fills in the tables there
 //   NETPLUGIN_NAME           takes this name in init
 //   NETPLUGIN_TRACE          logs the size of every send
+//   NETPLUGIN_STATE          lays the scheduler's state out in another way; see ledger.c
+//   NETPLUGIN_FIXED_TIMER    ignores the variable that slows the scheduler's timer
 #define _GNU_SOURCE
 #include <stddef.h>
 #include <stdint.h>
@@ -37,6 +39,7 @@ typedef struct { char *start; size_t bytes; int type; } registration;
 // A part is one message. With a bounce buffer, the sockets use that instead of data.
 typedef struct { char *data, *bounce; size_t room, bytes; int tag, type, arrived; } part;
 typedef struct comm comm;
+typedef struct ledger ledger;
 typedef struct request {
   enum { SEND = 1, RECEIVE, FLUSH } kind;
   comm *comm;
@@ -47,6 +50,7 @@ typedef struct request {
 
 struct comm {
   int nics, count, sockets[MOST_SOCKETS], registered;
+  ledger *ledger;
   // The queue of sends or receives, and how far the message at its head has got.
   request *head, *tail;
   struct { uint64_t bytes; int64_t tag; } header;
@@ -65,6 +69,10 @@ int net_close(void *comm);
 int net_close_listener(void *listener);
 // wires_of is the comm whose sockets a receiver reads.
 comm *wires_of(comm *receiver);
+
+// A sender has a ledger, which is told of each send.
+ledger *new_ledger(int queue_pairs);
+void book_send(ledger *, size_t bytes);
 
 int net_register(void *comm, void *data, size_t bytes, int type, void **memory);
 int net_register_dma_buf(void *comm, void *data, size_t bytes, int type, uint64_t offset, int fd, void **memory);

@@ -66,6 +66,7 @@ int net_send(void *opaque, void *data, size_t bytes, int tag, void *memory, void
   if (!r) return OK;
   if (bytes && !covers(memory, data, bytes)) return INVALID_ARGUMENT;
   if (getenv("NETPLUGIN_TRACE")) INFO("NET/Toy : sending %zu bytes", bytes);
+  book_send(c->ledger, bytes);
   *r = (request){SEND, c, .busy = 1, .count = 1, .parts = {{.data = data, .bytes = bytes, .tag = tag}}};
   if (bytes && ((registration *)memory)->type == GPU_MEMORY) copy(r->parts->bounce = malloc(bytes), data, bytes, GPU_MEMORY);
   if (bug("unaligned") && (uintptr_t)data % 4) r->parts->data -= (uintptr_t)data % 4;

@@ -18,7 +18,7 @@ func (t *test) record(c *schemas.Case, after []check.PostCaseHealth) {
 	// Without a connection, the library has chosen no network and loaded no plugin.
 	nodes.Needs.Library = t.Part == schemas.PartLibrary && t.logs != nil
 	others = append(others, nodes.AroundCase(after)...)
-	c.Checks = append(t.ownChecks(), others...)
+	c.Checks = slices.Concat(t.ownChecks(), t.ledgerChecks(), others)
 	c.Transport = &t.TransportCase
 	c.Failure = t.failure
 	c.Observed = t.observed
@@ -54,6 +54,10 @@ func (t *test) ownChecks() []schemas.Check {
 		}
 	case t.Test == schemas.TestProperties:
 		own = t.flaws.Check(schemas.CheckProperties, "the table and every device's properties are sound")
+		// One rank's flaws count even if the other could not reach its table.
+		if t.skip != "" && own.Status != schemas.Failed {
+			return nil
+		}
 	case t.skip != "":
 		return nil
 	case t.Messages == 0:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -31,6 +32,9 @@ type test struct {
 	// devices are a plugin's, at both ends.
 	devices []schemas.PluginDevice
 
+	// ledgerFaults are those that the audit of the ledger has found.
+	ledgerFaults check.Findings
+
 	flaws    check.Findings
 	notes    []string
 	observed schemas.Observed
@@ -54,15 +58,24 @@ func (t *test) onHost() bool { return t.nodes.Config.Run.Backend == schemas.Host
 
 // ownVariables are those that the suite sets.
 func (t *test) ownVariables() schemas.Env {
-	if t.onHost() || t.Part == schemas.PartPlugin {
+	switch {
+	case suite.AuditsLedger(t.Test):
+		return suite.LedgerVariables(t.siteVariables())
+	case t.onHost() || t.Part == schemas.PartPlugin:
 		return nil
+	default:
+		return suite.Variables(t.Test, len(t.nodes.Nodes) == 1, t.agreement, t.siteVariables())
 	}
+}
+
+// siteVariables are those that the env script or the case sets on any node.
+func (t *test) siteVariables() schemas.Env {
 	site := schemas.Env{}
 	for _, node := range t.nodes.Nodes {
 		maps.Copy(site, node.Info.Vars)
 	}
 	maps.Copy(site, t.caseEnv)
-	return suite.Variables(t.Test, len(t.nodes.Nodes) == 1, t.agreement, site)
+	return site
 }
 
 func (t *test) ranks() cluster.RankOptions {
@@ -98,7 +111,7 @@ func (t *test) run(ctx context.Context) {
 		}
 	}
 	if t.ok(ctx) && t.Test != schemas.TestProperties {
-		t.traffic, t.skip = suite.NewTraffic(t.Test, t.nodes.Config.Transport.Rounds, t.agreement, t.devices)
+		t.chooseTraffic(ctx)
 		t.transfer(ctx)
 	}
 	if t.failure == nil && t.Part == schemas.PartPlugin {
@@ -136,10 +149,21 @@ func (t *test) call(ctx context.Context, action suite.Action) (results []suite.R
 			t.noteLibrary(place, reply.Library)
 		}
 	}
-	for _, result := range results {
-		t.skip = cmp.Or(t.skip, result.Skip)
-	}
+	t.noteSkip(results)
 	return results
+}
+
+// noteSkip takes the first reason for a skip. It names the node if the two ranks of a plugin differ.
+func (t *test) noteSkip(results []suite.Result) {
+	rank := slices.IndexFunc(results, func(r suite.Result) bool { return r.Skip != "" })
+	if rank < 0 || t.skip != "" {
+		return
+	}
+	t.skip = results[rank].Skip
+	pair := t.request.Plugin.Ranks
+	if t.Part == schemas.PartPlugin && results[pair[0]].Skip != results[pair[1]].Skip {
+		t.skip = fmt.Sprintf("rank %d on %s: %s", rank, t.nodes.NodeOf(rank).Name, t.skip)
+	}
 }
 
 func (t *test) noteLibrary(place int, facts backend.LibraryFacts) {
@@ -232,12 +256,20 @@ func (t *test) notePlugin(rank int, result suite.Result) {
 	}
 }
 
+func (t *test) chooseTraffic(ctx context.Context) {
+	if suite.AuditsLedger(t.Test) {
+		t.chooseLedgerTraffic(ctx)
+		return
+	}
+	t.traffic, t.skip = suite.NewTraffic(t.Test, t.nodes.Config.Transport.Rounds, t.agreement, t.devices)
+	if t.skip == "" && (t.agreement.Splits || t.Test == schemas.TestSplitThreshold) {
+		t.SplitThreshold = t.agreement.SplitThreshold
+	}
+}
+
 func (t *test) transfer(ctx context.Context) {
 	if !t.ok(ctx) {
 		return
-	}
-	if t.agreement.Splits || t.Test == schemas.TestSplitThreshold {
-		t.SplitThreshold = t.agreement.SplitThreshold
 	}
 	if t.Test == schemas.TestSplitThreshold && !t.agreement.Splits {
 		t.notes = append(t.notes, "the logs do not show IB-CAST's scheduler with NCCL_IB_SPLIT_DATA_ON_QPS=1, so nothing may change at these sizes")
@@ -250,6 +282,7 @@ func (t *test) transfer(ctx context.Context) {
 	for _, result := range results {
 		moved.Add(result.Counts)
 	}
+	t.noteAudits(results)
 	t.Messages = moved.Messages
 	t.Bytes = schemas.Size(moved.Bytes)
 	t.FlushRequests = moved.FlushRequests

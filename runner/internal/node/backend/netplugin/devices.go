@@ -52,7 +52,9 @@ const fence = 0xa5
 
 func setFence(memory []byte, end int) {
 	clear(memory[:end])
-	copy(memory[end:], bytes.Repeat([]byte{fence}, len(memory)))
+	for i := end; i < len(memory); i++ {
+		memory[i] = fence
+	}
 }
 
 func fenceHolds(memory []byte, end int) bool {
@@ -130,7 +132,7 @@ func (p *Plugin) Flaws() (flaws []string) {
 		flaws = append(flaws, "the plugin has no name")
 	}
 	optional := []function{fnRegMrDmaBuf, fnIflush, fnGetDeviceMr, fnIrecvConsumed, fnMakeVDevice}
-	for f := fnInit; f <= p.lastFunction(); f++ {
+	for f := fnInit; f <= lastFunction(p.Version); f++ {
 		if p.table[f] == 0 && !slices.Contains(optional, f) {
 			flaws = append(flaws, missingFunctionError(f).Error())
 		}

@@ -1,5 +1,5 @@
-// Package netplugin calls a net plugin of RCCL or NCCL, versions 8 to 12 of the
-// interface, as those libraries do. Its errors name the plugin's own functions.
+// Package netplugin calls a net plugin of RCCL or NCCL, or one of their own transports, as those
+// libraries do. It knows versions 8 to 12 of the interface. Its errors name the plugin's own functions.
 package netplugin
 
 import (
@@ -16,6 +16,8 @@ import (
 const (
 	oldestVersion = 8
 	newestVersion = 12
+	// tablePrefix and a version make the name of the table that a plugin exports.
+	tablePrefix = "ncclNetPlugin_v"
 )
 
 // A function is a slot of the table that a plugin exports. Slot 0 is its name.
@@ -42,12 +44,18 @@ const (
 	fnIrecvConsumed
 	fnMakeVDevice // from version 9
 	fnFinalize    // from version 11
+
+	// IB-CAST's inspection API is no part of any table.
+	fnGetSchedState
+	fnSetTokens
+	fnSetSchedParms
 )
 
 func (f function) String() string {
 	return [...]string{
 		"", "init", "devices", "getProperties", "listen", "connect", "accept", "regMr", "regMrDmaBuf", "deregMr", "isend", "irecv",
 		"iflush", "test", "closeSend", "closeRecv", "closeListen", "getDeviceMr", "irecvConsumed", "makeVDevice", "finalize",
+		"ncclIbCastGetSchedState", "ncclIbCastSetTokens", "ncclIbCastSetSchedParms",
 	}[f]
 }
 
@@ -58,23 +66,31 @@ type Plugin struct {
 
 	// exported is the plugin's own table, and table the latest copy of it.
 	exported    unsafe.Pointer
-	table       [fnFinalize + 1]uintptr
+	table       [fnSetSchedParms + 1]uintptr
 	initialized bool
 }
 
-// Load opens a plugin with a version of the interface, or for 0 the newest that it has.
-func Load(path string, version int) (*Plugin, error) {
+func open(path string) (*dl.Library, error) {
 	// A plugin may print its log instead of passing it to the logger, as NCCL's own transports do.
 	dl.LineBufferStdout()
-	// With the flags that the libraries use, so that a missing symbol shows here too.
+	// These are the flags that the libraries use, so that a missing symbol shows here too.
 	file, err := dl.Open(path, dl.Now)
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the plugin: %w; plugin.path is a file on the nodes, and the env script must put what it needs in LD_LIBRARY_PATH", err)
 	}
+	return file, nil
+}
+
+// Load opens a plugin with a version of the interface, or for 0 the newest that it has.
+func Load(path string, version int) (*Plugin, error) {
+	file, err := open(path)
+	if err != nil {
+		return nil, err
+	}
 
 	var exported []int
 	for v := newestVersion; v > 0; v-- {
-		table := file.Variable(fmt.Sprint("ncclNetPlugin_v", v))
+		table := file.Variable(fmt.Sprint(tablePrefix, v))
 		if table == nil {
 			continue
 		}
@@ -84,25 +100,32 @@ func Load(path string, version int) (*Plugin, error) {
 		}
 		p := &Plugin{Version: v, exported: table}
 		p.readTable()
+		for _, f := range ledgerFunctions() {
+			// The loader also looks in what the plugin links to, and RCCL's functions would misread the plugin's comms.
+			symbol := file.Optional(f.String())
+			if symbol.Exists() && symbol.File() == fileAt(uintptr(table)) {
+				p.table[f] = symbol.Address
+			}
+		}
 		return p, nil
 	}
 	if exported == nil {
-		return nil, fmt.Errorf("%s exports no ncclNetPlugin_v%d to _v%d; name a net plugin's file", path, oldestVersion, newestVersion)
+		return nil, fmt.Errorf("%s exports no ncclNetPlugin_v%d to _v%d; name a net plugin's file, or set plugin.builtin for a transport inside RCCL or NCCL", path, oldestVersion, newestVersion)
 	}
 	return nil, fmt.Errorf("%s exports the versions %v of ncclNetPlugin; muster drives %d to %d, or the one in plugin.version", path, exported, oldestVersion, newestVersion)
 }
 
 // readTable must also follow init. NVIDIA's plugin exports only a name and init, and there fills in the rest.
 func (p *Plugin) readTable() {
-	copy(p.table[:], unsafe.Slice((*uintptr)(p.exported), p.lastFunction()+1))
+	copy(p.table[:], unsafe.Slice((*uintptr)(p.exported), lastFunction(p.Version)+1))
 	p.Name = unix.BytePtrToString(*(**byte)(p.exported))
 }
 
-func (p *Plugin) lastFunction() function {
+func lastFunction(version int) function {
 	switch {
-	case p.Version >= 11:
+	case version >= 11:
 		return fnFinalize
-	case p.Version >= 9:
+	case version >= 9:
 		return fnMakeVDevice
 	default:
 		return fnIrecvConsumed
@@ -129,6 +152,9 @@ const MaxGrouped = 32
 type arguments struct {
 	// First, so that it is aligned for the structure that it holds.
 	properties [512]byte
+	// schedulerState has room for far more than any known layout, since the function that fills it takes no size.
+	schedulerState [64 << 10]byte
+	tokens         [maxQueuePairs]int32
 
 	out, deviceHandle             uintptr
 	number, trafficClass          int32
@@ -164,6 +190,8 @@ func (c *Caller) Inside() (name string, call int64) {
 	return function(position & 0xff).String(), position
 }
 
+const invalidArgument = 4
+
 // A ResultError is a result other than success.
 type ResultError struct {
 	function function
@@ -174,7 +202,7 @@ type ResultError struct {
 
 func (e ResultError) Error() string {
 	meaning := map[int32]string{
-		1: "a GPU error", 2: "a system error", 3: "an internal error", 4: "an invalid argument", 5: "invalid usage", 6: "a remote error",
+		1: "a GPU error", 2: "a system error", 3: "an internal error", invalidArgument: "an invalid argument", 5: "invalid usage", 6: "a remote error",
 	}[e.result]
 	if meaning != "" {
 		meaning = " (" + meaning + ")"

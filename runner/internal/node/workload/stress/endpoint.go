@@ -39,6 +39,10 @@ type caseState struct {
 	counts suite.Counts
 	// noFlush is the plugin's refusal to flush memory that the library never would.
 	noFlush error
+
+	// The tests of the ledger have these two.
+	ledger *netplugin.Ledger
+	audit  audit
 }
 
 // await calls try until it is done. Whenever it has got further, the timeout starts anew.

@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -19,6 +20,8 @@ type pluginSuite struct {
 	threadPool
 	plugin    *netplugin.Plugin
 	endpoints []*endpoint
+	// loadError is kept, so that a large library is not searched again for every case.
+	loadError error
 	// physical counts the devices before any was fused.
 	physical int
 	// fused is made at most once, as the library does.
@@ -32,10 +35,14 @@ func (s *pluginSuite) Do(request suite.Request) (result suite.Result, err error)
 	}
 	peer := request.Plugin.Ranks[1-side]
 	s.watch = s.watchCalls(request)
-	if request.Action == suite.Open {
+	switch {
+	case request.Action == suite.Open:
 		return s.open(request, peer)
-	}
-	if request.Action == suite.Transfer {
+	case request.Action == suite.ReadSchedulers:
+		return s.readSchedulers(request)
+	case request.Action == suite.Transfer && suite.AuditsLedger(request.Test):
+		return s.auditLedgers(request)
+	case request.Action == suite.Transfer:
 		return s.runTraffic(request)
 	}
 
@@ -112,20 +119,34 @@ func (s *pluginSuite) start(threads int) error {
 	})
 }
 
+func load(config schemas.PluginConfig) (*netplugin.Plugin, error) {
+	path := strings.ReplaceAll(string(config.Path), "{home}", os.Getenv("HOME"))
+	if config.Builtin != "" {
+		return netplugin.LoadBuiltin(path, config.Builtin, config.Version)
+	}
+	return netplugin.Load(path, config.Version)
+}
+
 func (s *pluginSuite) open(request suite.Request, peer int) (result suite.Result, err error) {
 	s.Tracker.Enter(schemas.PhaseInit, 0)
+	if s.plugin == nil && s.loadError == nil {
+		s.plugin, s.loadError = load(request.Plugin)
+	}
+	var unreachable *netplugin.UnreachableError
+	if errors.As(s.loadError, &unreachable) {
+		return suite.Result{Skip: unreachable.Error()}, nil
+	}
 	if s.plugin == nil {
-		path := strings.ReplaceAll(string(request.Plugin.Path), "{home}", os.Getenv("HOME"))
-		plugin, problem := netplugin.Load(path, request.Plugin.Version)
-		if problem != nil {
-			return suite.Result{Unloadable: problem.Error()}, nil
-		}
-		s.plugin = plugin
+		return suite.Result{Unloadable: s.loadError.Error()}, nil
 	}
 	if err := s.start(1); err != nil {
 		return result, err
 	}
-	result.Plugin = &schemas.Plugin{Name: s.plugin.Name, Version: s.plugin.Version, Devices: []schemas.PluginDevice{}}
+	result.Plugin = &schemas.Plugin{Name: s.plugin.Name, Version: s.plugin.Version, Builtin: request.Plugin.Builtin != "", Devices: []schemas.PluginDevice{}}
+	if suite.AuditsLedger(request.Test) && s.plugin.WhyNoLedger() != "" {
+		result.Skip = s.plugin.WhyNoLedger()
+		return result, nil
+	}
 	if request.Test == schemas.TestOutstandingRequests {
 		result.Plugin.MaxRequests = s.plugin.MaxRequests()
 	}

@@ -15,7 +15,7 @@ func Fused(test schemas.TransportTest) bool { return strings.HasPrefix(string(te
 
 // threaded reports whether a test runs once for each count of threads.
 func threaded(test schemas.TransportTest) bool {
-	return Fused(test) || slices.Contains(schemas.PartLibrary.Tests(), test)
+	return Fused(test) || AuditsLedger(test) || slices.Contains(schemas.PartLibrary.Tests(), test)
 }
 
 // Cases lists the suite once for each set of variables among the configured cases.
@@ -39,31 +39,50 @@ func Cases(config schemas.TransportConfig, configured []schemas.Case) (cases []s
 }
 
 func selectedCases(config schemas.TransportConfig) (list []schemas.TransportCase) {
-	for _, part := range config.Parts {
-		memories := config.Plugin.Memory
-		if part == schemas.PartLibrary {
-			memories = []schemas.Memory{""} // the backend's
+	add := func(part schemas.TransportPart, test schemas.TransportTest, memory schemas.Memory) {
+		if !isSelected(config, test) {
+			return
 		}
-		for i, memory := range memories {
+		counts := []int{1}
+		if threaded(test) {
+			counts = config.Threads
+		}
+		for _, threads := range counts {
+			list = append(list, schemas.TransportCase{Part: part, Test: test, Threads: threads, Memory: memory})
+		}
+	}
+	for _, part := range config.Parts {
+		if part == schemas.PartLibrary {
 			for _, test := range part.Tests() {
-				t := schemas.TransportCase{Part: part, Test: test, Threads: 1, Memory: memory}
-				switch {
-				case config.Tests != nil && !slices.Contains(config.Tests, test):
-				case test == schemas.TestProperties || test == schemas.TestConnect:
-					if t.Memory = ""; i == 0 {
-						list = append(list, t)
-					}
-				case threaded(test):
-					for _, t.Threads = range config.Threads {
-						list = append(list, t)
-					}
-				default:
-					list = append(list, t)
+				add(part, test, "") // The memory is the backend's.
+			}
+			continue
+		}
+		withoutMemory := []schemas.TransportTest{schemas.TestProperties, schemas.TestConnect}
+		for _, test := range withoutMemory {
+			add(part, test, "")
+		}
+		for _, memory := range config.Plugin.Memory {
+			for _, test := range part.Tests() {
+				if !slices.Contains(withoutMemory, test) && !AuditsLedger(test) {
+					add(part, test, memory)
 				}
 			}
 		}
+		// These come last, since they need ranks with variables of their own. The kind of memory is nothing to the ledger.
+		for _, test := range ledgerTests() {
+			add(part, test, schemas.HostMemory)
+		}
 	}
 	return list
+}
+
+// isSelected leaves the tests of the ledger out unless the config names them or IB-CAST.
+func isSelected(config schemas.TransportConfig, test schemas.TransportTest) bool {
+	if config.Tests != nil {
+		return slices.Contains(config.Tests, test)
+	}
+	return !AuditsLedger(test) || config.Plugin.Builtin == schemas.BuiltinIBCast
 }
 
 func describe(t schemas.TransportCase, env schemas.Env) schemas.Case {

@@ -11,5 +11,8 @@ func BufferBytes(t schemas.TransportCase) schemas.Size {
 	// The sizes that depend on the wiring, and those of the tests with fixed batches, stay below this.
 	const smallest = mib
 	largest := slices.Max(append(trafficOf(t.Test, 1, Agreement{}).Sizes, smallest))
+	if t.Test == schemas.TestLedgerSplit {
+		largest = largeMessage
+	}
 	return 2 * schemas.Size(t.Threads) * largest
 }

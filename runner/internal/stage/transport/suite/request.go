@@ -18,7 +18,9 @@ const (
 	// ConnectBeforeAccept, in the test `connect`, calls connect while no peer accepts.
 	ConnectBeforeAccept Action = "connect-before-accept"
 	Connect             Action = "connect"
-	Transfer            Action = "transfer"
+	// ReadSchedulers, in the tests of the ledger, asks how the scheduler runs on each connection.
+	ReadSchedulers Action = "read-schedulers"
+	Transfer       Action = "transfer"
 	// Close ends a plugin's connections. Communicators stay for the next case.
 	Close Action = "close"
 )
@@ -57,8 +59,14 @@ type Result struct {
 	// For Connect through the library: the rank that this one sends to.
 	Peer int `json:",omitempty"`
 
+	// For ReadSchedulers, by thread.
+	Schedulers []Scheduler `json:",omitempty"`
+
 	// For Transfer.
 	Counts
+	// Ledger is what an audit found right. LedgerFaults has the first fault of each thread that met one.
+	Ledger       *schemas.Ledger `json:",omitempty"`
+	LedgerFaults []string        `json:",omitempty"`
 	// Serial says that the library could not safely run several communicators at once.
 	Serial bool `json:",omitempty"`
 }

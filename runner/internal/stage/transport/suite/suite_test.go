@@ -121,3 +121,49 @@ func TestTrafficFitsBothDevices(t *testing.T) {
 		t.Errorf("got %q", skip)
 	}
 }
+
+func TestLedgerIsAuditedOnlyWhereAskedFor(t *testing.T) {
+	for _, test := range []struct {
+		builtin schemas.BuiltinTransport
+		tests   []schemas.TransportTest
+		want    int
+	}{
+		{"", nil, 0},
+		{schemas.BuiltinIB, nil, 0},
+		{schemas.BuiltinIBCast, nil, 4 * 3},
+		{schemas.BuiltinIBCast, []schemas.TransportTest{schemas.TestTags}, 0},
+		{"", []schemas.TransportTest{schemas.TestLedgerSplit}, 3},
+	} {
+		cases := selectedCases(schemas.TransportConfig{
+			Parts: []schemas.TransportPart{schemas.PartLibrary, schemas.PartPlugin}, Tests: test.tests, Threads: []int{2, 4, 16},
+			Plugin: schemas.PluginConfig{Builtin: test.builtin, Memory: []schemas.Memory{schemas.HostMemory, schemas.GPUMemory}},
+		})
+		audits := slices.DeleteFunc(cases, func(c schemas.TransportCase) bool { return !AuditsLedger(c.Test) })
+		if len(audits) != test.want {
+			t.Errorf("%+v: got %d cases", test, len(audits))
+		}
+	}
+}
+
+func TestLedgerTrafficTakesATokenOrIsSkipped(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		scheduler := Scheduler{
+			QueuePairs:     rapid.IntRange(1, 128).Draw(t, "queue pairs"),
+			TakesTokens:    rapid.Bool().Draw(t, "takes tokens"),
+			Splits:         rapid.Bool().Draw(t, "splits"),
+			SplitThreshold: schemas.Size(rapid.IntRange(0, 32<<20).Draw(t, "threshold")),
+		}
+		c := schemas.TransportCase{Test: rapid.SampledFrom(ledgerTests()).Draw(t, "test"), Threads: 2}
+		traffic, skip := NewLedgerTraffic(c, scheduler, nil)
+		if skip != "" {
+			return
+		}
+		smallest, largest := slices.Min(traffic.Sizes), slices.Max(traffic.Sizes)
+		if !scheduler.TakesTokens || scheduler.QueuePairs == 1 || smallest < 0 || scheduler.IsSplit(smallest) {
+			t.Fatalf("no token would be taken of %v", traffic.Sizes)
+		}
+		if scheduler.IsSplit(largest) != (c.Test == schemas.TestLedgerSplit) || 2*2*largest > BufferBytes(c) {
+			t.Fatalf("got the sizes %v", traffic.Sizes)
+		}
+	})
+}

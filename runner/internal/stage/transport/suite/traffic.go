@@ -27,6 +27,8 @@ type Traffic struct {
 	Unaligned bool
 	// MaxRecvs is the most buffers that both ends of a plugin take in one receive.
 	MaxRecvs int
+	// Scheduler is that of every connection, in the tests of the ledger.
+	Scheduler Scheduler `json:",omitzero"`
 }
 
 // Rounds yields the size of each round.
@@ -60,16 +62,20 @@ func NewTraffic(test schemas.TransportTest, rounds int, agreement Agreement, dev
 	if test == schemas.TestSplitThreshold && agreement.SplitThreshold == 0 {
 		return traffic, "the count of queue pairs cannot be seen: " + agreement.WhyUnknown
 	}
-	traffic = trafficOf(test, rounds, agreement)
+	return trafficOf(test, rounds, agreement).fittedTo(devices)
+}
+
+// fittedTo returns the traffic within the limits of the devices, or else why it cannot be.
+func (t Traffic) fittedTo(devices []schemas.PluginDevice) (fitted Traffic, skip string) {
 	for i, device := range devices {
-		if i == 0 || device.MaxRecvs < traffic.MaxRecvs {
-			traffic.MaxRecvs = max(1, device.MaxRecvs)
+		if i == 0 || device.MaxRecvs < t.MaxRecvs {
+			t.MaxRecvs = max(1, device.MaxRecvs)
 		}
-		if slices.ContainsFunc(traffic.Sizes, func(size schemas.Size) bool { return device.MaxBytes > 0 && size > device.MaxBytes }) {
-			return Traffic{}, fmt.Sprintf("the case sends %v, and maxP2pBytes is %v", slices.Max(traffic.Sizes), device.MaxBytes)
+		if slices.ContainsFunc(t.Sizes, func(size schemas.Size) bool { return device.MaxBytes > 0 && size > device.MaxBytes }) {
+			return Traffic{}, fmt.Sprintf("the case sends %v, and maxP2pBytes is %v", slices.Max(t.Sizes), device.MaxBytes)
 		}
 	}
-	return traffic, ""
+	return t, ""
 }
 
 func trafficOf(test schemas.TransportTest, rounds int, agreement Agreement) Traffic {
@@ -83,7 +89,7 @@ func trafficOf(test schemas.TransportTest, rounds int, agreement Agreement) Traf
 	case schemas.TestZeroSize:
 		traffic.Sizes = []schemas.Size{0, 0, 4 * kib, 0, 64 * kib}
 	case schemas.TestLarge, schemas.TestFusedLarge:
-		traffic.Sizes = []schemas.Size{16 * mib}
+		traffic.Sizes = []schemas.Size{largeMessage}
 	case schemas.TestManyRounds:
 		traffic.Sizes, traffic.Passes = []schemas.Size{32 * kib}, rounds
 	case schemas.TestRegistration, schemas.TestFusedRegistration:
