@@ -9,6 +9,7 @@ import (
 	"muster/runner/internal/stage/collective"
 	"muster/runner/internal/stage/command"
 	"muster/runner/internal/stage/diagnose"
+	"muster/runner/internal/stage/fabric"
 	"muster/runner/internal/stage/transport"
 	"muster/schemas"
 )
@@ -21,5 +22,6 @@ var kinds = map[schemas.StageKind]func(config.Stage) stage.Stage{
 	schemas.KindBurn:       burn.New,
 	schemas.KindCommand:    command.New,
 	schemas.KindDiagnose:   diagnose.New,
+	schemas.KindFabric:     fabric.New,
 	schemas.KindTransport:  transport.New,
 }

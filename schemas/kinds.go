@@ -13,6 +13,7 @@ const (
 	KindDiagnose   StageKind = "diagnose"
 	KindTransport  StageKind = "transport"
 	KindAudit      StageKind = "audit"
+	KindFabric     StageKind = "fabric"
 	KindCommand    StageKind = "command"
 	KindBurn       StageKind = "burn"
 )
@@ -26,6 +27,7 @@ func (StageKind) Choices() []string {
 		KindDiagnose,
 		KindTransport,
 		KindAudit,
+		KindFabric,
 		KindCommand,
 		KindBurn,
 	)
@@ -59,6 +61,9 @@ type StageConfig struct {
 	// For kind audit: allows `sudo -n` for the files that only root can read.
 	Sudo bool `json:"sudo,omitempty"`
 
+	// For kind fabric: the tests of the RDMA links, and their limits.
+	Fabric FabricConfig `json:"fabric,omitzero"`
+
 	// For kind command: what bash runs on each node after the env script. Exit code 0 passes.
 	Command ShellCommand `json:"command,omitempty" validate:"max=65536"`
 	// For kind command: how long it may take; one hour by default.
@@ -73,6 +78,7 @@ type StageConfig struct {
 // UnitResults has a field for each kind of stage that records more of a unit than its checks and cases.
 type UnitResults struct {
 	Audit   *Audit         `json:"audit,omitempty"`
+	Fabric  *FabricResult  `json:"fabric,omitempty"`
 	Command *CommandResult `json:"command,omitempty"`
 	Burn    *Burn          `json:"burn,omitempty"`
 }

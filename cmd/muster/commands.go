@@ -10,7 +10,7 @@ func addCommands(root *cobra.Command) {
 		commands []*cobra.Command
 	}{
 		{"Prepare:", []*cobra.Command{newInitCommand(), newValidateCommand(), newPlanCommand()}},
-		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newAuditCommand(), newBurnCommand(), newDiagnoseCommand(), newABCommand(), newTransportCommand(), newPerfCommand()}},
+		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newAuditCommand(), newBurnCommand(), newFabricCommand(), newDiagnoseCommand(), newABCommand(), newTransportCommand(), newPerfCommand()}},
 		{"While it runs:", []*cobra.Command{newStatusCommand(), newStopCommand()}},
 		{"From run.json:", []*cobra.Command{newReportCommand(), newSignCommand(), newVerifyCommand(), newJudgeCommand(), newThresholdsCommand(), newExpectCommand(), newRegisterCommand(), newCompareCommand(), newImportCommand()}},
 	} {

@@ -88,7 +88,7 @@ func Limit(gate schemas.Check) string {
 	switch {
 	case gate.Limit == nil:
 		return ">= the gated size before"
-	case gate.Name == schemas.CheckLatency:
+	case gate.Name == schemas.CheckLatency || gate.Name == schemas.CheckFabricLatency:
 		return "<= " + Figure(*gate.Limit) + " " + gate.Unit
 	default:
 		return ">= " + Figure(*gate.Limit) + " " + gate.Unit

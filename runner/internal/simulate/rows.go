@@ -14,6 +14,7 @@ import (
 	"muster/runner/internal/node/workload/audit"
 	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/node/workload/burn"
+	"muster/runner/internal/node/workload/fabric"
 	"muster/runner/internal/rdma"
 	"muster/runner/internal/stage/transport/suite"
 	"muster/runner/internal/wire"
@@ -32,6 +33,10 @@ func rows() []row {
 		newRow(audit.Work, "", 0, runAudit),
 		newRow(bench.Work, schemas.PhaseTimed, lifecycle.NeedsLibrary, runBench),
 		newRow(burn.Work, schemas.PhaseTimed, lifecycle.NeedsGPU, runBurn),
+		newRow(fabric.Open, schemas.PhaseInit, lifecycle.NeedsNothing, openPorts),
+		newRow(fabric.Prepare, schemas.PhaseInit, lifecycle.NeedsNothing, preparePorts),
+		newRow(fabric.Connect, schemas.PhaseInit, lifecycle.NeedsNothing, connectPorts),
+		newRow(fabric.Move, schemas.PhaseTimed, lifecycle.NeedsNothing, moveData),
 		newRow(suite.Work, schemas.PhaseTimed, lifecycle.NeedsLibrary, runTransport),
 		newRow(suite.ReadLogs, "", lifecycle.NeedsLibrary, readLogs),
 	}
@@ -71,6 +76,7 @@ func configure(t task[lifecycle.NodeSetup, wire.None]) []lifecycle.NodeInfo {
 	for i := range 20 {
 		info.Vars[schemas.Variable(fmt.Sprint("NCCL_SETTING_", i))] = "1"
 	}
+	t.describePorts(&info)
 	return []lifecycle.NodeInfo{info}
 }
 
@@ -78,7 +84,7 @@ func inspect(t task[wire.None, wire.None]) []probe.Health {
 	if t.ranks.Needs == lifecycle.NeedsLibrary {
 		t.reply.Library = libraryFacts()
 	}
-	return []probe.Health{{CountersRead: 80, GPUs: t.gpuHealth()}}
+	return []probe.Health{{CountersRead: 80, Ports: t.portEvents(), GPUs: t.gpuHealth()}}
 }
 
 func libraryFacts() []byte { return encode(backend.LibraryFacts{Networks: []string{"IB"}}) }

@@ -64,6 +64,11 @@ type Node struct {
 	Kernel, Library, GPUSerial string
 	// Hardware, if set, changes what an audit and the preflight read of the node's parts.
 	Hardware func(*schemas.Audit)
+	// Ports has the RDMA ports that are not healthy, by rail. With ShowsPCI, the node tells which GPU is next to each.
+	Ports    map[int]PortFault
+	ShowsPCI bool
+	// NoVerbs says that libibverbs is not installed.
+	NoVerbs bool
 	// Chatty is a line that the ranks log when they start.
 	Chatty string
 	// Burn says what the tests of a burn stage find.

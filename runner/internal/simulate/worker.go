@@ -41,6 +41,7 @@ type worker struct {
 	steps []wire.Step
 	// burnIntervals counts those of the burn-in that the ranks are in.
 	burnIntervals int
+	ports         portState
 }
 
 type callKey struct {

@@ -16,6 +16,7 @@ import (
 	"muster/runner/internal/stage"
 	"muster/runner/internal/stage/collective/cycle"
 	"muster/runner/internal/stage/diagnose/search"
+	"muster/runner/internal/stage/fabric"
 	"muster/runner/verdict"
 	"muster/schemas"
 )
@@ -48,6 +49,8 @@ type diagnosis struct {
 	library []backend.LibraryFacts
 	// checks are those of the nodes' health over all rounds.
 	checks []schemas.Check
+	// probe has tested the NICs of slow rails by themselves.
+	probe fabric.Probe
 }
 
 // Search diagnoses a unit with the data type, variables and method of a case.
@@ -68,6 +71,9 @@ func Search(ctx context.Context, config config.Stage, unit *stage.Unit, startedB
 	nodes.KillRanks(ctx) // The preflight's ranks fit no test.
 
 	err := d.runRounds(ctx)
+	if err == nil {
+		d.probeNICs(ctx)
+	}
 	d.inspect(ctx)
 	if err == nil {
 		err = d.noteLosses(ctx)
@@ -175,6 +181,7 @@ func (d *diagnosis) describe(suspect *schemas.Suspect) {
 	if rail := suspect.Rail; rail != nil && *rail < len(node.Ranks) && node.Ranks[*rail].GPU != nil {
 		suspect.GPU = node.Ranks[*rail].GPU
 		suspect.NICs = node.NearestPorts(suspect.GPU)
+		suspect.Evidence = append(suspect.Evidence, d.nicEvidence(suspect)...)
 	}
 	for _, c := range d.checks {
 		if c.Status == schemas.Failed {

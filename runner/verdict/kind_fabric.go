@@ -1,0 +1,32 @@
+package verdict
+
+import (
+	"slices"
+	"strings"
+
+	"muster/schemas"
+)
+
+func init() { kinds[schemas.KindFabric] = kindRules{missing: missingFabric} }
+
+func missingFabric(view schemas.StageView) []Reason {
+	if len(view.Units) == 0 {
+		return []Reason{nothingShown("no RDMA link was tested")}
+	}
+	for _, unit := range view.Units {
+		passed := func(name schemas.CheckName) bool {
+			return slices.ContainsFunc(unit.Checks, func(c schemas.Check) bool { return c.Name == name && c.Status == schemas.Passed })
+		}
+		switch result := unit.Fabric; {
+		case result == nil || len(result.Tests) == 0:
+			return []Reason{nothingShown("no RDMA link was tested")}
+		case len(result.Faults) > 0:
+			return []Reason{nothingShown("a fault of the fabric is on record: " + result.Faults[0].Message)}
+		case len(result.Doubts) > 0:
+			return []Reason{nothingShown(strings.Join(result.Doubts, "\n"))}
+		case !passed(schemas.CheckFabricReach) || !passed(schemas.CheckFabricData):
+			return []Reason{nothingShown("not every RDMA port is recorded to have carried checked data")}
+		}
+	}
+	return nil
+}
