@@ -184,12 +184,14 @@ func (b burnView) figureBlocks() []doc.Block {
 		table.Add(doc.Cells(string(figure), figure.Unit(), exact(all.least), exact(all.median), exact(all.most), exact(limit)),
 			[]doc.Cell{margin, {Text: all.slowest.name(), Note: all.slowest.Serial}})
 	}
-	var methods doc.Facts
+	methods := doc.Table{Columns: []doc.Column{{Title: "Of"}, {Title: "Method", Kind: doc.Prose}}}
 	for _, name := range slices.Sorted(maps.Keys(b.Methods)) {
-		methods = append(methods, doc.Fact{Label: name, Text: b.Methods[name]})
+		methods.Add(doc.Cells(name, b.Methods[name]))
 	}
 	libraries := distinct(each(b.nodes, func(unit schemas.Unit) string { return libraryFile(valueOf(unit.Burn.BLAS)) }))
-	methods = append(methods, doc.Fact{Label: "BLAS library", Text: joined("\n", first(libraries, maxShown)...)})
+	if text := joined("\n", first(libraries, maxShown)...); text != "" {
+		methods.Add(doc.Cells("the BLAS library", text))
+	}
 	return slices.Concat(unlessEmpty(table), titled(len(b.Methods) > 0, "Methods", methods))
 }
 

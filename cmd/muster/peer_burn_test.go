@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -95,7 +96,7 @@ func BenchmarkGPUBurnFP32(b *testing.B) {
 	}, func() figures {
 		// It reports each time that it has filled its memory with results. The first time includes its start.
 		output, _ := runPeer(b, peer, "-m", "10%", "-stts", "1", "-c", filepath.Join(filepath.Dir(peer), "compare.fatbin"), "12")
-		reports := printedNumbers(b, output, `\((\d+) Gflop/s\)`, 5)[1:]
+		reports := slices.Compact(printedNumbers(b, output, `\((\d+) Gflop/s\)`, 5))[1:] // It repeats a report with each temperature.
 		fmt.Println("gpu-burn: GFLOPS", reports)
 		return figures{"burn_in_tflops": median(reports) / 1000}
 	}).print("TFLOPS", "gpu-burn")
