@@ -172,6 +172,13 @@ func TestBurnReadsSerialsThrottlingAndCountersFromTheDriver(t *testing.T) {
 	b.burnOnStandIn(schemas.NCCL, keys, twoGPUs).exits(1).says("GPU 1 (ffff:01:00.0, serial 1652): throttled (thermal) for 100% of the time")
 }
 
+func TestTheAcceptancePlansAreValid(t *testing.T) {
+	b := parallelBed(t)
+	for _, gpu := range []string{"mi300x", "mi355x", "h100"} {
+		b.muster("plan", example(t, "acceptance-"+gpu+".yaml"), "--hosts", "gpu[1-4]").exits(0).says("burn-in", "gpu-speed")
+	}
+}
+
 func TestBurnNeedsNoConfig(t *testing.T) {
 	b := parallelBed(t)
 	b.muster("burn", "--duration", "0s").exits(2).says("--duration must be above 0")
