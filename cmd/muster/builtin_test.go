@@ -86,6 +86,8 @@ func TestBuiltinTransportThatCannotBeConfirmedIsSkipped(t *testing.T) {
 			b := parallelBed(t)
 			o := b.driveBuiltin(spec{script: "export NETPLUGIN_BUG=" + test.bug}, b.write("lib.so", test.content), schemas.BuiltinIB, "tests: [properties, tags]")
 			o.exits(3).statuses(skipped, skipped).says("INCONCLUSIVE").ends("plugin.properties", skipped, test.says)
+			judged := slices.ContainsFunc(o.Cases[0].Checks, func(c schemas.Check) bool { return c.Name == schemas.CheckProperties })
+			o.expect(!judged, "properties that were never read are judged")
 			o.expect(!strings.Contains(o.everythingWritten(), "NET/Toy"), "the transport was called")
 		})
 	}
