@@ -48,6 +48,18 @@ func TestInit(t *testing.T) {
 	o.expect(len(entries) == 1 && testbed.Read(t, b.path("mine/cluster.yaml")) == "precious", "the directory holds %v", entries)
 }
 
+func TestInitWritesAWholeAcceptance(t *testing.T) {
+	b := parallelBed(t)
+	for _, plan := range plans {
+		b.muster("init", "cx7", plan, "--plan", plan).exits(0)
+		o := b.muster("plan", plan+"/config.yaml", "--cluster", plan+"/cluster.yaml").exits(0).says("audit", "each-node", "soak")
+		text := testbed.Read(t, b.path(plan+"/config.yaml"))
+		o.expect(strings.Contains(text, "env_script_local: cx7.sh"), "the config does not name its script:\n%s", text)
+	}
+	b.muster("init", "host", "--plan", "h100").exits(2).says("name your NIC")
+	b.muster("init", "cx7", "--plan", "a100").exits(2).says("--plan takes one of mi300x")
+}
+
 func TestPlan(t *testing.T) {
 	b := parallelBed(t)
 	b.muster("plan", example(t, "gpu.yaml")).exits(0).says("16 ranks on 2 nodes", "16 GiB", "c8_alltoallv", ">= 304.00 GB/s")

@@ -19,12 +19,15 @@ import (
 
 var (
 	siteKinds = []string{"host", "cx7", "thor2", "ainic"}
+	// plans are the whole acceptances among the examples, each in a file acceptance-NAME.yaml.
+	plans = []string{"mi300x", "mi355x", "h100", "host"}
 	// exampleScript is how the examples refer to a script in the source tree.
 	exampleScript = regexp.MustCompile(`\.\./\.\./env_scripts/\w+\.sh`)
 )
 
 func newInitCommand() *cobra.Command {
-	return &cobra.Command{
+	var plan string
+	command := &cobra.Command{
 		Use:       "init " + strings.Join(siteKinds, "|") + " [DIR]",
 		Short:     "Write a commented config, cluster file and env script to start from",
 		Args:      arguments(1, 2),
@@ -34,7 +37,11 @@ func newInitCommand() *cobra.Command {
 			if !slices.Contains(siteKinds, kind) {
 				return withUsage(cmd, fmt.Errorf("%q is not a kind of site", args[0]))
 			}
-			written, err := writeSite(kind, dir)
+			example, err := exampleConfig(kind, strings.ToLower(plan))
+			if err != nil {
+				return withUsage(cmd, err)
+			}
+			written, err := writeSite(example, kind+".sh", dir)
 			if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
 				return noVerdictError{err}
 			}
@@ -49,14 +56,27 @@ func newInitCommand() *cobra.Command {
 			return nil
 		},
 	}
+	command.Flags().StringVar(&plan, "plan", "", "write a whole acceptance in stages for `HARDWARE`: "+strings.Join(plans, ", "))
+	return command
+}
+
+// exampleConfig names the example that a site starts from. Without a plan, that is one run of collectives.
+func exampleConfig(kind, plan string) (string, error) {
+	switch {
+	case plan == "" && kind == "host":
+		return "host.yaml", nil
+	case plan == "":
+		return "gpu.yaml", nil
+	case !slices.Contains(plans, plan):
+		return "", fmt.Errorf("--plan takes one of %s; got %q", strings.Join(plans, ", "), plan)
+	case kind == "host" && plan != "host":
+		return "", fmt.Errorf("the plan %s is for GPUs, and the env script of host sets up no NIC for them; name your NIC in place of host", plan)
+	}
+	return "acceptance-" + plan + ".yaml", nil
 }
 
 // writeSite writes the config, the cluster file and the script: all or none.
-func writeSite(kind, dir string) (paths []string, err error) {
-	script, example := kind+".sh", "gpu.yaml"
-	if kind == "host" {
-		example = "host.yaml"
-	}
+func writeSite(example, script, dir string) (paths []string, err error) {
 	files := []struct {
 		name   string
 		source fs.FS

@@ -17,7 +17,7 @@ rccl:
     step_factor: 2
     warmups: 10
     iterations: 20
-    cycles: 1                   # or, for a soak, duration: 10h
+    cycles: 1                   # 12 for a later `muster compare`; or, for a soak, duration: 10h
   # matrix:
   #   kind: cartesian
   #   dimensions: {datatype: [float, bfloat16], env.NCCL_PROTO: [Simple, LL128]}

@@ -93,3 +93,30 @@ func TestASoakGivesOneSampleHoweverManyGroupsItHas(t *testing.T) {
 		t.Errorf("%d samples", count)
 	}
 }
+
+func TestASoakDoesNotKeepTwoAcceptancesFromBeingCompared(t *testing.T) {
+	acceptance := func(seed uint64, slowdown float64) []*schemas.Run {
+		m := newModel(seed)
+		run := m.run(slowdown)[0]
+		soak := m.run(0)[0].Cases[0]
+		soak.Stage = "soak"
+		soak.Metrics.Soak = &schemas.Soak{}
+		for i := range run.Cases {
+			run.Cases[i].Stage = "whole"
+		}
+		run.Cases = append(run.Cases, soak)
+		for _, name := range []string{"whole", "soak"} {
+			run.Stages = append(run.Stages, schemas.Stage{
+				Name: name, Kind: schemas.KindCollective, Scope: schemas.ScopeCluster, Status: schemas.StagePassed,
+			})
+		}
+		return []*schemas.Run{run}
+	}
+	same := compare(acceptance(11, 0), acceptance(12, 0))
+	if same.Total().Inconclusive != 0 || !strings.Contains(strings.Join(same.Warnings, "\n"), "soaks are not compared") {
+		t.Errorf("got %s for %q, with the warnings %q", same.Status, same.Reasons, same.Warnings)
+	}
+	if slower := compare(acceptance(11, 0), acceptance(12, 0.2)); slower.Status != schemas.RunFailed {
+		t.Errorf("a slowdown gives %s for %q", slower.Status, slower.Reasons)
+	}
+}

@@ -28,6 +28,8 @@ func Compare(baseline, candidate []*schemas.Run, sensitivity schemas.Sensitivity
 	byStage := severalStages(baseline, candidate)
 	allBefore, copiesBefore := withoutCopies(baseline, byStage)
 	allAfter, copiesAfter := withoutCopies(candidate, byStage)
+	allBefore, soaksBefore := withoutSoaks(allBefore)
+	allAfter, soaksAfter := withoutSoaks(allAfter)
 	before, _ := withoutShared(allBefore, allAfter)
 	after, shared := withoutShared(allAfter, allBefore)
 	before, after, carriedOver := withoutCarriedOver(before, after)
@@ -45,7 +47,7 @@ func Compare(baseline, candidate []*schemas.Run, sensitivity schemas.Sensitivity
 		carriedOver, uncheckedImprovements(comparison.Groups, after), j.doubts(comparison.Groups))
 	comparison.Warnings = slices.Concat(
 		warnings(baseline, candidate), resumedBefore, resumedAfter, copiesBefore, copiesAfter, shared,
-		slowestUnits(comparison.Groups, after),
+		leftOutSoaks(soaksBefore+soaksAfter), slowestUnits(comparison.Groups, after),
 		uncheckedData(schemas.Baseline, before), uncheckedData(schemas.Candidate, after))
 	switch {
 	case comparison.Total().Regressions > 0 && len(incomparable) == 0:

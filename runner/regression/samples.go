@@ -90,6 +90,30 @@ func (m measurement) rows() []schemas.Row {
 	return rows
 }
 
+func (m measurement) isSoak() bool {
+	return m.units[0].Metrics.Soak != nil
+}
+
+// withoutSoaks leaves out the soaks of a run that has stages with cycles too, and counts them. A soak gives one
+// sample, which can never decide, so it would make every comparison of two whole acceptances inconclusive.
+func withoutSoaks(all []measurement) (kept []measurement, soaks int) {
+	hasCycles := map[*schemas.Run]bool{}
+	for _, m := range all {
+		if len(m.run.Stages) > 1 && !m.isSoak() {
+			hasCycles[m.run] = true
+		}
+	}
+	kept = slices.DeleteFunc(slices.Clone(all), func(m measurement) bool { return m.isSoak() && hasCycles[m.run] })
+	return kept, len(all) - len(kept)
+}
+
+func leftOutSoaks(soaks int) (warnings []string) {
+	if soaks == 0 {
+		return nil
+	}
+	return []string{"the times of soaks are not compared, since each keeps only its worst cycle; those of the other stages are"}
+}
+
 // slowestUnits names, for each group that has regressed and has several units, the unit to look at first.
 func slowestUnits(groups []schemas.ComparedGroup, candidate []measurement) (warnings []string) {
 	for _, group := range groups {
