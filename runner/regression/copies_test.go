@@ -108,6 +108,7 @@ func TestASoakDoesNotKeepTwoAcceptancesFromBeingCompared(t *testing.T) {
 		for _, name := range []string{"whole", "soak"} {
 			run.Stages = append(run.Stages, schemas.Stage{
 				Name: name, Kind: schemas.KindCollective, Scope: schemas.ScopeCluster, Status: schemas.StagePassed,
+				StageResult: schemas.StageResult{Topology: run.Topology},
 			})
 		}
 		return []*schemas.Run{run}
