@@ -33,7 +33,7 @@ type SignOff struct {
 	Signers   []Signer
 }
 
-// A Signer's Name is empty if it is to be filled in by hand.
+// A Signer has a place to sign. The name is empty if it is to be filled in by hand.
 type Signer struct{ Role, Name string }
 
 // A Verdict is a word, a sentence and the reasons.

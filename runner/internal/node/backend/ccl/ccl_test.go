@@ -33,9 +33,9 @@ func TestTheRealHiprtcCompilesTheKernel(t *testing.T) {
 	}
 }
 
-// libcStep calls a function of libc's in place of a library's.
-func libcStep(name string, sendArg, recvArg int, args ...uintptr) step {
-	return newStep(dl.Process().Required(name), sendArg, recvArg, args...)
+// absStep calls libc's abs in place of a library's function.
+func absStep(sendArg, recvArg int, args ...uintptr) step {
+	return newStep(dl.Process().Required("abs"), sendArg, recvArg, args...)
 }
 
 func TestTheLoopStopsAtAnErrorAndCountsWhatReturned(t *testing.T) {
@@ -44,7 +44,7 @@ func TestTheLoopStopsAtAnErrorAndCountsWhatReturned(t *testing.T) {
 		"in Go":  func(c *communicator) int32 { return c.loop.runInGo() },
 	} {
 		// abs returns its argument, which here is a buffer's address.
-		steps := []step{libcStep("abs", 1, noArg), libcStep("abs", noArg, 0)}
+		steps := []step{absStep(1, noArg), absStep(noArg, 0)}
 		steps[1].offset = 2
 		c := &communicator{loop: loop{
 			steps: steps, base: 5, returned: new(atomic.Int64),
@@ -59,7 +59,7 @@ func TestTheLoopStopsAtAnErrorAndCountsWhatReturned(t *testing.T) {
 
 func TestLaunchingAllocatesNothing(t *testing.T) {
 	c := &communicator{tracker: new(rankstate.Tracker)}
-	steps, calls := []step{libcStep("abs", 1, 2)}, make([]backend.Buffers, 3)
+	steps, calls := []step{absStep(1, 2)}, make([]backend.Buffers, 3)
 	if allocations := testing.AllocsPerRun(100, func() { _ = c.launch(steps, 0, calls) }); allocations > 0 {
 		t.Errorf("%g allocations", allocations)
 	}
@@ -67,7 +67,7 @@ func TestLaunchingAllocatesNothing(t *testing.T) {
 
 // BenchmarkLaunch gives what muster adds to each call of a library.
 func BenchmarkLaunch(b *testing.B) {
-	c := &communicator{loop: loop{steps: []step{libcStep("abs", 1, 2)}, buffers: make([]backend.Buffers, 1000), returned: new(atomic.Int64)}}
+	c := &communicator{loop: loop{steps: []step{absStep(1, 2)}, buffers: make([]backend.Buffers, 1000), returned: new(atomic.Int64)}}
 	for name, run := range map[string]func() int32{"native": c.run, "in Go": c.loop.runInGo} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

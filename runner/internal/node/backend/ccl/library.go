@@ -111,9 +111,9 @@ type commConfig struct {
 	size                                            uint64
 	magic, version                                  uint32
 	blocking, cgaClusterSize, minCTAs, maxCTAs      int32
-	netName                                         uintptr
+	_                                               uintptr // netName
 	splitShare, trafficClass                        int32
-	commName                                        uintptr
+	_                                               uintptr // commName
 	collnetEnable, ctaPolicy, shrinkShare, nvlsCTAs int32
 	channelsPerNetPeer, nvlinkCentricSched          int32
 }
