@@ -212,11 +212,12 @@ func TestAResumedRunIsComparedAsOneRun(t *testing.T) {
 	again := onDay(t, 5, attempt{setup: setup, resume: repaired}.run(t))
 	compare := func(before *schemas.Run, after ...*schemas.Run) string {
 		comparison := regression.Compare([]*schemas.Run{before}, after, schemas.DefaultSensitivity())
-		text := string(comparison.Status)
+		var text strings.Builder
+		text.WriteString(string(comparison.Status))
 		for _, group := range comparison.Groups {
-			text += fmt.Sprint(" ", group.Keys[0].Candidate.Count)
+			text.WriteString(fmt.Sprint(" ", group.Keys[0].Candidate.Count))
 		}
-		return text
+		return text.String()
 	}
 	equal(t, "with other pairs", compare(base, repaired), "passed 8 8 8")
 	equal(t, "with the run that it resumes", compare(base, failed, repaired), "passed 8 8 8")

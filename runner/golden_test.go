@@ -43,11 +43,12 @@ func scenarios() []scenario {
 }
 
 func (s *simulation) writeScenario(c scenario) {
-	cluster := fmt.Sprintf("cluster:\n  ssh: {port: %d, user: tester, key_file: key, known_hosts: known, config_file: /dev/null}\n  nodes:\n", s.port)
+	var cluster strings.Builder
+	fmt.Fprintf(&cluster, "cluster:\n  ssh: {port: %d, user: tester, key_file: key, known_hosts: known, config_file: /dev/null}\n  nodes:\n", s.port)
 	for i, variables := range c.nodes {
-		cluster += fmt.Sprintf("  - {host: 127.0.0.1, name: gpu%d, env: {NODE: %d, %s}}\n", i+1, i+1, variables)
+		fmt.Fprintf(&cluster, "  - {host: 127.0.0.1, name: gpu%d, env: {NODE: %d, %s}}\n", i+1, i+1, variables)
 	}
-	s.write("cluster.yaml", cluster)
+	s.write("cluster.yaml", cluster.String())
 	s.write("config.yaml", fmt.Sprintf(`rccl:
   run: {num_ranks: %d, ranks_per_node: 2, collectives: [all_reduce], start_size: 1M, end_size: 1G, step_factor: 1024, %s}
   artifacts: {output_dir: runs}

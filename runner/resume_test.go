@@ -170,11 +170,12 @@ var (
 
 // outcomeOf words all that a run says of its stages and nodes.
 func outcomeOf(run *schemas.Run) string {
-	text := string(run.Summary.OverallStatus) + ": " + stagesOf(run)
+	var text strings.Builder
+	text.WriteString(string(run.Summary.OverallStatus) + ": " + stagesOf(run))
 	for _, view := range run.StageViews() {
-		text += fmt.Sprintf("; %s %v", view.Name, verdict.Nodes(view))
+		fmt.Fprintf(&text, "; %s %v", view.Name, verdict.Nodes(view))
 	}
-	return text
+	return text.String()
 }
 
 func TestKillsAndResumesChangeNoVerdict(t *testing.T) {

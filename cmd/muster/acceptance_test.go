@@ -101,11 +101,12 @@ var killRuns = flag.Int("kill.runs", 2, "how many staged runs to kill and resume
 
 // outcomeText words all that a run says of its stages and nodes.
 func (o *outcome) outcomeText() string {
-	text := fmt.Sprint(o.code, " ", o.Summary.OverallStatus)
+	var text strings.Builder
+	text.WriteString(fmt.Sprint(o.code, " ", o.Summary.OverallStatus))
 	for _, view := range o.StageViews() {
-		text += fmt.Sprintf("; %s %s %v", view.Name, view.Status, verdict.Nodes(view))
+		fmt.Fprintf(&text, "; %s %s %v", view.Name, view.Status, verdict.Nodes(view))
 	}
-	return text
+	return text.String()
 }
 
 // The runner is killed at a random moment of a staged plan, and the run is resumed.

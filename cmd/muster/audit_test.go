@@ -12,7 +12,7 @@ import (
 )
 
 // audit runs `muster audit`, with a stage that has these keys, or with no config at all.
-func (b *bed) audit(keys string, flags ...string) *outcome {
+func (b *bed) audit(keys string) *outcome {
 	b.Helper()
 	// The flag takes the place of the config among the arguments.
 	config := "--note=no config"
@@ -20,7 +20,7 @@ func (b *bed) audit(keys string, flags ...string) *outcome {
 		stage := strings.ReplaceAll("name: audit\nkind: audit\n"+strings.TrimSpace(keys), "\n", "\n      ")
 		config = b.write("audit.yaml", "rccl:\n  artifacts: {output_dir: runs, reports: [csv, html]}\n  stages:\n    - "+stage+"\n")
 	}
-	return b.prepareRun("audit", config, flags...).start().finish()
+	return b.prepareRun("audit", config).start().finish()
 }
 
 func (o *outcome) unitCheck(unit int, name schemas.CheckName, status schemas.CheckStatus) schemas.Check {

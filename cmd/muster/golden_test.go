@@ -80,13 +80,13 @@ func TestGoldenCommandsOnRuns(t *testing.T) {
 		"thresholds": {"thresholds RUN.json"},
 		"compare":    {"compare soak.json RUN.json"},
 	} {
-		var transcript string
+		var transcript strings.Builder
 		for _, run := range frozenRunNames {
 			for _, line := range lines {
-				transcript += b.transcript(strings.ReplaceAll(line, "RUN", run))
+				transcript.WriteString(b.transcript(strings.ReplaceAll(line, "RUN", run)))
 			}
 		}
-		goldenfile.Text(t, name+".txt", transcript, b.goldenMasks()...)
+		goldenfile.Text(t, name+".txt", transcript.String(), b.goldenMasks()...)
 	}
 }
 

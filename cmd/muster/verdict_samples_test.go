@@ -69,20 +69,21 @@ func (h *history) saveStaged(name, outputDir string) string {
 
 // importLog imports a table whose calls take about that many microseconds, and returns its run.json.
 func (h *history) importLog(outputDir string, us float64) string {
-	text := `# nThread 1 nGpus 2 minBytes 1048576 maxBytes 1048576 step: 2(factor) warmup iters: 5 iters: 20 agg iters: 1 validation: 1 graph: 0
+	var text strings.Builder
+	text.WriteString(`# nThread 1 nGpus 2 minBytes 1048576 maxBytes 1048576 step: 2(factor) warmup iters: 5 iters: 20 agg iters: 1 validation: 1 graph: 0
 # Using devices
 #  Rank  0 Group  0 Pid     11 on      node1 device  0 [0x01] Model X
 #  Rank  1 Group  0 Pid     11 on      node1 device  1 [0x02] Model X
 #                                                              out-of-place                       in-place
 #       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
-`
+`)
 	for cycle := range madeCycles {
 		took := us + float64(cycle)/10
 		half := fmt.Sprintf("%.1f %.2f %.2[2]f 0", took, float64(1<<20)/took/1e3)
-		text += fmt.Sprintf("1048576 262144 float sum -1 %s %[1]s\n", half)
+		fmt.Fprintf(&text, "1048576 262144 float sum -1 %s %[1]s\n", half)
 	}
 	log := h.path(fmt.Sprint(us, ".log"))
-	h.write(log, text+"# Out of bounds values : 0 OK\n")
+	h.write(log, text.String()+"# Out of bounds values : 0 OK\n")
 	lines := strings.Fields(h.exits(0, "import", log, "--collective", "all_reduce", "--output-dir", h.path(outputDir)))
 	return lines[len(lines)-1]
 }

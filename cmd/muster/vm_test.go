@@ -36,12 +36,13 @@ func newVMBed(t testing.TB) *vmBed {
 
 // as writes the cluster file for a user, root or tester.
 func (v *vmBed) as(user string) *vmBed {
-	text := fmt.Sprintf("cluster:\n  ssh: {user: %s, key_file: %q, known_hosts: %q, config_file: /dev/null}\n  nodes:\n",
-		user, roce.KeyFile, roce.KnownHosts)
+	var text strings.Builder
+	text.WriteString(fmt.Sprintf("cluster:\n  ssh: {user: %s, key_file: %q, known_hosts: %q, config_file: /dev/null}\n  nodes:\n",
+		user, roce.KeyFile, roce.KnownHosts))
 	for _, g := range roce.Guests {
-		text += fmt.Sprintf("  - {name: %s, host: 127.0.0.1, port: %d, data_ip: %s}\n", g.Name, g.Port, g.Address(0))
+		fmt.Fprintf(&text, "  - {name: %s, host: 127.0.0.1, port: %d, data_ip: %s}\n", g.Name, g.Port, g.Address(0))
 	}
-	v.cluster = []string{"--cluster", v.write("cluster.yaml", text)}
+	v.cluster = []string{"--cluster", v.write("cluster.yaml", text.String())}
 	return v
 }
 

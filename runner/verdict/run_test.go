@@ -45,14 +45,15 @@ func stagedRun() *schemas.Run {
 
 // statuses lists the run's status, and then each stage's with those of its units.
 func statuses(status schemas.RunStatus, stages []StageOutcome) string {
-	text := string(status)
+	var text strings.Builder
+	text.WriteString(string(status))
 	for _, stage := range stages {
-		text += "; " + string(stage.Status) + ":"
+		text.WriteString("; " + string(stage.Status) + ":")
 		for _, unit := range stage.Units {
-			text += " " + string(unit.Status)
+			text.WriteString(" " + string(unit.Status))
 		}
 	}
-	return text
+	return text.String()
 }
 
 func TestFinishAndConcludeAgreeOnEveryPartOfARun(t *testing.T) {

@@ -82,11 +82,12 @@ func (r *RoCE) Use(t testing.TB, dir string) {
 // so that on a lossy rail it is always the transfer that fails, and not the lookup before it.
 func (g *Guest) refresh(t testing.TB) {
 	const otherGuest = "/busybox arp -i rail%[1]d -s 10.7.%[1]d.%[2]d 52:54:00:00:0%[2]d:0%[1]d\n"
-	script := fmt.Sprintf("/busybox date -s @%d\n", time.Now().Unix())
+	var script strings.Builder
+	fmt.Fprintf(&script, "/busybox date -s @%d\n", time.Now().Unix())
 	for rail := range Rails {
-		script += fmt.Sprintf(otherGuest, rail, 3-g.number)
+		fmt.Fprintf(&script, otherGuest, rail, 3-g.number)
 	}
-	g.Run(t, "%s", script)
+	g.Run(t, "%s", script.String())
 }
 
 func (r *RoCE) boot(t testing.TB, shared string) {

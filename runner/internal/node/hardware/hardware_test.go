@@ -42,17 +42,18 @@ func configSpace(acsControl uint16) []byte {
 
 // plug adds the devices of a path, and returns their directories.
 func (t tree) plug(busIDs ...string) (dirs []string) {
-	dir := "sys/devices/pci0000:00"
+	var dir strings.Builder
+	dir.WriteString("sys/devices/pci0000:00")
 	for _, busID := range busIDs {
-		dir += "/" + busID
-		dirs = append(dirs, dir)
-		t.link("sys/bus/pci/devices/"+busID, dir)
-		t.link(dir+"/iommu_group", "sys/kernel/iommu_groups/1")
-		t.write(dir, "class", "0x060400", "vendor", "0x1022", "device", "0x14ab", "numa_node", "1",
+		dir.WriteString("/" + busID)
+		dirs = append(dirs, dir.String())
+		t.link("sys/bus/pci/devices/"+busID, dir.String())
+		t.link(dir.String()+"/iommu_group", "sys/kernel/iommu_groups/1")
+		t.write(dir.String(), "class", "0x060400", "vendor", "0x1022", "device", "0x14ab", "numa_node", "1",
 			"current_link_width", "16", "max_link_width", "16", "current_link_speed", "32.0 GT/s PCIe", "max_link_speed", "32.0 GT/s PCIe",
 			"aer_dev_correctable", "RxErr 0\nBadTLP 1\nTOTAL_ERR_COR 1", "aer_dev_fatal", "UnsupReq 0\nTOTAL_ERR_FATAL 0",
 			"aer_dev_nonfatal", "CmpltTO 0\nUnsupReq 3\nTOTAL_ERR_NONFATAL 3")
-		t.MapFS[dir+"/config"] = &fstest.MapFile{Data: configSpace(0)}
+		t.MapFS[dir.String()+"/config"] = &fstest.MapFile{Data: configSpace(0)}
 	}
 	return dirs
 }

@@ -34,8 +34,8 @@ func TestTheRealHiprtcCompilesTheKernel(t *testing.T) {
 }
 
 // absStep calls libc's abs in place of a library's function.
-func absStep(sendArg, recvArg int, args ...uintptr) step {
-	return newStep(dl.Process().Required("abs"), sendArg, recvArg, args...)
+func absStep(sendArg, recvArg int) step {
+	return newStep(dl.Process().Required("abs"), sendArg, recvArg)
 }
 
 func TestTheLoopStopsAtAnErrorAndCountsWhatReturned(t *testing.T) {
