@@ -78,6 +78,11 @@ rccl:
             bus_bw: {16G: 460}     # [azure], which takes the mean of both placements
 
     # These sources have no figure for two nodes. Put the one from your contract here.
+    # Each port is held to its own rate and to the others of its rail. This stage has run only on soft RoCE.
+    - name: links
+      kind: fabric
+      on_failure: exclude
+
     - name: pairs
       scope: pair
       on_failure: exclude

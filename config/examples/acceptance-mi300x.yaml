@@ -93,6 +93,11 @@ rccl:
           all_reduce:
             bus_bw: {8G: 304}     # [guide]
 
+    # Each port is held to its own rate and to the others of its rail. This stage has run only on soft RoCE.
+    - name: links
+      kind: fabric
+      on_failure: exclude
+
     - name: pairs
       scope: pair
       on_failure: exclude

@@ -85,6 +85,11 @@ rccl:
           all_reduce:
             bus_bw: {8G: 350}     # [guide], in rccl-benchmarking.md; its page for this GPU asks only 304
 
+    # Each port is held to its own rate and to the others of its rail. This stage has run only on soft RoCE.
+    - name: links
+      kind: fabric
+      on_failure: exclude
+
     - name: pairs
       scope: pair
       on_failure: exclude
