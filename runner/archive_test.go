@@ -215,7 +215,7 @@ func TestAResumedRunIsComparedAsOneRun(t *testing.T) {
 		var text strings.Builder
 		text.WriteString(string(comparison.Status))
 		for _, group := range comparison.Groups {
-			text.WriteString(fmt.Sprint(" ", group.Keys[0].Candidate.Count))
+			fmt.Fprint(&text, " ", group.Keys[0].Candidate.Count)
 		}
 		return text.String()
 	}

@@ -102,7 +102,7 @@ var killRuns = flag.Int("kill.runs", 2, "how many staged runs to kill and resume
 // outcomeText words all that a run says of its stages and nodes.
 func (o *outcome) outcomeText() string {
 	var text strings.Builder
-	text.WriteString(fmt.Sprint(o.code, " ", o.Summary.OverallStatus))
+	fmt.Fprint(&text, o.code, " ", o.Summary.OverallStatus)
 	for _, view := range o.StageViews() {
 		fmt.Fprintf(&text, "; %s %s %v", view.Name, view.Status, verdict.Nodes(view))
 	}

@@ -37,8 +37,8 @@ func newVMBed(t testing.TB) *vmBed {
 // as writes the cluster file for a user, root or tester.
 func (v *vmBed) as(user string) *vmBed {
 	var text strings.Builder
-	text.WriteString(fmt.Sprintf("cluster:\n  ssh: {user: %s, key_file: %q, known_hosts: %q, config_file: /dev/null}\n  nodes:\n",
-		user, roce.KeyFile, roce.KnownHosts))
+	fmt.Fprintf(&text, "cluster:\n  ssh: {user: %s, key_file: %q, known_hosts: %q, config_file: /dev/null}\n  nodes:\n",
+		user, roce.KeyFile, roce.KnownHosts)
 	for _, g := range roce.Guests {
 		fmt.Fprintf(&text, "  - {name: %s, host: 127.0.0.1, port: %d, data_ip: %s}\n", g.Name, g.Port, g.Address(0))
 	}

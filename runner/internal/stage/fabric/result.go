@@ -226,7 +226,7 @@ func (t *test) gate() schemas.Check {
 		evidence = fmt.Sprintf("the median port has %s, and the worst %s", t.withUnit(t.medianOf(measured)), t.withUnit(t.best[worst].figure))
 	}
 	gate := t.judge(t.check(), &t.FabricCase, evidence)
-	gate.Subject = t.FabricCase.String()
+	gate.Subject = t.String()
 	gate.Notes = some(t.notes)
 	uncompared := slices.ContainsFunc(t.rails, func(r *railSearch) bool { return r.found.Usual > 0 && !r.compared })
 	if gate.Status == schemas.Passed && uncompared {
