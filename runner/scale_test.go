@@ -98,7 +98,7 @@ type load struct {
 // sixStages are an acceptance without its hours: every node alone, in pairs, by racks, and all together.
 const sixStages = `[
     {name: audit, kind: audit},
-    {name: burn, kind: burn, duration: 1m},
+    {name: burn, kind: burn, duration: 6s},
     {name: each-node, scope: node, run: {collectives: [all_reduce]}},
     {name: pairs, scope: pair, run: {collectives: [all_reduce]}},
     {name: racks, scope: rack, run: {collectives: [all_reduce, alltoall]}},

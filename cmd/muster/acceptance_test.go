@@ -97,7 +97,10 @@ __attribute__((constructor)) static void start(void) {
 	}
 }
 
-var killRuns = flag.Int("kill.runs", 2, "how many staged runs to kill and resume")
+var (
+	killRuns = flag.Int("kill.runs", 2, "how many staged runs to kill and resume")
+	killSeed = flag.Int("kill.seed", 0, "the seed of the first kill")
+)
 
 // outcomeText words all that a run says of its stages and nodes.
 func (o *outcome) outcomeText() string {
@@ -121,7 +124,7 @@ func TestAKilledRunnerResumesToTheSameVerdict(t *testing.T) {
 			length := undisturbed.FinishedAt.Sub(undisturbed.StartedAt)
 
 			killedIn := map[string]int{}
-			for seed := half; seed < *killRuns; seed += 2 {
+			for seed := *killSeed + half; seed < *killSeed+*killRuns; seed += 2 {
 				p := b.start(s)
 				testbed.Eventually(t, "the first run.json", func() bool {
 					run, _ := p.archived()
