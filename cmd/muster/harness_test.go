@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -38,6 +39,11 @@ func TestMain(m *testing.M) {
 	// cores. A -parallel on the command line is parsed later, and overrides this.
 	const minParallel = 6
 	_ = flag.Set("test.parallel", fmt.Sprint(max(minParallel, runtime.GOMAXPROCS(0))))
+
+	// Under nohup, muster would inherit an ignored SIGHUP, and rightly go on. A signal that is caught is not inherited.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 
 	code := 1
 	if err := prepareBinary(); err != nil {

@@ -277,6 +277,6 @@ func TestABadAllocationIsNeverThisMachine(t *testing.T) {
 		b.muster(append([]string{"run", config}, strings.Fields(c.flags)...)...).exits(2).says(c.problem)
 	}
 	b.env = slices.Concat(outside, strings.Fields(job+"SLURM_STEP_NUM_TASKS=2 SLURM_PTY_PORT=1 PATH="))
-	b.muster("plan", config).exits(0).says("n[1-2]")
+	b.muster("plan", config).exits(0).says("n1, n2")
 	b.run(spec{}).exits(3).says("scontrol is not in PATH").statuses(skipped)
 }
