@@ -157,6 +157,9 @@ func (f fault) verify(o *outcome, victim int) {
 		o.exits(1).statuses(failed, skipped).expect(strings.Contains(o.Cases[1].Error, node), "skipped because %s", o.Cases[1].Error)
 		// Nobody can tell a lost node's phase, so it is that of the ranks that wait for it, or else its last known.
 		phases = append(phases, schemas.PhaseInit, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
+	case f == fault{"hang", "init"}:
+		// The next case has the same variables, and would only wait for the same timeout.
+		o.exits(1).statuses(failed, skipped)
 	default:
 		o.exits(1).statuses(failed, passed)
 	}
