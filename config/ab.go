@@ -118,7 +118,7 @@ func resolveAB(s *Stage, all Flags) error {
 	run := &s.Config.Run
 	switch {
 	case s.SideScripts == nil:
-		return errors.New("the config has no `ab` section; add one with `baseline` and `candidate`, or with `git` (see docs/regression.md)")
+		return errors.New("the config has no `ab` section; add one with `baseline` and `candidate`, or with `git` (see docs/guides/regression.md)")
 	case flags.Base+flags.Head != "" && ab.Git.Repository == "":
 		return errors.New("--base and --head name commits to build; add `git` to the config's `ab` section")
 	case flags.BaselineSHA != "" && !commitID.MatchString(flags.BaselineSHA):

@@ -208,7 +208,7 @@ func TestEachMistakeGivesOneMessage(t *testing.T) {
 		{clean + "# caf\xe9\n", ":19: this line is not valid UTF-8"},
 		{"r\x00c\x00", "UTF-16 without a byte order mark"},
 		{strings.Repeat("#", maxFileBytes+1), "larger than the limit"},
-		{`{"rccl": {"mpi_params": {}, "results": {}}}`, "docs/coming-from-cvs.md"},
+		{`{"rccl": {"mpi_params": {}, "results": {}}}`, "docs/guides/coming-from-cvs.md"},
 		{"rccl: &self\n  <<: *self\n", "in a circle"},
 	} {
 		t.Run(test[1], func(t *testing.T) {

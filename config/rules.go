@@ -59,7 +59,7 @@ func refuseOtherLayouts(d *document) bool {
 	for _, key := range []string{"mpi_params", "rccl_test_params", "cvs_params", "regression", "rccl_collective"} {
 		if value := lookup(rccl, key); value != nil {
 			d.failAt(value.Line, "rccl."+key,
-				"this is the layout of CVS's main branch; docs/coming-from-cvs.md shows where each of its keys goes")
+				"this is the layout of CVS's main branch; docs/guides/coming-from-cvs.md shows where each of its keys goes")
 			return true
 		}
 	}

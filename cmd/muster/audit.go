@@ -20,7 +20,7 @@ func newAuditCommand() *cobra.Command {
 		Use:   "audit [CONFIG]",
 		Short: "Read each node's hardware, firmware and settings, and check them",
 		Long: "Read each node's hardware, firmware and settings. Hold them to the config's\n" +
-			"expectations and to the other nodes. It changes nothing. See docs/audit.md.",
+			"expectations and to the other nodes. It changes nothing. See docs/reference/audit.md.",
 		Example: "  muster audit --hosts 'gpu[01-16]'\n  muster audit acceptance.yaml --cluster cluster.yaml",
 	}, schemas.KindAudit)
 	c.Flags().BoolVar(&c.flags.Sudo, "sudo", false, "allow sudo -n for the files that only root can read, as the stage's key sudo does")

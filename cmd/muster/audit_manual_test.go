@@ -11,7 +11,7 @@ import (
 
 func TestTheAuditsManualHasEveryFactInItsRole(t *testing.T) {
 	b := parallelBed(t)
-	page := testbed.Read(t, "../../docs/audit.md")
+	page := testbed.Read(t, "../../docs/reference/audit.md")
 	marks := map[schemas.FactRole]string{schemas.Capacity: "**", schemas.Reading: "*"}
 	for _, fact := range schemas.AuditedFacts() {
 		mark := marks[fact.Audited.Role]

@@ -15,7 +15,7 @@ import (
 	"muster/schemas"
 )
 
-// These tests need an NVIDIA GPU with 40 GB and the real NCCL. See docs/testing.md.
+// These tests need an NVIDIA GPU with 40 GB and the real NCCL. See docs/development/testing.md.
 
 // gpuBed has a node over SSH for each rank. With a host id of its own, NCCL
 // takes each for another machine, and lets them share the GPU.
@@ -42,7 +42,7 @@ func TestGPUEveryCombination(t *testing.T) {
 			s.perNode, s.checks = 1, "transport: socket"
 			cases := combinations
 			if ranks == 1 {
-				// On one rank NCCL 2.28 gets floating averages wrong; see docs/measurement.md.
+				// On one rank NCCL 2.28 gets floating averages wrong; see docs/reference/measurement.md.
 				s.matrix, cases = s.matrix+", exclude: [{op: avg}]", cases-3*12
 			}
 			o := gpuBed(t, ranks).run(s)

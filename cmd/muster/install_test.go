@@ -68,7 +68,7 @@ TZ=Asia/Tokyo GOFLAGS=-race .ci/release out; diff -r out ../one/dist`, origin)
 	t.Run("runs from the archive", func(t *testing.T) {
 		firstRun(t, native, commit)
 		shell(t, unpacked(runtime.GOARCH), `for config in config/examples/{gpu,host,local}.yaml; do ./muster validate $config; done
-./muster schema run | cmp - schemas/run.schema.json; test -s docs/install.md; test -s licenses/github.com/spf13/cobra/LICENSE.txt
+./muster schema run | cmp - schemas/run.schema.json; test -s docs/guides/install.md; test -s licenses/github.com/spf13/cobra/LICENSE.txt
 . completions/muster.bash; complete -p muster; grep -q muster completions/_muster completions/muster.fish`)
 	})
 	t.Run("runs after go install in a clone", func(t *testing.T) {

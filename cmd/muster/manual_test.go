@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,7 +16,8 @@ const readme = "../../README.md"
 
 func manualPages() []string {
 	pages, _ := filepath.Glob("../../docs/*.md")
-	return append(pages, readme)
+	nested, _ := filepath.Glob("../../docs/*/*.md")
+	return slices.Concat(pages, nested, []string{readme})
 }
 
 // shownCommands lists the lines of a page's shell blocks.

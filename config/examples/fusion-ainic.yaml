@@ -1,5 +1,5 @@
 # NICs fused in pairs under concurrent connections, on AMD Pensando AINIC.
-# It has not run on this hardware; see docs/transport.md.
+# It has not run on this hardware; see docs/reference/transport.md.
 #
 #   muster transport fusion-ainic.yaml --cluster cluster.yaml
 rccl:

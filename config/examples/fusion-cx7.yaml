@@ -1,5 +1,5 @@
 # NICs fused in pairs under concurrent connections, on NVIDIA ConnectX-7.
-# It has not run on this hardware; see docs/transport.md.
+# It has not run on this hardware; see docs/reference/transport.md.
 #
 #   muster transport fusion-cx7.yaml --cluster cluster.yaml
 rccl:

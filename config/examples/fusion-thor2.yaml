@@ -1,5 +1,5 @@
 # NICs fused in pairs under concurrent connections, on Broadcom Thor2.
-# It has not run on this hardware; see docs/transport.md.
+# It has not run on this hardware; see docs/reference/transport.md.
 #
 #   muster transport fusion-thor2.yaml --cluster cluster.yaml
 rccl:

@@ -1,5 +1,5 @@
 # IB-CAST's scheduler under concurrent connections, with RCCL on AMD Pensando AINIC.
-# It has not run on this hardware; see docs/transport.md.
+# It has not run on this hardware; see docs/reference/transport.md.
 #
 #   muster transport ib-cast-ainic.yaml --cluster cluster.yaml
 rccl:

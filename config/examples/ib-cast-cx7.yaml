@@ -1,5 +1,5 @@
 # IB-CAST's scheduler under concurrent connections, with RCCL on NVIDIA ConnectX-7.
-# It has not run on this hardware; see docs/transport.md.
+# It has not run on this hardware; see docs/reference/transport.md.
 #
 #   muster transport ib-cast-cx7.yaml --cluster cluster.yaml
 rccl:

@@ -1,5 +1,5 @@
 # IB-CAST's scheduler under concurrent connections, with RCCL on Broadcom Thor2.
-# It has not run on this hardware; see docs/transport.md.
+# It has not run on this hardware; see docs/reference/transport.md.
 #
 #   muster transport ib-cast-thor2.yaml --cluster cluster.yaml
 rccl:

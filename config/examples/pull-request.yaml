@@ -1,4 +1,4 @@
-# A regression gate for pull requests to NCCL. See docs/regression.md.
+# A regression gate for pull requests to NCCL. See docs/guides/regression.md.
 #
 #   muster ab pull-request.yaml --cluster cluster.yaml --base origin/master --head HEAD
 rccl:

@@ -241,7 +241,7 @@ func TestWhatOnlyRootCanRead(t *testing.T) {
 	}
 }
 
-// TestACapturedNode audits a copy of the files of a healthy node. See docs/audit.md.
+// TestACapturedNode audits a copy of the files of a healthy node. See docs/reference/audit.md.
 func TestACapturedNode(t *testing.T) {
 	root := os.Getenv("MUSTER_TEST_NODE_ROOT")
 	if root == "" {
