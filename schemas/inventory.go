@@ -29,10 +29,20 @@ type Inventory struct {
 	EnvScript Path `json:"env_script,omitempty"`
 	// The backend that its ranks started with.
 	Backend Backend `json:"backend,omitempty"`
+	// The image of the container or pod that its worker ran in. Absent on a bare node.
+	Image *Image `json:"image,omitempty"`
 	Machine
 	Software
 	GPUs []GPU `json:"gpus,omitempty"`
 	NICs []NIC `json:"nics,omitempty"`
+}
+
+// Image identifies the image that a node has run.
+type Image struct {
+	// The name that the cluster file gives.
+	Name string `json:"name"`
+	// What the runtime reports for the running container, such as "sha256:" and a hash. Absent if it reports none.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Machine is a node's hardware and operating system.

@@ -64,6 +64,9 @@ type Link struct {
 	// address of its route to Peer. With neither, work that needs an address fails.
 	Peer string
 
+	// Image is nil unless the worker runs in a container or a pod.
+	Image *schemas.Image
+
 	// Wait returns how the worker ended. Call it after Reports has ended.
 	Wait func() error
 	// Sweep kills what is left of the worker and its ranks. Only a nil error confirms that nothing is left.
