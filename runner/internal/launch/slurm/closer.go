@@ -43,19 +43,19 @@ func (l *slurmLauncher) startCloser(ctx context.Context) error {
 		return err
 	}
 	l.closer = step
-	go wire.EachLine(step.stderr, func(line string) { l.options.Log(node, []string{line}) })
+	go wire.EachLine(step.Stderr, func(line string) { l.options.Log(node, []string{line}) })
 
 	ctx, cancel := l.withConnectTimeout(ctx)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = step.stdout.SetReadDeadline(time.Now()) })()
-	_, err = bufio.NewReader(step.stdout).ReadString('\n')
+	defer context.AfterFunc(ctx, func() { _ = step.Stdout.SetReadDeadline(time.Now()) })()
+	_, err = bufio.NewReader(step.Stdout).ReadString('\n')
 	return err
 }
 
 func (l *slurmLauncher) dismissCloser() {
 	if l.closer != nil {
-		_, _ = io.WriteString(l.closer.stdin, "dismissed\n")
-		l.closer.close(time.Second)
+		_, _ = io.WriteString(l.closer.Stdin, "dismissed\n")
+		l.closer.Close(time.Second)
 	}
 }
 

@@ -28,7 +28,7 @@ type slurmLauncher struct {
 	bootstrap *bootstrap.Bootstrap
 	job       *job
 	watch     *revocationWatch
-	closer    *step
+	closer    *launch.Process
 	// firstNode is the name of the run's first node.
 	firstNode string
 	// addresses are those of the first two nodes. They are nil in a run of one node.
@@ -130,7 +130,7 @@ type shell struct {
 	run context.Context
 
 	mutex   sync.Mutex
-	started []*step
+	started []*launch.Process
 	closed  bool
 }
 
@@ -149,7 +149,7 @@ func (s *shell) Start(_ context.Context, line string) (*bootstrap.Command, error
 		return nil, err
 	}
 	s.started = append(s.started, step)
-	return &bootstrap.Command{Stdin: step.stdin, Stdout: step.stdout, Stderr: step.stderr, Wait: step.wait}, nil
+	return &bootstrap.Command{Stdin: step.Stdin, Stdout: step.Stdout, Stderr: step.Stderr, Wait: step.Wait}, nil
 }
 
 func (s *shell) Close() {
@@ -163,6 +163,6 @@ func (s *shell) Close() {
 		timeout = 500 * time.Millisecond
 	}
 	for _, step := range s.started {
-		step.close(timeout)
+		step.Close(timeout)
 	}
 }
