@@ -15,7 +15,7 @@ import (
 	"muster/schemas"
 )
 
-// These benchmarks need a machine with one NVIDIA GPU. docs/reference/burn.md has their command.
+// These benchmarks need a machine with one NVIDIA GPU. docs/performance.md has their command.
 var (
 	peerNVBandwidth = flag.String("peer.nvbandwidth", "", "path of nvbandwidth")
 	peerBabelStream = flag.String("peer.babelstream", "", "path of BabelStream's cuda-stream")

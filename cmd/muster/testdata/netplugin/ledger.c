@@ -1,4 +1,4 @@
-// A token ledger that behaves as docs/reference/transport.md says of IB-CAST's, with the same inspection API and variables.
+// A token ledger that behaves as docs/reference/builtin-transports.md says of IB-CAST's, with the same inspection API and variables.
 // It only keeps the books: whatever it says, every message is striped over all sockets.
 #include "netplugin.h"
 #include <stdbool.h>
