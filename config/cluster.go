@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -70,6 +71,10 @@ func loadCluster(sources Sources) (loadedCluster, error) {
 
 // pickNodes keeps the nodes that a list means, in the file's order, and names the others.
 func pickNodes(d *document, nodes []schemas.Node, list string) (picked []schemas.Node, others []string) {
+	isNode := func(node schemas.Node) bool { return node.Name == list || node.Host == list }
+	if !slices.ContainsFunc(nodes, isNode) && refuseFileAsHosts(d, list) {
+		return nil, nil
+	}
 	wanted := findNodes(d, nodes, []string{list})
 	for _, node := range nodes {
 		if wanted[node.Name] {
@@ -86,9 +91,11 @@ func readCluster(sources Sources, names *placeholders) (d *document, cluster sch
 	switch {
 	case sources.Hosts != "" && sources.ClusterFile == "":
 		d = newDocument("--hosts")
-		entries = []nodeEntry{{Node: schemas.Node{Host: sources.Hosts}}}
+		if !refuseFileAsHosts(d, sources.Hosts) {
+			entries = []nodeEntry{{Node: schemas.Node{Host: sources.Hosts}}}
+		}
 	case sources.ClusterFile != "":
-		d = readDocument(sources.ClusterFile)
+		d, cluster, entries = readClusterFile(sources.ClusterFile)
 		if d.root == nil {
 			break
 		}

@@ -48,6 +48,8 @@ type Setup struct {
 	Config schemas.Config
 	// Cluster has one entry for each node. It is nil for a run on this machine.
 	Cluster *schemas.Cluster
+	// NodeSource says what kind of input has named the nodes.
+	NodeSource NodeSource
 	// NotPicked names the nodes of the cluster file that --hosts has left out.
 	NotPicked []string
 	// Cases are in the order of the config, with id, key, name and parameters.
@@ -78,6 +80,7 @@ func Load(sources Sources) (*Setup, error) {
 		return nil, err
 	}
 	setup.Cluster = loaded.cluster
+	setup.NodeSource = nodeSource(loaded.document)
 	setup.NotPicked = loaded.notPicked
 	clusterDoc, names := loaded.document, loaded.names
 

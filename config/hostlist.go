@@ -12,11 +12,7 @@ var errTooManyNodes = fmt.Errorf("gives more than %d nodes, which is the limit; 
 
 // expandHosts expands a list such as "gpu[01-04,07],r[1-2]n[1-8]" to at most limit hosts.
 func expandHosts(list string, limit int) ([]string, error) {
-	inBrackets := false
-	patterns := strings.FieldsFunc(list, func(r rune) bool {
-		inBrackets = r == '[' || inBrackets && r != ']'
-		return !inBrackets && (r == ',' || unicode.IsSpace(r))
-	})
+	patterns := splitOutsideBrackets(list, isListSeparator)
 	if len(patterns) == 0 {
 		return nil, fmt.Errorf("%q names no host; give one", list)
 	}
@@ -29,6 +25,17 @@ func expandHosts(list string, limit int) ([]string, error) {
 		hosts = append(hosts, expanded...)
 	}
 	return hosts, nil
+}
+
+func isListSeparator(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+
+// splitOutsideBrackets splits a list at its separators, and leaves the ranges in it whole.
+func splitOutsideBrackets(list string, isSeparator func(rune) bool) []string {
+	inBrackets := false
+	return strings.FieldsFunc(list, func(r rune) bool {
+		inBrackets = r == '[' || inBrackets && r != ']'
+		return !inBrackets && isSeparator(r)
+	})
 }
 
 func expandPattern(pattern string, limit int) ([]string, error) {

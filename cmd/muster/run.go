@@ -34,7 +34,7 @@ func newPreflightCommand() *cobra.Command {
 }
 
 func addClusterFlags(cmd *cobra.Command, sources *config.Sources) {
-	cmd.Flags().StringVar(&sources.ClusterFile, "cluster", "", "read the nodes from this `file`: muster's YAML, or CVS's cluster.json")
+	cmd.Flags().StringVar(&sources.ClusterFile, "cluster", "", "read the nodes from this `file`: muster's YAML, a host file of MPI or pdsh, or CVS's cluster.json")
 	cmd.Flags().StringVar(&sources.Hosts, "hosts", "", "use this `list` of nodes, such as 'gpu[01-16],spare'; with --cluster, pick them from that file")
 	sources.Launch, sources.Exclusion = &config.Launch{}, &config.Exclusion{}
 	addLauncherFlags(cmd, sources.Launch)
