@@ -92,3 +92,31 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualsConfigsAreValid(t *testing.T) {
+	b := parallelBed(t)
+	wholeConfig := regexp.MustCompile("(?s)```yaml\n(rccl:.*?)```")
+	for _, page := range []string{"guides/regression.md", "reference/diagnosis.md", "reference/stages.md"} {
+		examples := wholeConfig.FindAllStringSubmatch(testbed.Read(t, "../../docs/"+page), -1)
+		if len(examples) == 0 {
+			t.Errorf("%s shows no config", page)
+		}
+		for _, example := range examples {
+			b.muster("validate", b.write("example.yaml", example[1]), "--hosts", "gpu[01-16]").exits(0)
+		}
+	}
+}
+
+func TestTheManualListsEveryCommand(t *testing.T) {
+	help := parallelBed(t).muster("--help").exits(0).stdout
+	commands := regexp.MustCompile(`(?m)^  ([a-z]+) +[A-Z]`).FindAllStringSubmatch(help, -1)
+	if len(commands) == 0 {
+		t.Fatalf("the help lists no command:\n%s", help)
+	}
+	page := testbed.Read(t, "../../docs/reference/commands.md")
+	for _, command := range commands {
+		if name := command[1]; name != "help" && !strings.Contains(page, "\n| `"+name+"` |") {
+			t.Errorf("commands.md has no row for %s", name)
+		}
+	}
+}
