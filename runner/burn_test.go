@@ -124,7 +124,7 @@ func TestABurnDoesNotPassWhatItHasNotShown(t *testing.T) {
 		faults     simulate.BurnFaults
 		keys, says string
 	}{
-		{simulate.BurnFaults{MissingGPUs: 2, HiddenGPUs: 2}, "duration: 12s", "not tested, since the runtime does not show them"},
+		{simulate.BurnFaults{MissingGPUs: 2, HiddenGPUs: 2}, "duration: 12s", "not tested, since the runtime hides them"},
 		{simulate.BurnFaults{Uncompared: true}, "burn: {tests: [memory_bandwidth]}", "has compared nothing"},
 		{simulate.BurnFaults{MissingGPUs: 7}, "burn: {tests: [peer_copy]}", "none of the tests applies"},
 		{simulate.BurnFaults{MissingGPUs: 7}, "burn: {tests: [gemm, peer_copy], limits: {peer_copy_bw: 40}}", "peer_copy_bw has a limit"},

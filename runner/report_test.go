@@ -99,7 +99,7 @@ func TestAPassAtTheThirdTryNeverReadsAsAPassAtTheFirst(t *testing.T) {
 	says(t, plainReport(t, run),
 		"| n2 | ↻ passed (after a failure) | ↻ passed in attempt 3 (failed in attempts 1, 2) |",
 		"| n4 | ↻ passed (after a failure) | ↻ passed in attempt 2 (failed in attempt 1) |", "| n3 | ✓ passed | ✓ passed |",
-		"| 00:00:01 (2000-01-01 UTC) | alone | n2 | ✗ missed the latency limit by", "| alone | n4 | ↻ passed, after failing before |",
+		"| 00:00:01 (2000-01-01 UTC) | alone | n2 | ✗ missed the latency limit by", "| alone | n4 | ↻ passed after an earlier failure |",
 		"passed, and was replaced in attempt 2 (Tested again because the stage now tests other nodes together.)")
 	says(t, summaryOf(t, run), "passed in attempt 3", "found n[2,4] at fault", "PASSED: 3 of 3 stages passed, in attempt 4")
 	says(t, reportOf(t, run, schemas.JUnit), "alone: passed in attempt 3 (failed in attempts 1, 2)", "new cable", `name="Customer" value="The buyer"`)
@@ -132,7 +132,7 @@ func TestARunThatNeverJoinedItsNodesIsNoFullPass(t *testing.T) {
 			equal(t, stage+" in "+format, strings.Contains(text, "not a test of the whole cluster"), want != "")
 		}
 		if want != "" {
-			says(t, firstPage(t, run), "# Partial test report", "This tested only "+want)
+			says(t, firstPage(t, run), "# Partial test report", "It tested "+want+", not the whole cluster together")
 			says(t, summaryOf(t, run), "on 7 nodes, "+want+")\n")
 		}
 	}

@@ -184,9 +184,9 @@ func (v *view) uncheckedBlocks() []doc.Block {
 		add("note", "import", note)
 	}
 	if len(table.Rows) == 0 {
-		return []doc.Block{doc.Paragraph("The run records no check that could not be made.")}
+		return []doc.Block{doc.Paragraph("Every recorded check could be made.")}
 	}
-	return []doc.Block{doc.Paragraph("The verdict does not cover these."), table}
+	return []doc.Block{doc.Paragraph("The verdict does not cover the following."), table}
 }
 
 // gaps adds to those of the stage's kind the ones that any stage can have.

@@ -105,8 +105,8 @@ func comparisonBlocks(c *schemas.Comparison) []doc.Block {
 	}
 	s, keys := c.Sensitivity, differingKeys(c)
 	return slices.Concat([]doc.Block{
-		doc.Paragraph(fmt.Sprintf("A key is one size and placement of a group. A significant change in time of %s or more counts, "+
-			"and a key is unchanged only if a slowdown of %s is ruled out. Up to %v, those figures are %s and %s.",
+		doc.Paragraph(fmt.Sprintf("A key is one size and placement of a group. It counts as changed if its time differs significantly, by %s or more. "+
+			"It counts as unchanged only if the data rules out a slowdown of %s. For sizes up to %v, these two thresholds are %s and %s.",
 			plainPercent(s.Large.Flag), plainPercent(s.Large.RuleOut), s.SmallUpTo, plainPercent(s.Small.Flag), plainPercent(s.Small.RuleOut))),
 		groups,
 		doc.Aside(when(len(charts) > 0, "Above zero, the candidate takes longer. The bands are 90% confidence intervals.") +

@@ -43,7 +43,7 @@ func (v *view) overall() section {
 		whole.command = v.Command
 	}
 	if division := v.division(); division != "" {
-		whole.tally = joined(" ", whole.tally, "This tested only "+division+".")
+		whole.tally = joined(" ", whole.tally, "It tested "+division+", not the whole cluster together.")
 		if whole.title == acceptanceTitle {
 			whole.title = "Partial test report"
 		}
@@ -81,7 +81,7 @@ func (v *view) planFigures() []doc.Fact {
 		missed := slices.ContainsFunc(limits, func(l heldLimit) bool { return l.statusCell().Tone == doc.Bad })
 		figures = append(figures, doc.Fact{
 			Label: "Limits met", Text: fmt.Sprintf("%d of %d", len(filter(limits, heldLimit.met)), len(limits)), Tone: badIf(missed),
-			Note: when(v.count(schemas.CaseSkipped) > 0, "of those that were reached"),
+			Note: when(v.count(schemas.CaseSkipped) > 0, "skipped cases not counted"),
 		})
 	}
 	figures = append(figures, v.wrongFigures()...)
@@ -90,7 +90,7 @@ func (v *view) planFigures() []doc.Fact {
 		total += s.ActualDuration
 	}
 	if total > 0 {
-		figures = append(figures, doc.Fact{Label: "Test time", Text: elapsed(total), Note: "of the results that count"})
+		figures = append(figures, doc.Fact{Label: "Test time", Text: elapsed(total), Note: "replaced results not counted"})
 	}
 	return figures
 }
@@ -175,6 +175,6 @@ func (v *view) planGrounds() []doc.Fact {
 	if tolerated == 0 {
 		return nil
 	}
-	text := words.Count(tolerated, "limit") + " met only with the help of the tolerance."
+	text := words.Count(tolerated, "limit") + " missed, but by less than the tolerance."
 	return []doc.Fact{{Tone: doc.Open, Label: "Within tolerance", Text: text, Link: limitsID}}
 }

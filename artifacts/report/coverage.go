@@ -75,7 +75,7 @@ func (v *view) changedLimitNotices() []doc.Fact {
 	if len(changed) == 0 {
 		return nil
 	}
-	text := "An earlier attempt missed a limit in " + strings.Join(changed, ", ") + " that the passing attempt did not have to meet."
+	text := "An earlier attempt missed a limit in " + strings.Join(changed, ", ") + ". That limit was changed or removed for the attempt that passed."
 	return []doc.Fact{{Label: "Limits were changed", Text: text}}
 }
 

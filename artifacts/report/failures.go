@@ -138,7 +138,7 @@ func (f *unitFailure) explain(failed []schemas.Check) {
 	if len(failed) == 0 {
 		f.cause = "failed"
 		if len(f.cases) == 0 {
-			f.cause = "came to no verdict"
+			f.cause = "ended without a verdict"
 			f.tone = doc.Open
 		}
 		return

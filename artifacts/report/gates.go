@@ -108,9 +108,9 @@ func (set caseSet) gateBlocks() []doc.Block {
 	dips := slices.ContainsFunc(set.gates, func(g gate) bool { return !isThreshold(g.Check) })
 	return []doc.Block{
 		doc.Paragraph(joined(" ",
-			"The margin is how much better than its limit the worst measurement was, and the narrowest come first.",
+			"The margin says how much better than its limit the worst measurement was. The smallest margins come first.",
 			fmt.Sprintf("A gate fails when it misses its limit by more than the tolerance of %s.", plainPercent(set.tolerance)),
-			when(dips, "The limit of a dip is what was measured at the gated size before."))),
+			when(dips, "For a dip, the limit is the value measured at the next smaller size that has a bandwidth limit."))),
 		table,
 	}
 }
@@ -121,7 +121,7 @@ func (set caseSet) gateFigures() (figures []doc.Fact) {
 	}
 	figures = append(figures, doc.Fact{
 		Label: "Gates met", Text: fmt.Sprintf("%d of %d", set.gatesMet(), len(set.gates)), Tone: badIf(set.gates[0].Status == schemas.Failed),
-		Note: cmp.Or(when(set.count(schemas.CaseSkipped) > 0, "of those that were reached"), "tolerance "+plainPercent(set.tolerance)),
+		Note: cmp.Or(when(set.count(schemas.CaseSkipped) > 0, "skipped cases not counted"), "tolerance "+plainPercent(set.tolerance)),
 	})
 	if i := slices.IndexFunc(set.gates, func(g gate) bool { return isThreshold(g.Check) && g.Margin != nil }); i >= 0 {
 		g := set.gates[i]

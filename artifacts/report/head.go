@@ -29,13 +29,13 @@ func (v *view) notices() (notices []doc.Fact) {
 	bootIDs := v.reported(func(n schemas.Inventory) string { return n.BootID })
 	machines := len(distinct(bootIDs))
 	add(machines < len(bootIDs), "Shared machines",
-		fmt.Sprintf("%d nodes are only %s, so the figures are not those of a cluster.", len(bootIDs), words.Count(machines, "machine")))
+		fmt.Sprintf("The %d nodes run on only %s, so the figures do not represent a real cluster.", len(bootIDs), words.Count(machines, "machine")))
 	if v.Imported != nil {
 		add(true, "Imported", fmt.Sprintf("Another tool made these measurements, and muster read them from %s. It did not see the nodes.",
 			words.Some(each(v.Imported.Files, func(f schemas.ImportedFile) string { return path.Base(f.Path) }), 3)))
 	}
 	if r := v.Rejudged; r != nil {
-		const format = "These are the measurements of run %s, judged by other thresholds on %s. That run's own status was %s."
+		const format = "These are the measurements of run %s, judged against other thresholds on %s. The status of the original run was %s."
 		add(true, "Judged again", fmt.Sprintf(format, r.RunID, moment(r.At), r.Status))
 	}
 	if e := v.Exclusion; e != nil && e.ShrunkFrom != nil {
@@ -76,7 +76,7 @@ func (v *view) reported(read func(schemas.Inventory) string) []string {
 }
 
 func unsealedNotice() doc.Fact {
-	return doc.Fact{Label: "No checksum", Text: "The release that made these measurements wrote none, so an edit would not show."}
+	return doc.Fact{Label: "No checksum", Text: "The release that made these measurements wrote no checksum, so an edit would not show."}
 }
 
 // beyondHost is what a run on the host backend has not used.

@@ -225,7 +225,7 @@ func (s *stage) repairEvents(attempt int) []event {
 	if len(units) == 0 {
 		return nil
 	}
-	return []event{s.eventOf(units, doc.Cell{Text: "passed, after failing before", Tone: doc.Mended})}
+	return []event{s.eventOf(units, doc.Cell{Text: "passed after an earlier failure", Tone: doc.Mended})}
 }
 
 // replacedEvents has the results that had not failed, and that a later attempt has replaced all the same.

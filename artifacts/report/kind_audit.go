@@ -26,7 +26,7 @@ func auditSection(s *stage) section {
 	audit.grounds = nil
 	audit.listsUnitChecks = true
 	if len(entry.Expect) == 0 {
-		audit.gaps = []gap{{what: "versions and settings", why: "the audit has no `expect`, so nodes that are all equally wrong pass"}}
+		audit.gaps = []gap{{what: "versions and settings", why: "the audit has no `expect`, so a wrong value passes if all nodes have it"}}
 	}
 	audit.chapters = func() []doc.Section {
 		return []doc.Section{

@@ -125,7 +125,7 @@ func (b burnView) grounds() []doc.Fact {
 	if b.products() == 0 {
 		return nil
 	}
-	text := fmt.Sprintf("Every GPU computed for %s, and all %d products were right in every bit.", doc.Elapsed(b.secondsBurnedIn()), b.products())
+	text := fmt.Sprintf("Every GPU computed for %s, and all %d matrix products were correct in every bit.", doc.Elapsed(b.secondsBurnedIn()), b.products())
 	return []doc.Fact{{Tone: doc.Good, Label: "Burn-in", Text: text}}
 }
 
@@ -136,7 +136,7 @@ func (b burnView) gaps() (gaps []gap) {
 		}
 	}
 	if len(b.config.Limits) == 0 {
-		gaps = append(gaps, gap{what: "the GPUs' absolute speed", why: "burn.limits has none, so a fleet that is equally slow would pass"})
+		gaps = append(gaps, gap{what: "the GPUs' absolute speed", why: "burn.limits is not set, so the GPUs would pass if all were equally slow"})
 	}
 	return gaps
 }

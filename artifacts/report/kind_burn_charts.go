@@ -22,7 +22,7 @@ func (b burnView) chartBlocks() []doc.Block {
 		return nil
 	}
 	blocks := []doc.Block{
-		doc.Aside("Each chart has the lowest and the highest value of any GPU in each span of time, so no dip is smoothed away."),
+		doc.Aside("Each chart shows the lowest and the highest value of any GPU in each time span, so that short dips stay visible."),
 		b.charts(each(nodes, func(unit schemas.Unit) schemas.BurnSeries { return *unit.Burn.Series })),
 	}
 	if len(nodes) == 1 {
@@ -32,7 +32,7 @@ func (b burnView) chartBlocks() []doc.Block {
 		title := fmt.Sprintf("%s alone (%s)", strings.Join(unit.Nodes, ", "), spaced(unit.Status))
 		blocks = append(blocks, doc.Fold{Title: title, Blocks: []doc.Block{b.charts([]schemas.BurnSeries{*unit.Burn.Series})}})
 	}
-	return append(blocks, doc.Aside(when(len(nodes) > maxNodes, fmt.Sprintf("run.json has the course of all %d nodes.", len(nodes)))))
+	return append(blocks, doc.Aside(when(len(nodes) > maxNodes, fmt.Sprintf("run.json has these values for all %d nodes.", len(nodes)))))
 }
 
 func (b burnView) charts(all []schemas.BurnSeries) (charts doc.Charts) {

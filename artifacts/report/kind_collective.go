@@ -34,7 +34,7 @@ func measuringSection(s *stage) section {
 		text := "no wrong element" + part + "." + s.comparedCalls()
 		measuring.grounds = append(measuring.grounds, doc.Fact{Tone: doc.Good, Label: "Data", Text: text})
 	} else if rows > 0 {
-		measuring.notices = []doc.Fact{{Label: "Data was not checked", Text: "No output was compared with the right result."}}
+		measuring.notices = []doc.Fact{{Label: "Data was not checked", Text: "No output was compared with the correct result."}}
 	}
 	measuring.grounds = append(measuring.grounds, diagnosisGrounds(s.Diagnosis)...)
 	measuring.gaps = caseGaps("data in place", "in place, this collective has no defined result",
@@ -68,7 +68,7 @@ func (s *stage) comparedCalls() string {
 	case total.CallsSampled == 0:
 		return fmt.Sprintf(" %d of %d calls were compared.", total.CallsCompared, total.Calls)
 	default:
-		return fmt.Sprintf(" %d of %d calls were compared whole, and %d more in part.", total.CallsCompared, total.Calls, total.CallsSampled)
+		return fmt.Sprintf(" %d of %d calls were compared in full, and %d more in part.", total.CallsCompared, total.Calls, total.CallsSampled)
 	}
 }
 

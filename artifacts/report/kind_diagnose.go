@@ -34,7 +34,7 @@ func diagnosisGrounds(d *schemas.Diagnosis) []doc.Fact {
 	if d == nil {
 		return nil
 	}
-	return []doc.Fact{{Tone: doc.Good, Label: "Diagnosis", Text: "no node, rail or link that was tested lags the fleet."}}
+	return []doc.Fact{{Tone: doc.Good, Label: "Diagnosis", Text: "no node, rail or link that was tested is slower than the others."}}
 }
 
 func suspectTests(d *schemas.Diagnosis) testGroup {

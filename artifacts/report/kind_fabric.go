@@ -47,11 +47,11 @@ func fabricSection(s *stage) section {
 	fabric.mayUseRDMA = true
 	fabric.listsUnitChecks = true
 	fabric.shortTally = view.tally()
-	fabric.tally = "The test of the RDMA links: " + fabric.shortTally + "."
+	fabric.tally = "In the test of the RDMA links, " + fabric.shortTally + "."
 	fabric.gaps = view.gaps(entry.Fabric)
 	if len(view.Tests) > 0 {
 		fabric.grounds = []doc.Fact{{
-			Tone: doc.Good, Label: "Fabric", Text: "every RDMA port carried checked data, and none missed a limit or lagged its peers.",
+			Tone: doc.Good, Label: "Fabric", Text: "every RDMA port delivered correct data, and none missed a limit or was slower than its peers.",
 		}}
 	}
 	fabric.chapters = func() []doc.Section {
@@ -138,8 +138,8 @@ func (v fabricView) blocks(settings schemas.FabricConfig) []doc.Block {
 	if len(v.Tests) == 0 {
 		return nil
 	}
-	method := fmt.Sprintf("Bandwidth was measured for %v at a time, with messages of %v on %s, and with all rails at once. "+
-		"A port's figure is its best with any partner. One way, a pair's worse direction counts, and both ways their sum.",
+	method := fmt.Sprintf("Each bandwidth measurement lasted %v, with messages of %v on %s. All rails ran at the same time. "+
+		"A port's figure is its best result with any partner. One-way tests give the slower direction, and two-way tests the sum of both.",
 		settings.Duration, settings.Size, words.Count(settings.QueuePairs, "queue pair"))
 	summary := doc.Table{Columns: []doc.Column{
 		{Title: "Test", Kind: doc.Name}, {Title: "Unit"}, {Title: "Median port", Kind: doc.Number}, {Title: "Worst port", Kind: doc.Number},

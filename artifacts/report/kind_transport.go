@@ -24,7 +24,7 @@ func transportSection(s *stage) section {
 		messages += int(valueOf(c.Transport).Messages)
 	}
 	if messages > 0 {
-		text := words.Count(messages, "message") + " came whole, each to its own buffer."
+		text := words.Count(messages, "message") + " arrived intact, each in the right buffer."
 		transport.grounds = []doc.Fact{{Tone: doc.Good, Label: "Delivery", Text: text}}
 	}
 	transport.chapters = func() []doc.Section {
@@ -38,7 +38,7 @@ func (s *stage) transportBlocks() []doc.Block {
 	if len(s.cases) == 0 {
 		return nil
 	}
-	const over = "Found right"
+	const over = "Verified"
 	cases := doc.Table{Columns: []doc.Column{
 		{Title: "Result"}, {Title: "Case", Kind: doc.Name}, {Title: "messages", Over: over, Kind: doc.Number},
 		{Title: "bytes", Over: over, Kind: doc.Number},
@@ -50,7 +50,7 @@ func (s *stage) transportBlocks() []doc.Block {
 		{Title: "Share", Kind: doc.Number}, {Title: "Range", Kind: doc.Number}, {Title: "Latency µs", Kind: doc.Number},
 	}}
 	ledgers := doc.Table{Columns: []doc.Column{
-		{Title: "Case", Kind: doc.Name}, {Title: "Sends found right", Kind: doc.Number}, {Title: "Tokens taken", Kind: doc.Number},
+		{Title: "Case", Kind: doc.Name}, {Title: "Sends verified", Kind: doc.Number}, {Title: "Tokens taken", Kind: doc.Number},
 		{Title: "Shares of the queue pairs", Kind: doc.Name},
 	}}
 	var plugin schemas.Plugin
@@ -87,7 +87,7 @@ func (s *stage) transportBlocks() []doc.Block {
 
 func ledgerShares(shares []schemas.LedgerShare) string {
 	describe := func(share schemas.LedgerShare) string {
-		return fmt.Sprintf("%v taken of %v armed", share.Taken, share.Tokens)
+		return fmt.Sprintf("%v taken of %v set", share.Taken, share.Tokens)
 	}
 	return strings.Join(each(shares, describe), "; ")
 }

@@ -180,7 +180,7 @@ func (v *view) limitBlocks() []doc.Block {
 			{Text: fmt.Sprintf("%d of %d", l.countMet(), len(l.results))},
 		})
 	}
-	const explanation = "Each limit has the worst measurement of any unit and cycle. The margin is how much better than the limit that was."
+	const explanation = "Each row shows the worst measurement in the stage. The margin says how much better than the limit it was."
 	return []doc.Block{doc.Paragraph(explanation), table}
 }
 

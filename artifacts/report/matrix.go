@@ -32,7 +32,7 @@ func (s *stage) matrixBlocks() (blocks []doc.Block) {
 	if len(blocks) == 0 {
 		return nil
 	}
-	aside := doc.Aside("Each setting's slower placement is compared with the best at the same size. Darker is slower." +
+	aside := doc.Aside("Each cell compares a setting, in its slower placement, with the best setting at that size. Darker is slower." +
 		when(s.hasUnits(), " Each setting is shown on its slowest unit."))
 	return append([]doc.Block{aside}, blocks...)
 }

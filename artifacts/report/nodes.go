@@ -236,7 +236,7 @@ func (v *view) nodeBlocks() []doc.Block {
 	}
 	blocks := []doc.Block{doc.Paragraph(joined(" ",
 		when(folded, "Nodes with the same results share a row, and the worst come first."),
-		when(len(v.nodesThatAre(notCleared)) > 0, "A node is not cleared if no fault was found in it, but it has not passed either."),
+		when(len(v.nodesThatAre(notCleared)) > 0, "“Not cleared” means that the node has not passed, although no fault was found in the node itself."),
 	))}
 	tables := (len(v.stages) + maxStages - 1) / maxStages
 	for i := range tables {

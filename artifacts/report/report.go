@@ -59,8 +59,8 @@ func (v *view) document() doc.Document {
 	d := doc.Document{
 		Title: overall.title, Subject: "Run " + v.RunID,
 		Notices: v.notices(), Figures: doc.Facts(overall.figures).Filled(), Facts: v.facts(),
-		Footer: "Made by muster from run.json, which is the record. " +
-			"muster verify checks that file against its checksum, which reveals damage and edits but is no signature.",
+		Footer: "muster made this report from run.json. " +
+			"muster verify compares that file with its checksum. A checksum reveals damage and edits, but is not a signature.",
 	}
 	if v.acceptance {
 		d.Parties = v.parties()

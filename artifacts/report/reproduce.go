@@ -21,11 +21,11 @@ func (v *view) reproduceBlocks() []doc.Block {
 	command := v.overall().command
 	how := launcher.Recorded(v.Cluster).Reproduce
 	command += " config.yaml" + when(how.ClusterFile, " --cluster cluster.yaml") + when(how.Flag, " --launcher "+v.Cluster.Launcher)
-	steps := "With " + toolName(v.Tool) + ", save what follows under the names given" + when(how.Where != "", ", and run it "+how.Where) + "."
+	steps := "Save the files below, and run this command with " + joined(" ", toolName(v.Tool), how.Where) + "."
 	missing := joined(", ", "Secret values", how.NotRecorded) + " and the text of env scripts are not recorded."
 	// The releases that recorded no stages did not record these keys either.
 	if how.ClusterFile && len(v.Stages) == 0 {
-		missing += " Nor did that release record the cluster file's env, or a node's own env_script; the variables below show their effect."
+		missing += " That release also did not record the cluster file's env or a node's own env_script. The variables below show their effect."
 	}
 	blocks := []doc.Block{
 		doc.Paragraph(steps + " " + missing),
@@ -59,7 +59,7 @@ func (v *view) importBlocks() []doc.Block {
 	for _, file := range v.Imported.Files {
 		table.Add([]doc.Cell{{Text: file.Path, Note: "sha256 " + file.SHA256}}, doc.Cells(spaced(file.Format), file.Tool, file.MeasuredAt))
 	}
-	blocks := []doc.Block{doc.Paragraph("muster import made this run of these files. To measure again, use the tool that wrote them."), table}
+	blocks := []doc.Block{doc.Paragraph("muster import built this run from the files below. To measure again, use the tool that wrote them."), table}
 	if thresholds := v.Config.Validation.Thresholds; len(thresholds) > 0 {
 		text := asYAML(thresholds, underKey[schemas.Thresholds]("thresholds"))
 		blocks = append(blocks, doc.Code{Caption: "The thresholds that they had to meet", Text: text})

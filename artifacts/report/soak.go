@@ -44,9 +44,9 @@ func (s *stage) soakBlocks() []doc.Block {
 		return nil
 	}
 	shown := first(charts, s.sheetsShown())
-	aside := joined(" ", "Each point of a curve is the slowest of its span of cycles, so no dip is smoothed away.",
-		when(len(shown) < len(table.Rows), fmt.Sprintf("The curves are of %d cases; run.json has all %d.", len(shown), len(table.Rows))))
-	picked := doc.Paragraph(when(s.hasUnits(), "These are the units that failed, and the slowest of each case."))
+	aside := joined(" ", "Each point shows the slowest cycle in its time span, so that short dips stay visible.",
+		when(len(shown) < len(table.Rows), fmt.Sprintf("Only %d cases are drawn; run.json has all %d.", len(shown), len(table.Rows))))
+	picked := doc.Paragraph(when(s.hasUnits(), "Shown are the units that failed, and the slowest unit of each case."))
 	return slices.Concat([]doc.Block{picked, table, doc.Aside(aside), shown},
 		titled(len(failures.Rows) > 0, "The first failed cycles", failures))
 }

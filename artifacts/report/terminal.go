@@ -63,7 +63,7 @@ func WriteJudged(w io.Writer, judged, original *schemas.Run) error {
 	blocks := v.terminalStages(func(s *stage) []doc.Block {
 		return slices.Concat([]doc.Block{s.terminalGates()}, s.terminalFailures(), s.terminalSuspects())
 	})
-	lines := append(v.caveatLines(), fmt.Sprintf("Judged with a tolerance of %.6g%%. The run's own verdict was %s.",
+	lines := append(v.caveatLines(), fmt.Sprintf("Judged with a tolerance of %.6g%%. The verdict of the original run was %s.",
 		100*judged.Config.Validation.Tolerance, original.Summary.OverallStatus))
 	if original.Error != "" {
 		lines = slices.Concat(lines, doc.Lines{"It had an error:"}, doc.Indented(original.Error))

@@ -103,11 +103,11 @@ func (s *stage) own(facts []doc.Fact) []doc.Fact {
 }
 
 var explanations = map[outcome]string{
-	altered:       "This run.json was changed after muster wrote it, and nothing below can be relied on.",
-	unfinished:    "The run was still going on when this was written, or its runner was killed.",
+	altered:       "This run.json was changed after muster wrote it, so nothing below can be trusted.",
+	unfinished:    "The run was still going on when this report was written, or muster was killed.",
 	interrupted:   "The run was stopped before its end.",
 	noVerdict:     "The run could not start, or could not go on.",
-	inconclusive:  "The measurements do not decide it.",
+	inconclusive:  "The measurements show neither a pass nor a failure.",
 	preflightOnly: "The nodes were checked, but no collective was run.",
 }
 
@@ -145,7 +145,7 @@ func (v *view) problems() []doc.Fact {
 	}
 	var units []doc.Fact
 	if v.acceptance {
-		units = abridged(v.failureFacts(), doc.Fact{Label: "more failure", Link: failuresID, Text: "see the chapter of failures."})
+		units = abridged(v.failureFacts(), doc.Fact{Label: "more failure", Link: failuresID, Text: "see the section Failures."})
 		skips = append(v.skippedStageFacts(), skips...)
 	}
 	return slices.Concat(
@@ -207,7 +207,7 @@ func (v *view) skippedStageFacts() []doc.Fact {
 	skipped := filter(v.stages, func(s *stage) bool { return s.Status == schemas.StageSkipped })
 	return each(groupBy(skipped, func(s *stage) string { return s.SkipReason }), func(same bucket[string, *stage]) doc.Fact {
 		names := each(same.items, func(s *stage) string { return s.Name })
-		return doc.Fact{Tone: doc.Open, Label: "Skipped " + strings.Join(names, ", "), Text: cmp.Or(same.key, "the run did not get so far") + "."}
+		return doc.Fact{Tone: doc.Open, Label: "Skipped " + strings.Join(names, ", "), Text: cmp.Or(same.key, "the run ended before this") + "."}
 	})
 }
 

@@ -50,7 +50,7 @@ func TestJudgeHoldsAnOldRunToOtherLimitsAndLeavesItAlone(t *testing.T) {
 	judge := func(limits string, flags ...string) *outcome {
 		return b.muster(append([]string{"judge", o.runDir, "--thresholds", b.write("limits.yaml", limits)}, flags...)...)
 	}
-	judge("all_reduce_perf: {bus_bw: {4k: 1e-9}}", "--output-dir", "judged").exits(0).says("PASSED", "own verdict was failed")
+	judge("all_reduce_perf: {bus_bw: {4k: 1e-9}}", "--output-dir", "judged").exits(0).says("PASSED", "the original run was failed")
 	judge("all_reduce: {latency_us: {1K: 1e-3}}", "--placement", "out_of_place").exits(1).says("out of place", "above the limit")
 	judge("all_gather: {bus_bw: {4K: 1}}").exits(2).says("limits.yaml:1", "no case runs all_gather")
 	judge("all_reduce:\n  bus_bw: {8K: 1}").exits(2).says("limits.yaml:2", "no case measures 8 KiB")

@@ -46,7 +46,7 @@ func (b *bed) withNVML() *bed {
 
 func TestAnAuditHoldsThisMachineToItsOwnDescription(t *testing.T) {
 	b := parallelBed(t).withNVML()
-	first := b.audit("").exits(0).says("1 of 1 node passed the audit", "equally wrong")
+	first := b.audit("").exits(0).says("1 of 1 node passed the audit", "a wrong value passes")
 	host := first.Stages[0].Units[0].Audit.Host
 	first.expect(host.Kernel == first.Cluster.Nodes[0].Kernel && host.CUDA == "12.8", "got %s", asJSON(host))
 

@@ -166,7 +166,7 @@ func TestBurnGivesNoVerdictOnWhatItCannotTest(t *testing.T) {
 func TestBurnReadsSerialsThrottlingAndCountersFromTheDriver(t *testing.T) {
 	b := parallelBed(t).withNVML()
 	const keys, twoGPUs = "tests: [burn_in]", "export STANDIN_GPUS=2"
-	b.burnOnStandIn(schemas.NCCL, keys, "export STANDIN_GPUS=1").exits(3).says("not show them whole: ffff:01:00.0")
+	b.burnOnStandIn(schemas.NCCL, keys, "export STANDIN_GPUS=1").exits(3).says("or shows only a part: ffff:01:00.0")
 	b.burnOnStandIn(schemas.NCCL, keys, twoGPUs+" STANDIN_BURN=ecc-error@1").exits(1).burnCheck("gpu_counters", schemas.Failed)
 	b.write("throttle", "64")
 	b.burnOnStandIn(schemas.NCCL, keys, twoGPUs).exits(1).says("GPU 1 (ffff:01:00.0, serial 1652): throttled (thermal) for 100% of the time")

@@ -63,7 +63,7 @@ func TestTheCallsThatWereComparedAreCounted(t *testing.T) {
 	o := b.run(s).exits(0)
 	want := schemas.CallCounts{Calls: 80, CallsCompared: 2 * (1 + 20), CallsSampled: 2 * 19}
 	o.expect(o.Cases[0].Metrics.TotalCalls() == want, "got %s", asJSON(o.Cases[0].Metrics))
-	b.muster("report", o.runDir, "--format", "markdown", "-o", "-").exits(0).says("42 of 80 calls were compared whole, and 38 more in part")
+	b.muster("report", o.runDir, "--format", "markdown", "-o", "-").exits(0).says("42 of 80 calls were compared in full, and 38 more in part")
 
 	s.run = "start_size: 4K, iterations: 20, duration: 1s, check_every_call: true"
 	o = b.run(s).exits(0)

@@ -31,7 +31,7 @@ func (o *outcome) logFigures() {
 func TestShapedLinksHealthy(t *testing.T) {
 	b, _ := shapedBed(t)
 	for range *healthyRuns {
-		b.diagnose(overShapedLinks).exits(0).suspects().says("in the 16 of 28 pairs that did not meet").logFigures()
+		b.diagnose(overShapedLinks).exits(0).suspects().says("in the 16 of 28 pairs that were not tested").logFigures()
 	}
 }
 

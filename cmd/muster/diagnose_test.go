@@ -132,7 +132,7 @@ func TestDiagnoseBlamesNoNodeForALibraryThatCannotSplit(t *testing.T) {
 func TestDiagnoseAgainstALimit(t *testing.T) {
 	b := parallelBed(t).overSSH(3)
 	s := spec{ranks: 3, perNode: 1, more: untimed, validation: "profile: thresholds, thresholds: {all_reduce: {bus_bw: {4K: 5000}}}"}
-	o := b.diagnose(s).exits(1).suspects().says("the nodes are equally slow", "threshold serves as a limit", "FAILED: a missed limit but no suspect")
+	o := b.diagnose(s).exits(1).suspects().says("the nodes are equally slow", "the limit is all_reduce's threshold", "FAILED: a missed limit but no suspect")
 	o.expect(o.Diagnosis.Exclude == nil && o.Config.Diagnose.Limits.Pair == 5000, "got %s", asJSON(o.Run))
 
 	s.more = "diagnose: {slow_by: 0.999999, limits: {pair: 1e-9}}"

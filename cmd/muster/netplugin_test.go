@@ -169,7 +169,7 @@ func TestPluginSkipsWhatItLacks(t *testing.T) {
 
 	s.standIn = schemas.RCCL
 	b.drive(s, "tests: [properties, connect, ordering]", "memory: [gpu]").exits(3).statuses(passed, passed, skipped).
-		says("INCONCLUSIVE", "the part `plugin` has shown nothing", "the plugin takes no GPU memory")
+		says("INCONCLUSIVE", "the part `plugin` tested nothing", "the plugin takes no GPU memory")
 }
 
 func TestPluginThatIsNotAsConfigured(t *testing.T) {

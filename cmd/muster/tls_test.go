@@ -59,7 +59,7 @@ func TestAKeyNeverLeadsToAPlaintextRun(t *testing.T) {
 		"empty key":     {schemas.RCCL, export, "has 0 bytes"},
 		"short key":     {schemas.RCCL, export + tlsKey[:31], "has 31 bytes"},
 		"missing on n3": {schemas.RCCL, `[ -n "$ODD" ] || ` + export + tlsKey, "n3: has no TLS key"},
-		"other on n3":   {schemas.RCCL, export + tlsKey + "$ODD", "n3: has another TLS key"},
+		"other on n3":   {schemas.RCCL, export + tlsKey + "$ODD", "n3: has a different TLS key"},
 		"script fails":  {schemas.RCCL, "set -x; " + export + tlsKey + "; echo $" + schemas.TLSKeyVariable + "; false", "it failed"},
 	} {
 		t.Run(name, func(t *testing.T) {

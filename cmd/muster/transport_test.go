@@ -154,7 +154,7 @@ func TestTransportTakesTheWiringFromTheLog(t *testing.T) {
 			return fmt.Sprintf("env: {STANDIN_CONNECTION_LOG: %q}", castLog(queuePairs))
 		}
 		b, s := parallelBed(t).overSSH(0).nodes(node(4), node(2)), spec{perNode: 1, standIn: schemas.RCCL}
-		b.transport(s, "tests: [split_threshold], threads: [2]").exits(3).says("the part `library` has shown nothing").
+		b.transport(s, "tests: [split_threshold], threads: [2]").exits(3).says("the part `library` tested nothing").
 			ends("library.split_threshold.t2", skipped, "rank 0 on n1 logs 4, and rank 1 on n2 logs 2")
 		b.transport(s, "tests: [zero_size], threads: [2], expect: {queue_pairs: 4}").exits(1).check(schemas.CheckWiring, schemas.Failed, "n2")
 	})

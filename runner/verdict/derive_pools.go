@@ -70,7 +70,7 @@ func (d Derivation) pool(runs []*schemas.Run) ([]*pool, error) {
 			stage := &stageOfRun{run: run, view: view, name: ListedName(run, view)}
 			firstOfAll = cmp.Or(firstOfAll, stage)
 			if (stage.name == "") != (firstOfAll.name == "") {
-				return nil, fmt.Errorf("of %v and %v, only one is from a config with stages; derive each apart", firstOfAll, stage)
+				return nil, fmt.Errorf("of %v and %v, only one is from a config with stages; derive their limits separately", firstOfAll, stage)
 			}
 			first := cmp.Or(firsts[stage.name], stage)
 			firsts[stage.name] = first
@@ -142,7 +142,7 @@ func checkToldApart(pools []*pool) error {
 		entry := p.selection(pools)
 		for _, other := range p.rivals(pools) {
 			if entry.Matches(other.LimitedCase) {
-				return fmt.Errorf("%v: limits cannot tell the case %q from %q; derive each apart", p, p.Key(), other.Key())
+				return fmt.Errorf("%v: limits cannot tell the case %q from %q; derive their limits separately", p, p.Key(), other.Key())
 			}
 		}
 	}
@@ -170,20 +170,20 @@ func (s *stageOfRun) fitsWith(first *stageOfRun) error {
 	sameUnits := own == other || s.view.Scope != schemas.ScopeCluster && own.RanksPerNode == other.RanksPerNode
 	switch {
 	case own.NumRanks == 0:
-		return fmt.Errorf("%v does not tell its topology, or has several; import each topology's files apart", s)
+		return fmt.Errorf("%v does not tell its topology, or has several; import the files of each topology separately", s)
 	case slices.ContainsFunc(s.view.Cases, func(c schemas.Case) bool { return c.Resolved.CPUTime }):
 		return fmt.Errorf("%v has the times that the CPU took to launch the calls; measure it again without -C", s)
 	case s.view.Scope != first.view.Scope:
-		return fmt.Errorf("%v has the scope %s, but %v has %s; derive each apart", s, s.view.Scope, first, first.view.Scope)
+		return fmt.Errorf("%v has the scope %s, but %v has %s; derive their limits separately", s, s.view.Scope, first, first.view.Scope)
 	case s.pairing() != first.pairing():
-		return fmt.Errorf("%v has %s, but %v has %s; derive each apart", s, s.pairing(), first, first.pairing())
+		return fmt.Errorf("%v has %s, but %v has %s; derive their limits separately", s, s.pairing(), first, first.pairing())
 	case !sameUnits || s.run.Backend != first.run.Backend:
-		return fmt.Errorf("%v had %s on %s, but %v had %s on %s; limits hold for one topology and backend, so derive each apart",
+		return fmt.Errorf("%v had %s on %s, but %v had %s on %s; limits apply to one topology and backend, so derive their limits separately",
 			s, words.Topology(own), s.run.Backend, first, words.Topology(other), first.run.Backend)
 	}
 	for _, c := range s.view.Cases {
 		if own, other := methodDifference(c.Resolved, first.view.Cases[0].Resolved); own != other {
-			return fmt.Errorf("%v was measured with %s, but %v with %s; derive each apart", s, own, first, other)
+			return fmt.Errorf("%v was measured with %s, but %v with %s; derive their limits separately", s, own, first, other)
 		}
 	}
 	// The files of another tool do not say what its variables were.
@@ -192,7 +192,7 @@ func (s *stageOfRun) fitsWith(first *stageOfRun) error {
 	}
 	for _, name := range differingVariables(s.variables(), first.variables()) {
 		if bearsOnSpeed(name) {
-			return fmt.Errorf("%v had %s=%q, but %v had %q; derive each apart", s, name, s.variables()[name], first, first.variables()[name])
+			return fmt.Errorf("%v had %s=%q, but %v had %q; derive their limits separately", s, name, s.variables()[name], first, first.variables()[name])
 		}
 	}
 	return nil

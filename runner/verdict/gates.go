@@ -90,7 +90,7 @@ func (s Criteria) gate(name schemas.CheckName, m metric, key schemas.RowKey, lim
 	tolerance := s.Validation.Tolerance
 	check := schemas.Check{Name: name, Status: schemas.Failed, RequestedSize: key.RequestedSize, InPlace: &key.InPlace, Unit: m.unit}
 	if limit != nil && (!positive(*limit) || !(tolerance >= 0 && tolerance < 1)) {
-		check.Reason = fmt.Sprintf("%v has a limit of %g with a tolerance of %g, which shows nothing", rowName(key), *limit, tolerance)
+		check.Reason = fmt.Sprintf("%v has a limit of %g with a tolerance of %g, which no measurement could miss", rowName(key), *limit, tolerance)
 		return check
 	}
 	check.Limit, check.Tolerance = limit, &tolerance

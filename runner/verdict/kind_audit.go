@@ -11,7 +11,7 @@ func init() { kinds[schemas.KindAudit] = kindRules{missing: missingAudit} }
 // missingAudit asks of each node an audit, and that its expectations were all read.
 func missingAudit(view schemas.StageView) []Reason {
 	if len(view.Units) == 0 {
-		return []Reason{nothingShown("no node is recorded to have been audited")}
+		return []Reason{nothingShown("run.json has no audit of any node")}
 	}
 	entry, _ := view.Config.StageNamed(view.Name)
 	var reasons []Reason
@@ -30,7 +30,7 @@ func missingAudit(view schemas.StageView) []Reason {
 		case unit.Audit == nil || len(unit.Checks) == 0:
 			add("no audit is recorded", unit.Nodes)
 		case expect < 0 && len(entry.Expect) > 0:
-			add("the expectations are not recorded to have been checked", unit.Nodes)
+			add("run.json does not show that the expectations were checked", unit.Nodes)
 		case expect >= 0 && unit.Checks[expect].Status == schemas.NotChecked:
 			add("an expectation could not be checked: "+unit.Checks[expect].Reason, unit.Nodes)
 		}

@@ -57,7 +57,7 @@ func burnGap(unit schemas.Unit, tests []schemas.BurnTest, required schemas.Durat
 	case !testPassed:
 		return "none of the tests applies to the node's GPUs"
 	case unit.Burn.BurnedIn < required:
-		return fmt.Sprintf("the burn-in has lasted %v of %v", unit.Burn.BurnedIn, required)
+		return fmt.Sprintf("the burn-in ran for only %v of %v", unit.Burn.BurnedIn, required)
 	default:
 		return ""
 	}

@@ -14,7 +14,7 @@ func missingCommand(view schemas.StageView) []Reason {
 		return result != nil && result.ExitCode != nil && *result.ExitCode == 0 && !result.TimedOut
 	}
 	if len(view.Units) == 0 || slices.ContainsFunc(view.Units, func(unit schemas.Unit) bool { return !succeeded(unit) }) {
-		return []Reason{nothingShown("the command is not recorded to have succeeded on every node")}
+		return []Reason{nothingShown("run.json does not show that the command succeeded on every node")}
 	}
 	return nil
 }

@@ -21,11 +21,11 @@ func missingFabric(view schemas.StageView) []Reason {
 		case result == nil || len(result.Tests) == 0:
 			return []Reason{nothingShown("no RDMA link was tested")}
 		case len(result.Faults) > 0:
-			return []Reason{nothingShown("a fault of the fabric is on record: " + result.Faults[0].Message)}
+			return []Reason{nothingShown("the fabric test found a fault: " + result.Faults[0].Message)}
 		case len(result.Doubts) > 0:
 			return []Reason{nothingShown(strings.Join(result.Doubts, "\n"))}
 		case !passed(schemas.CheckFabricReach) || !passed(schemas.CheckFabricData):
-			return []Reason{nothingShown("not every RDMA port is recorded to have carried checked data")}
+			return []Reason{nothingShown("run.json does not show that every RDMA port delivered correct data")}
 		}
 	}
 	return nil

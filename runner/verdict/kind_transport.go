@@ -26,7 +26,7 @@ func missingTransfers(view schemas.StageView) []Reason {
 		}
 		covered := slices.ContainsFunc(view.Cases, func(other schemas.Case) bool { return coversFor(other, c) })
 		if !covered {
-			const format = "the part `%s` has shown nothing, since all its transfers were skipped; %s: %s"
+			const format = "the part `%s` tested nothing, since all its transfers were skipped; %s: %s"
 			return []Reason{nothingShown(fmt.Sprintf(format, c.Transport.Part, c.Name, c.Error))}
 		}
 	}

@@ -185,7 +185,7 @@ func (s Criteria) archivedGates(c schemas.Case) (gates []schemas.Check) {
 			if soak && (gate.Name == schemas.CheckBWDip || gate.Name == schemas.CheckLatencyDip) {
 				own[i] = schemas.Check{
 					Name: gate.Name, Status: schemas.NotChecked, RequestedSize: gate.RequestedSize, InPlace: gate.InPlace, Unit: gate.Unit,
-					Reason: "a soak keeps each size's worst cycle, and a dip needs two sizes of one cycle",
+					Reason: "a dip compares two sizes in the same cycle, but a soak keeps only the worst cycle of each size",
 				}
 			}
 		}

@@ -84,7 +84,7 @@ func recordedReasons(run *schemas.Run, outcome Outcome) []Reason {
 	status := outcome.Status
 	switch {
 	case status == schemas.RunRunning:
-		return []Reason{{Kind: ReasonRunning, Status: status, Text: "the run is still going on, or its runner was killed"}}
+		return []Reason{{Kind: ReasonRunning, Status: status, Text: "the run is still going on, or muster was killed"}}
 	case status == schemas.RunInterrupted:
 		return []Reason{{Kind: ReasonInterrupted, Status: status, Text: "the run was interrupted"}}
 	case gravity(status) > gravity(statusOf(outcome.Reasons)):

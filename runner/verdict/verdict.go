@@ -42,7 +42,7 @@ func (s Criteria) Judge(rows []schemas.Row) (checks []schemas.Check) {
 	byGroup := make([][]schemas.Row, len(groups))
 	for _, row := range rows {
 		if row.Group == nil || *row.Group < 0 || *row.Group >= len(groups) {
-			return []schemas.Check{outcome(schemas.CheckResults, fmt.Errorf("the row for %v is of no planned group", rowName(row.Key())), "")}
+			return []schemas.Check{outcome(schemas.CheckResults, fmt.Errorf("the row for %v belongs to no planned group", rowName(row.Key())), "")}
 		}
 		byGroup[*row.Group] = append(byGroup[*row.Group], row)
 	}
@@ -139,7 +139,7 @@ func (s Criteria) sanity(rows []schemas.Row) schemas.Check {
 			break
 		}
 	}
-	return outcome(schemas.CheckSanity, problem, "times are positive, and bandwidths follow from them")
+	return outcome(schemas.CheckSanity, problem, "the times are positive, and the bandwidths match them")
 }
 
 func positive(x float64) bool { return x > 0 && !math.IsInf(x, 0) }

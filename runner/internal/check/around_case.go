@@ -143,7 +143,7 @@ func judgeBlindCounters(f *Findings, node, port string, events probe.PortEvents)
 		f.Unknownf(node, "port %s shows no error counters", port)
 	}
 	for _, counter := range events.Saturated {
-		f.Unknownf(node, "%s of port %s is at its ceiling, and counts no further; reset it, as with perfquery -R", counter, port)
+		f.Unknownf(node, "%s of port %s is at its maximum, and cannot count further errors; reset it, for example with perfquery -R", counter, port)
 	}
 	for _, counter := range events.Reset {
 		f.Unknownf(node, "%s of port %s was reset during the case", counter, port)

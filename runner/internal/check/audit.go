@@ -51,7 +51,7 @@ func showsLinks(gpu schemas.AuditedGPU) bool {
 
 func withoutGPULinks(in input) string {
 	if len(in.audited.GPUs) < 2 && !slices.ContainsFunc(in.audited.GPUs, showsLinks) {
-		return "the node has no two GPUs that XGMI or NVLink could join"
+		return "the node has fewer than two GPUs, so it has no XGMI or NVLink links"
 	}
 	return ""
 }
@@ -217,9 +217,9 @@ func auditGPUState(in input, f *Findings) string {
 			unknown.add(part, "throttling cannot be read")
 		case "hardware_slowdown":
 			// NVIDIA also shows this reason for a moment while the clocks change.
-			notes.add(part, "its clocks were held down: %s", gpu.Throttle)
+			notes.add(part, "it was throttled: %s", gpu.Throttle)
 		default:
-			a.fail(f, part, "no throttling", "its clocks are held down at %g °C: %s", gpu.TemperatureC, gpu.Throttle)
+			a.fail(f, part, "no throttling", "it is throttled at %g °C: %s", gpu.TemperatureC, gpu.Throttle)
 		}
 		if gpu.PowerLimitW > 0 && gpu.PowerLimitW < gpu.DefaultPowerLimitW {
 			notes.add(part, "the power limit is %g W, below the default of %g W", gpu.PowerLimitW, gpu.DefaultPowerLimitW)
@@ -281,7 +281,7 @@ func auditPCIeErrors(in input, f *Findings) string {
 			const format = "its path has had uncorrectable errors since the boot: %d fatal, %d non-fatal"
 			a.fail(f, part, "no uncorrectable error", format, fatal, value(path.PCIeNonFatal))
 		case path.PCIeFatal == nil && ownFatal[path.BusID] == nil:
-			unknown.add(part, "the kernel counts no errors there (AER)")
+			unknown.add(part, "the kernel does not count PCIe errors (AER) on this path")
 		}
 		// A few are normal while a link is trained.
 		const usualCorrected = 100
@@ -308,7 +308,7 @@ func auditACS(in input, f *Findings) string {
 		case path.ACS == nil:
 			unknown.add(part, "%s", why)
 		case *path.ACS:
-			evidence = "it is on, which only `expect: {acs: off}` fails"
+			evidence = "ACS is on, which fails the audit only with `expect: {acs: off}`"
 			notes.add(part, "a bridge on the path redirects traffic to the root complex, which can slow GPUDirect RDMA")
 		}
 	})

@@ -93,7 +93,7 @@ func loadedPlugin(in input, f *Findings) string {
 		switch {
 		case name == "":
 		case !facts.PluginKnown:
-			f.Unknownf(n.Name, "did not tell which plugin its ranks loaded")
+			f.Unknownf(n.Name, "did not report which plugin its ranks loaded")
 		case facts.NetPlugin == nil:
 			f.Fail(schemas.Finding{
 				Node: n.Name, Subject: name, Expected: "loaded", Found: "not loaded",
@@ -115,7 +115,7 @@ func libraryWarnings(in input, f *Findings) string {
 			f.Notef(n.Name, "the library warns: %s", warning)
 		}
 	}
-	return "the library logged warnings, which fail nothing by themselves"
+	return "the library logged warnings, which alone do not fail a case"
 }
 
 // isRDMA reports whether a network, by the library's name for it, moves its data by RDMA on a node.
@@ -139,7 +139,7 @@ func isRDMA(network string, n Node) bool {
 func withoutTransport(in input) string {
 	told := slices.ContainsFunc(in.after, func(h PostCaseHealth) bool { return len(h.Library.Networks) > 0 })
 	if in.Config.Checks.Transport == "" && (in.onHost() || !told) {
-		return "the config asks for none in checks.transport"
+		return "checks.transport is not set"
 	}
 	return ""
 }

@@ -38,7 +38,7 @@ func aloneInAudit(in input) string {
 func auditMajority(in input, f *Findings) string {
 	f.failed = in.audited.differences.failed
 	f.noted = in.audited.differences.noted
-	return "the node has no less than most nodes of its kind"
+	return "the node has at least the capacities of most nodes with its GPU model"
 }
 
 // modelsOf gives each node's model of GPU. A node that shows none counts as one of the most common kind.

@@ -37,7 +37,7 @@ func otherRuns(in input, f *Findings) string {
 	evidence := "no other muster uses the nodes"
 	for place, n := range in.Nodes {
 		for _, other := range in.otherRunsOn(place) {
-			evidence = "another muster uses some of the nodes, which fails nothing by itself"
+			evidence = "another muster uses some of the nodes, which alone does not fail the run"
 			f.failOrNote(in.forbidsOtherRuns(), schemas.Finding{
 				Node: n.Name, Subject: other.RunID, Expected: "no other muster", Found: other.String(),
 				Message: "another muster is at work there: " + other.String(),

@@ -258,7 +258,7 @@ func (fab fabric) judgePort(f *Findings, node string, p port, usual traits, leas
 	essential := !fab.sideline(p, usual)
 	if p.MTU != 0 && usual.mtu != 0 && p.MTU != usual.mtu {
 		f.failOrNote(essential && p.MTU < usual.mtu, finding(fmt.Sprint("MTU ", usual.mtu), fmt.Sprint("MTU ", p.MTU),
-			"has a RoCE MTU of %d, but %d on other nodes; give %s the same MTU as there", p.MTU, usual.mtu, p.Interface))
+			"has a RoCE MTU of %d, but %d on other nodes; give %s the same MTU as on those nodes", p.MTU, usual.mtu, p.Interface))
 	}
 	if p.LinkLayer == rdma.Ethernet {
 		judgeGID(f, node, p, usual.address, essential)

@@ -252,7 +252,7 @@ func TestRDMACounters(t *testing.T) {
 		{"one symbol error", symbols + "0", symbols + "1", time.Second, outcome{note: "symbol_error of port mlx5_0:1 grew by 1"}},
 		{"symbol errors in a soak", symbols + "0", symbols + "500", 10 * time.Hour, outcome{note: "grew by 500"}},
 		{"symbol errors in a minute", symbols + "0", symbols + "500", time.Minute, outcome{fails: "n0", reason: "at most 24"}},
-		{"flaps at the ceiling", "counters/link_downed=255", "", 0, outcome{unknown: true, reason: "link_downed of port mlx5_0:1 is at its ceiling"}},
+		{"flaps at the ceiling", "counters/link_downed=255", "", 0, outcome{unknown: true, reason: "link_downed of port mlx5_0:1 is at its maximum"}},
 		{"symbol errors at the ceiling", symbols + "65535", "", 0, outcome{unknown: true}},
 		{"a flap up to the ceiling", "counters/link_downed=254", "counters/link_downed=255", 0, outcome{fails: "n0"}},
 		{"congestion at the ceiling", "counters/port_xmit_discards=65535", "", 0, outcome{}},

@@ -28,7 +28,7 @@ func tls(in input, f *Findings) string {
 		case n.Info.KeyProof == "":
 			f.Failf(n.Name, "has no TLS key, but %d nodes have one; set %s on all or on none", len(proofs), schemas.TLSKeyVariable)
 		case n.Info.KeyProof != common:
-			f.Failf(n.Name, "has another TLS key than %d of the nodes; give all the same", count)
+			f.Failf(n.Name, "has a different TLS key from %d of the nodes; give all nodes the same key", count)
 		}
 	}
 	return "every rank gave the library the same key"
@@ -141,9 +141,9 @@ func (needs Needs) doesNotFit(n Node, p pool) schemas.Finding {
 	const mebibyte = 1 << 20
 	free := p.free / mebibyte * mebibyte
 	shortage := fmt.Sprintf("each rank needs %v, and %s has %v free", needs.Bytes, p.noun, free)
-	message := fmt.Sprintf("size %v does not fit: %s; lower end_size, or end what else runs there", needs.Largest, shortage)
+	message := fmt.Sprintf("size %v does not fit: %s; lower end_size, or stop other processes there", needs.Largest, shortage)
 	if needs.Largest == 0 {
-		message = fmt.Sprintf("the buffers do not fit: %s; end what else runs there", shortage)
+		message = fmt.Sprintf("the buffers do not fit: %s; stop other processes there", shortage)
 	}
 	return schemas.Finding{
 		Node: n.Name, Subject: p.subject, Message: message,
@@ -153,7 +153,7 @@ func (needs Needs) doesNotFit(n Node, p pool) schemas.Finding {
 
 func memlock(in input, f *Findings) string {
 	const enough = 1 << 30
-	evidence := "the ranks use no RDMA port, so any limit on locked memory will do"
+	evidence := "the ranks use no RDMA port, so the limit on locked memory does not matter"
 	for _, n := range in.started(f) {
 		limit := n.Ranks[0].Limits.LockedBytes
 		if !in.usesRDMA() || len(in.portsInUse(n)) == 0 {
@@ -200,7 +200,7 @@ func firewall(in input, f *Findings) string {
 			f.Fail(schemas.Finding{
 				Node: n.Name, Subject: services, Expected: "off", Found: "on",
 				Message: services + " is on, and ranks listen on random ports; " +
-					"turn it off, or if it lets the nodes through, list firewall under checks.ignore",
+					"turn it off, or if it allows traffic between the nodes, list firewall under checks.ignore",
 			})
 		case !n.Info.Firewall.Known:
 			f.Unknownf(n.Name, "systemd does not show its services, and muster does not read the packet filter's rules")

@@ -51,7 +51,7 @@ func variables(in input, f *Findings) string {
 		}
 	}
 	mustAgree := slices.Concat(planningVariables, classVariables, in.Config.Checks.MustAgree)
-	evidence := "the variables that must agree do"
+	evidence := "the variables that must agree are the same on all nodes"
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if _, overridden := in.caseEnv[name]; overridden {
 			continue
@@ -65,7 +65,7 @@ func variables(in input, f *Findings) string {
 			oddOnesOut(f, group, c)
 		}
 		if c.mustAgree && slices.ContainsFunc(nodes, func(n Node) bool { return c.value(n) != c.value(nodes[0]) }) {
-			evidence = "the variables that must agree do, except where the cluster file gives a node its own"
+			evidence = "the variables that must agree are the same on all nodes, except where the cluster file gives a node its own"
 		}
 	}
 	return evidence

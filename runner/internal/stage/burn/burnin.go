@@ -40,7 +40,7 @@ func (n *nodeRun) burnIn(ctx context.Context) (schemas.Check, error) {
 		n.ledger.burnedIn += busy
 		n.save()
 	}
-	return p.findings.Check(burnInCheck, "every bit was right"), nil
+	return p.findings.Check(burnInCheck, "every bit was correct"), nil
 }
 
 // segmentIntervals is the number of intervals of the next segment.

@@ -222,14 +222,14 @@ func (f *fleetView) judgeHashes(name string, node schemas.Burn) schemas.Check {
 			case rivals > counts[hash]:
 				missed.add(i, found, fmt.Sprintf("%s as on %s", rival, words.Count(rivals, "other GPU")))
 			case rivals == counts[hash]:
-				missed.add(i, found, fmt.Sprintf("one hash, but as many GPUs have %s, so either may be wrong", rival))
+				missed.add(i, found, fmt.Sprintf("the same hash on all GPUs; equally many have %s, so either may be wrong", rival))
 			case counts[hash] == 1:
-				findings.Unknownf(name, "no other GPU has its model and BLAS library; only samples of its products were held to the CPU's")
+				findings.Unknownf(name, "no other GPU has the same model and BLAS library, so its products were only spot-checked on the CPU")
 			}
 		}
 	}
 	missed.report(&findings, name, node.GPUs)
-	return findings.Check(schemas.CheckFleetHash, "every GPU has its peers' bits")
+	return findings.Check(schemas.CheckFleetHash, "every GPU computed the same results as its peers")
 }
 
 // commonestBeside returns the most common hash other than one.

@@ -43,7 +43,7 @@ func (n *nodeRun) allGPUs() schemas.Check {
 		result.Reason = "not tested, as allow_hidden_gpus permits: " + strings.Join(left, ", ")
 	case len(left) > 0:
 		result.Status = schemas.NotChecked
-		result.Reason = fmt.Sprintf("not tested, since the runtime does not show them whole: %s; look for a *_VISIBLE_DEVICES variable "+
+		result.Reason = fmt.Sprintf("not tested, since the runtime hides them or shows only a part: %s; look for a *_VISIBLE_DEVICES variable "+
 			"or MIG, run `muster audit`, or set burn.allow_hidden_gpus", strings.Join(left, ", "))
 	}
 	return result
@@ -67,7 +67,7 @@ func (n *nodeRun) throttling(gpus []schemas.BurnGPU) schemas.Check {
 	var missed shortfalls
 	for i, gpu := range gpus {
 		if gpu.ThrottleUnknown {
-			findings.Unknownf(n.name, "%s", cmp.Or(n.descriptions[i].NoSensors, "the GPUs do not tell why they are throttled"))
+			findings.Unknownf(n.name, "%s", cmp.Or(n.descriptions[i].NoSensors, "the GPUs do not report why they are throttled"))
 		}
 		for _, cause := range slices.Sorted(maps.Keys(gpu.Throttled)) {
 			share := gpu.Throttled[cause]
@@ -110,11 +110,11 @@ func limits(node string, gpus []schemas.BurnGPU, c schemas.BurnConfig) schemas.C
 	}
 	for i, gpu := range gpus {
 		if unread := sensorLimits(i, gpu, c, &missed); unread != "" {
-			findings.Unknownf(node, "%s has a limit, but the GPUs do not show it", unread)
+			findings.Unknownf(node, "%s has a limit, but the GPUs do not report it", unread)
 		}
 	}
 	missed.report(&findings, node, gpus)
-	return findings.Check(schemas.CheckLimits, "every GPU keeps every limit")
+	return findings.Check(schemas.CheckLimits, "every GPU meets every limit")
 }
 
 // sensorLimits returns the name of a sensor that has a limit and no value, if there is one.

@@ -41,7 +41,7 @@ func (n *nodeRun) runTest(ctx context.Context, test schemas.BurnTest) (schemas.C
 		}
 		n.saveIfFailed(name, &findings)
 	}
-	return findings.Check(name, "every bit was right"), nil
+	return findings.Check(name, "every bit was correct"), nil
 }
 
 // saveIfFailed records a fault before its test has ended, so that an interruption does not lose it.
@@ -125,7 +125,7 @@ func (n *nodeRun) takeCoverage(gpu int, result work.Result, findings *check.Find
 	n.ledger.gpus[gpu].TestedBytes = result.TestedBytes
 	tested, free := float64(result.TestedBytes), float64(result.FreeBytes)
 	if !(tested/free >= leastMemoryShare) {
-		findings.Unknownf(n.name, "%s: only %.1f of its %.1f free GiB could be allocated; end what else runs on it", n.label(gpu), tested/(1<<30), free/(1<<30))
+		findings.Unknownf(n.name, "%s: only %.1f of its %.1f free GiB could be allocated; stop other processes on it", n.label(gpu), tested/(1<<30), free/(1<<30))
 	}
 	// The driver, the library and the rank itself take a few percent.
 	const usuallyFree = 0.85
@@ -162,7 +162,7 @@ func (n *nodeRun) peerCopy(ctx context.Context) (schemas.Check, error) {
 	if copies < all {
 		findings.Notef(n.name, "%d of %d copies were left out, since those GPUs have %s", all-copies, all, skip)
 	}
-	return findings.Check(name, "every bit was right"), nil
+	return findings.Check(name, "every bit was correct"), nil
 }
 
 // takePeers returns the number of GPUs that one has copied to.

@@ -163,7 +163,7 @@ func (d *diagnosis) publish(doubt string) {
 		result.Exclude = slices.Concat(site.Excluded, result.Exclude)
 	}
 	if d.config.ThresholdIsLimit && len(result.MissedLimits) > 0 {
-		result.Notes = append(result.Notes, "all_reduce's threshold serves as a limit; if only Tree or NVLS can reach it, set diagnose.limits")
+		result.Notes = append(result.Notes, "the limit is all_reduce's threshold, but pairs run with Ring; if only Tree or NVLS can reach it, set diagnose.limits")
 	}
 	if spares := site.Nodes - len(result.Nodes); spares > 0 {
 		result.NotCovered = append(result.NotCovered, fmt.Sprintf("the spares, %d of the cluster's %d nodes", spares, site.Nodes))

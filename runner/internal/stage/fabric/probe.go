@@ -71,7 +71,8 @@ func (p Probe) Explain(node, port string) string {
 		return ""
 	}
 	rail := t.rails[t.railOf(index)]
-	figures := fmt.Sprintf("from host memory, port %s writes %s, and its rail %s", port, t.withUnit(t.best[index].figure), t.withUnit(rail.found.Usual))
+	figures := fmt.Sprintf("from host memory, port %s writes %s, while the rest of its rail writes %s",
+		port, t.withUnit(t.best[index].figure), t.withUnit(rail.found.Usual))
 	switch {
 	case rail.onePair():
 		return ""

@@ -142,7 +142,7 @@ func (s *survey) checks() []schemas.Check {
 	checks := []schemas.Check{
 		reach.judge(schemas.CheckFabricReach, nil, fmt.Sprintf("%s on %s, in %s",
 			words.Count(len(reach.measured()), "port"), words.Count(len(s.rails), "rail"), words.Count(reach.pairs, "connection"))),
-		reach.judge(schemas.CheckFabricData, nil, fmt.Sprintf("all %v that were compared are right", schemas.Size(compared&^1023))),
+		reach.judge(schemas.CheckFabricData, nil, fmt.Sprintf("all %v that were compared are correct", schemas.Size(compared&^1023))),
 	}
 	checks[0].Notes = some(slices.Concat(reach.notes, s.strayNotes()))
 	if slices.Contains(s.settings.Memory, schemas.GPUMemory) {

@@ -143,7 +143,7 @@ func (t *test) blameLags(rail int, r *railSearch, slow map[int]bool) {
 			part = fmt.Sprintf("the link between %s and %s", t.describe(l[0]), t.describe(l[1]))
 		}
 		if counts(lag) && lag.Tests > 0 {
-			t.doubts = append(t.doubts, fmt.Sprintf("in %v, %s was neither cleared nor shown to be slow", t.FabricCase, part))
+			t.doubts = append(t.doubts, fmt.Sprintf("in %v, %s may be slow, but the retests did not settle it", t.FabricCase, part))
 		}
 	}
 	const sigmas = 3

@@ -178,7 +178,7 @@ func (s *survey) doubtUncompared() {
 		measured := slices.ContainsFunc(timed, func(t *test) bool { return t.rails[rail].found.Usual > 0 })
 		compared := slices.ContainsFunc(timed, func(t *test) bool { return t.rails[rail].compared })
 		if measured && !compared {
-			s.doubts = append(s.doubts, fmt.Sprintf("the figures of rail %d (%s) could be compared with nothing; add nodes, or set fabric.limits", rail, name))
+			s.doubts = append(s.doubts, fmt.Sprintf("there is nothing to compare the figures of rail %d (%s) with; add nodes, or set fabric.limits", rail, name))
 		}
 	}
 }

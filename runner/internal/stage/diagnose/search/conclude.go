@@ -59,7 +59,7 @@ func (a *analysis) missedLimits() (missed []string) {
 		case v.across.figure > 0 && v.across.figure < v.least:
 			missed = append(missed, misses("across racks, the nodes are equally slow", v.across.figure)+"; look at the fabric between the racks")
 		case len(short) > 0:
-			missed = append(missed, misses(words.Nodes(a.names(short)), stats.Median(best))+"; that is too near the fleet's figure to call a fault")
+			missed = append(missed, misses(words.Nodes(a.names(short)), stats.Median(best))+"; that is too close to the other nodes to name a suspect")
 		}
 	}
 	return missed
@@ -68,14 +68,14 @@ func (a *analysis) missedLimits() (missed []string) {
 func (a *analysis) doubts() (doubts []string) {
 	if len(a.unexplained) > 0 {
 		first := a.unexplained[0]
-		doubts = append(doubts, fmt.Sprintf("%s failed, and no node stands out, so look for a cause that they share; first that of %s: %v",
+		doubts = append(doubts, fmt.Sprintf("%s failed, and no node stands out, so look for a common cause; the first failure was on %s: %v",
 			words.Count(len(a.unexplained), "test"), strings.Join(a.names(first.Nodes), " and "), first.Failure))
 	}
 	if _, more := a.next(a.damage, func() *analysis { return a }); more {
 		return append(doubts, "the search has not finished")
 	}
 	if undecided := a.undecided(); len(undecided) > 0 {
-		doubts = append(doubts, "neither cleared nor shown to be slow: "+words.Some(undecided, mostNamed))
+		doubts = append(doubts, "possibly slow, but the retests did not settle it: "+words.Some(undecided, mostNamed))
 	}
 	if !a.hopeless && !slices.ContainsFunc(a.series, func(v *series) bool { return v.kind == schemas.TestPair || len(a.Nodes) == 1 }) {
 		doubts = append(doubts, "no pair of nodes was measured")
@@ -130,7 +130,7 @@ func (a *analysis) noisy(v *series) string {
 	if min(1, sigmas*noise) <= 2*a.Settings.SlowBy || v.limit > 0 {
 		return ""
 	}
-	return fmt.Sprintf("tests %v vary by %.0f%%, which may hide a slow part; use a larger size or more iterations, and end what else runs", v, 100*noise)
+	return fmt.Sprintf("tests %v vary by %.0f%%, which may hide a slow part; use a larger size or more iterations, and stop other jobs", v, 100*noise)
 }
 
 // unsteady speaks up when too many slow results have not repeated to be noise: around
@@ -160,7 +160,7 @@ func (a *analysis) unsteady(v *series) string {
 		}
 	}
 	if tooMany(allSlow, allTests) {
-		return fmt.Sprintf("%d of %d tests %v were slow, but not when they were repeated; look for congestion, or what else runs", allSlow, allTests, v)
+		return fmt.Sprintf("%d of %d tests %v were slow, but not when they were repeated; look for congestion or other jobs", allSlow, allTests, v)
 	}
 	return ""
 }
@@ -202,14 +202,14 @@ func (a *analysis) notCovered() (gaps []string) {
 	}
 	working := len(a.Nodes) - len(a.brokenNodes)
 	if all := working * (working - 1) / 2; len(met) < all {
-		text := fmt.Sprintf("a bad link between two good nodes, in the %d of %d pairs that did not meet", all-len(met), all)
+		text := fmt.Sprintf("a bad link between two good nodes, in the %d of %d pairs that were not tested", all-len(met), all)
 		if a.Settings.Mode != schemas.DiagnoseExhaustive {
 			text += fmt.Sprintf("; --exhaustive tests them all in %d rounds", roundRobinRounds(working))
 		}
 		gaps = append(gaps, text)
 	}
 	if len(a.Nodes) > 1 && a.Settings.Limits.Pair == 0 {
-		gaps = append(gaps, "a fault that slows nearly all pairs alike, since they have no limit")
+		gaps = append(gaps, "a fault that slows nearly all pairs equally, since no limit is set for pairs")
 	}
 	if len(a.Nodes) > 2 {
 		gaps = append(gaps, "a fault that shows only in a collective over more than two nodes")

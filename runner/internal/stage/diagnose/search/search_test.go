@@ -91,7 +91,7 @@ func between(edges ...edge) func(*world) {
 func TestSlowNodesAndRails(t *testing.T) {
 	everyone := []int{0, 1, 2, 3, 4, 5, 6, 7}
 	checkAll(t, map[string]scenario{
-		"healthy":             {nodes: 8, rails: 8, outcome: healthy, says: "16 of 28 pairs that did not meet; --exhaustive tests them all in 7 rounds"},
+		"healthy":             {nodes: 8, rails: 8, outcome: healthy, says: "16 of 28 pairs that were not tested; --exhaustive tests them all in 7 rounds"},
 		"the first node":      {nodes: 8, rails: 8, arrange: slow(0.8, 0), suspects: "node n0", says: "on 8 of 8 rails", exclude: "n0"},
 		"the odd node":        {nodes: 9, rails: 1, arrange: slow(0.8, 8), suspects: "node n8"},
 		"one of three":        {nodes: 3, rails: 1, arrange: slow(0.8, 1), suspects: "node n1"},
@@ -108,7 +108,7 @@ func TestSlowNodesAndRails(t *testing.T) {
 		},
 
 		"all alike, with a limit":   {nodes: 8, rails: 8, arrange: both(slow(0.5, everyone...), limit(1)), outcome: belowLimit, says: "equally slow"},
-		"all alike, without":        {nodes: 8, rails: 8, arrange: slow(0.5, everyone...), outcome: healthy, says: "since they have no limit"},
+		"all alike, without":        {nodes: 8, rails: 8, arrange: slow(0.5, everyone...), outcome: healthy, says: "since no limit is set for pairs"},
 		"all slow, and one slower":  {nodes: 8, rails: 1, arrange: both(slow(0.5, everyone...), slow(0.5, 4), limit(1)), suspects: "node n4", says: "equally slow"},
 		"within the tolerance":      {nodes: 8, rails: 1, arrange: limit(1.02), outcome: healthy},
 		"a limit stricter than 8%":  {nodes: 8, rails: 1, arrange: both(slow(0.94, 2), limit(1.02), func(w *world) { w.noise = 0.002 }), suspects: "node n2", says: "under the limit"},

@@ -26,7 +26,7 @@ func (a *analysis) suspects() []schemas.Suspect {
 		suspects = append(suspects, schemas.Suspect{
 			Kind: schemas.SuspectLink, Nodes: a.names(e.nodes()), Failure: failed[0].Failure, Evidence: []string{
 				fmt.Sprintf("failed %d of %s together: %v", len(failed), words.Count(a.tried[e], "test"), failed[0].Failure),
-				"neither is known to fail with others, so the cause may be the link or either node",
+				"neither node has failed with another partner, so the cause may be the link or either node",
 			},
 		})
 	}
@@ -97,7 +97,7 @@ func (a *analysis) slowLinks(trials []*trial) (suspects []schemas.Suspect) {
 			suspect.Evidence = append(suspect.Evidence, "both nodes are good with other partners")
 		} else {
 			suspect.Rack, suspect.Nodes = cmp.Or(part.rack, noRack), a.names(a.inRack(part.rack))
-			suspect.Evidence = append(suspect.Evidence, "its nodes are good among themselves, and so are pairs across other racks")
+			suspect.Evidence = append(suspect.Evidence, "pairs within the rack are healthy, and so are pairs between the other racks")
 		}
 		suspects = append(suspects, suspect)
 	}
