@@ -2,120 +2,154 @@ package ssh
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/user"
+	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
-
-	"github.com/kevinburke/ssh_config"
+	"time"
 )
 
-// clientConfig is OpenSSH's ~/.ssh/config.
-type clientConfig struct{ parsed *ssh_config.Config }
+// hostConfig holds the values of OpenSSH's client config for one host, by their keywords in lower case.
+type hostConfig map[string][]string
 
-func readClientConfig(file string) (clientConfig, error) {
-	path := cmp.Or(file, expandHome("~/.ssh/config"))
-	text, err := readLimited(path, maxConfigBytes)
-	if file == "" && errors.Is(err, fs.ErrNotExist) {
-		err = nil
+func (c hostConfig) get(keyword string) string { return cmp.Or(c[keyword]...) }
+
+func (c hostConfig) isOn(keyword string) bool { return c.get(keyword) == "yes" }
+
+// optional returns "" for a keyword that is turned off.
+func (c hostConfig) optional(keyword string) string {
+	if value := c.get(keyword); !strings.EqualFold(value, "none") {
+		return value
+	}
+	return ""
+}
+
+// parseHostConfig reads what ssh -G prints.
+func parseHostConfig(text string) hostConfig {
+	config := hostConfig{}
+	for line := range strings.Lines(text) {
+		keyword, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		config[keyword] = append(config[keyword], value)
+	}
+	return config
+}
+
+// A clientConfig has OpenSSH's client say what its config files mean for a host.
+type clientConfig struct {
+	// program is empty if this machine has no ssh that can do so. The defaults then apply to every host.
+	program string
+	// file is empty for the usual files.
+	file string
+	// home is what ~ stands for.
+	home     string
+	defaults hostConfig
+	timeout  time.Duration
+}
+
+// openClientConfig finds out whether ssh can be asked. If not, it warns of the files that go unread.
+func openClientConfig(ctx context.Context, file string, timeout time.Duration, warn func(string)) (*clientConfig, error) {
+	c := &clientConfig{file: os.DevNull, home: accountHome(), timeout: timeout}
+	var err error
+	c.program, err = exec.LookPath("ssh")
+	if err != nil {
+		err = errors.New("this machine has no ssh program")
+	} else {
+		// It fails here for a user without an account, as in some containers, and before OpenSSH 6.8.
+		c.defaults, err = c.ask(ctx, destination{host: "localhost"})
+	}
+	if ctx.Err() != nil || errors.Is(err, errNoAnswer) {
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	if err == nil {
-		budget := maxConfigBytes - len(text)
-		err = checkIncludes(text, 1, &budget)
+		c.file = cmp.Or(file, configUnderHOME())
+		return c, nil
 	}
-	var parsed *ssh_config.Config
-	if err == nil {
-		parsed, err = ssh_config.DecodeBytes(disableComplexMatches(text))
+
+	c = &clientConfig{home: os.Getenv("HOME"), defaults: builtInDefaults()}
+	if unread := existingConfigs(file, c.home); len(unread) > 0 {
+		warn(fmt.Sprintf("muster cannot read %s, because %v; it logs in with the cluster file's keys and the defaults, so install OpenSSH's client if that is not enough",
+			strings.Join(unread, " and "), err))
+	}
+	return c, nil
+}
+
+// configUnderHOME returns "" unless the user's only config is one that ssh would not find.
+func configUnderHOME() string {
+	usual := filepath.Join(accountHome(), ".ssh", "config")
+	if found := orUnderHOME(usual); found != usual {
+		return found
+	}
+	return ""
+}
+
+func existingConfigs(file, home string) []string {
+	candidates := []string{file}
+	if file == "" {
+		candidates = []string{filepath.Join(home, ".ssh", "config"), "/etc/ssh/ssh_config"}
+	}
+	var existing []string
+	for _, path := range candidates {
+		if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+			existing = append(existing, path)
+		}
+	}
+	return existing
+}
+
+func builtInDefaults() hostConfig {
+	return hostConfig{
+		"identityfile":         {"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"},
+		"userknownhostsfile":   {"~/.ssh/known_hosts"},
+		"globalknownhostsfile": {"/etc/ssh/ssh_known_hosts"},
+	}
+}
+
+// resolve returns the values for a destination. The host name, the user and the port are always among them.
+func (c *clientConfig) resolve(ctx context.Context, to destination) (hostConfig, error) {
+	if c.program == "" {
+		config := builtInDefaults()
+		config["hostname"] = []string{to.host}
+		config["user"] = []string{cmp.Or(to.user, localUser())}
+		config["port"] = []string{cmp.Or(to.port, "22")}
+		return config, nil
+	}
+	config, err := c.ask(ctx, to)
+	if err != nil && strings.Contains(err.Error(), "jumphost loop") {
+		// A ProxyJump under "Host *" is not meant for the jump host itself.
+		config, err = c.ask(ctx, to, "-o", "ProxyJump=none")
 	}
 	if err != nil {
-		return clientConfig{}, fmt.Errorf("cannot use %s: %w; correct it, or set ssh.config_file to another file or /dev/null", path, err)
+		return nil, fmt.Errorf("cannot read the SSH config: %w", err)
 	}
-	return clientConfig{parsed}, nil
+	return config, nil
 }
 
-// disableComplexMatches keeps only the Match lines for all hosts or for one pattern.
-// Other criteria run commands or need OpenSSH's own state.
-func disableComplexMatches(text []byte) []byte {
-	match := regexp.MustCompile(`(?im)^[ \t]*match[ \t=].*$`)
-	simple := regexp.MustCompile(`(?i)^\s*match[\s=]+(all|host\s+[^\s,]+)\s*$`)
-	return match.ReplaceAllFunc(text, func(line []byte) []byte {
-		if simple.Match(line) {
-			return line
-		}
-		return []byte("Host never-matches.invalid")
-	})
-}
+var errNoAnswer = errors.New("ssh -G did not finish within timeouts.connect; look for a Match exec command or an Include that hangs")
 
-// checkIncludes looks at the files that a config includes before the parser does,
-// which reads them without a limit. It takes their sizes from budget.
-func checkIncludes(text []byte, depth int, budget *int) error {
-	// The parser refuses to go deeper than this.
-	const maxDepth = 5
-	// Small files cost something too, since those that include each other multiply.
-	const minCost = 256
-	if depth > maxDepth {
-		return nil
-	}
-	for _, path := range includedFiles(text) {
-		if err := checkFile(path, maxConfigBytes); err != nil {
-			return fmt.Errorf("it includes %s: %w", path, err)
-		}
-		included, err := readLimited(path, maxConfigBytes)
-		if err != nil {
-			return fmt.Errorf("it includes %s: %w", path, err)
-		}
-		*budget -= max(len(included), minCost)
-		if *budget < 0 {
-			return fmt.Errorf("with the files that it includes, %w", tooLargeError(maxConfigBytes))
-		}
-		if err := checkIncludes(included, depth+1, budget); err != nil {
-			return err
+// ask runs ssh -G, which makes no connection.
+func (c *clientConfig) ask(ctx context.Context, to destination, options ...string) (hostConfig, error) {
+	// muster has no use for a control path. Setting it has ssh work out %C, whose formula differs between releases.
+	args := append([]string{c.program, "-G", "-T", "-o", "ControlPath=%C"}, options...)
+	for _, flag := range [][2]string{{"-F", c.file}, {"-l", to.user}, {"-p", to.port}} {
+		if flag[1] != "" {
+			args = append(args, flag[:]...)
 		}
 	}
-	return nil
-}
-
-// includedFiles resolves Include lines as the parser does, which takes the home
-// directory from the user's account and not from HOME.
-func includedFiles(text []byte) []string {
-	const keyword = "include"
-	var files []string
-	for line := range strings.Lines(string(text)) {
-		line, _, _ = strings.Cut(line, "#")
-		key, patterns := strings.TrimSpace(line), ""
-		if end := strings.IndexAny(key, " \t="); end >= 0 {
-			key, patterns = key[:end], strings.TrimLeft(key[end:], " \t=")
-		}
-		if !strings.EqualFold(key, keyword) {
-			continue
-		}
-		for pattern := range strings.FieldsSeq(strings.Trim(patterns, `"`)) {
-			if rest, inHome := strings.CutPrefix(pattern, "~/"); inHome {
-				pattern = filepath.Join(accountHome(), rest)
-			} else if !filepath.IsAbs(pattern) {
-				pattern = filepath.Join(accountHome(), ".ssh", pattern)
-			}
-			matches, _ := filepath.Glob(pattern) // the parser reports a bad pattern
-			files = append(files, matches...)
-		}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	text, err := output(ctx, append(args, "--", to.host))
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, errNoAnswer
 	}
-	return files
-}
-
-func accountHome() string {
-	if current, err := user.Current(); err == nil {
-		return current.HomeDir
+	if err != nil {
+		return nil, fmt.Errorf("ssh -G ended with %w", err)
 	}
-	return os.Getenv("HOME")
+	config := parseHostConfig(text)
+	if config.get("hostname") == "" || config.get("user") == "" || config.get("port") == "" {
+		return nil, fmt.Errorf("%s -G printed no host name, user and port, as OpenSSH's client does", c.program)
+	}
+	return config, nil
 }
-
-func (c clientConfig) all(host, key string) []string {
-	values, _ := c.parsed.GetAll(host, key) // fails only on a kind of line that the parser never makes
-	return values
-}
-
-func (c clientConfig) get(host, key string) string { return cmp.Or(c.all(host, key)...) }

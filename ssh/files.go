@@ -12,8 +12,9 @@ import (
 // Limits on the files that are read, far above real use, so that a wrong path is refused at once.
 const (
 	maxKeyBytes = 1 << 20
-	// maxConfigBytes applies to a client config together with all that it includes.
+	// maxConfigBytes applies to ssh.config_file, and maxOutputBytes to what ssh -G or a KnownHostsCommand prints.
 	maxConfigBytes     = 4 << 20
+	maxOutputBytes     = 4 << 20
 	maxKnownHostsBytes = 128 << 20
 	// pipeTimeout bounds the wait for a file that is a pipe.
 	pipeTimeout = 10 * time.Second

@@ -1,9 +1,11 @@
 package ssh
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"encoding/pem"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -33,6 +35,9 @@ func findRoute(settings schemas.SSH) error {
 }
 
 func TestEveryFileHasALimit(t *testing.T) {
+	if _, err := exec.LookPath("ssh"); err != nil {
+		t.Skip("needs ssh")
+	}
 	dir := t.TempDir()
 	t.Setenv("HOME", dir)
 	t.Setenv("SSH_AUTH_SOCK", "")
@@ -48,9 +53,7 @@ func TestEveryFileHasALimit(t *testing.T) {
 	pipe := schemas.Path(filepath.Join(dir, "pipe"))
 	must(t, syscall.Mkfifo(string(pipe), 0o600))
 	including := func(name string, path schemas.Path) schemas.Path { return write(name, "Include "+string(path)+"\n") }
-	for _, name := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
-		including("loop-"+name, schemas.Path(dir+"/loop-*"))
-	}
+	including("loop", schemas.Path(dir+"/loop"))
 
 	for name, c := range map[string]struct {
 		settings schemas.SSH
@@ -62,9 +65,8 @@ func TestEveryFileHasALimit(t *testing.T) {
 		"an endless key":      {schemas.SSH{KeyFile: "/dev/zero"}, "limit of 1 MiB"},
 		"a key without input": {schemas.SSH{KeyFile: pipe}, "no key found"},
 		"a huge config":       {schemas.SSH{ConfigFile: huge}, "huge: it is larger than the limit of 4 MiB"},
-		"a huge include":      {schemas.SSH{ConfigFile: including("outer", including("inner", huge))}, "huge: it is larger than the limit of 4 MiB"},
-		"an included pipe":    {schemas.SSH{ConfigFile: including("piped", pipe)}, "pipe: it is not a regular file"},
-		"multiplied includes": {schemas.SSH{ConfigFile: schemas.Path(dir + "/loop-a")}, "with the files that it includes"},
+		"a config, a pipe":    {schemas.SSH{ConfigFile: pipe}, "pipe: it is not a regular file"},
+		"an endless include":  {schemas.SSH{ConfigFile: schemas.Path(dir + "/loop")}, "Too many recursive"},
 		"endless certificate": {schemas.SSH{ConfigFile: write("certified", "CertificateFile /dev/zero\n")}, ""},
 		"huge known hosts":    {schemas.SSH{KnownHosts: huge}, "huge: it is larger than the limit of 128 MiB"},
 		"known hosts, a pipe": {schemas.SSH{KnownHosts: pipe}, "pipe: it is not a regular file"},
@@ -72,6 +74,7 @@ func TestEveryFileHasALimit(t *testing.T) {
 		if c.settings.KeyFile == "" {
 			c.settings.KeyFile = key
 		}
+		c.settings.ConfigFile = cmp.Or(c.settings.ConfigFile, os.DevNull)
 		err := findRoute(c.settings)
 		if (err == nil) != (c.problem == "") || err != nil && !strings.Contains(err.Error(), c.problem) {
 			t.Errorf("%s: got %v, want %q", name, err, c.problem)

@@ -1,15 +1,15 @@
 package ssh
 
 import (
-	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
+	"net/netip"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
 
 	"github.com/skeema/knownhosts"
 	cryptossh "golang.org/x/crypto/ssh"
@@ -17,92 +17,200 @@ import (
 	"muster/schemas"
 )
 
-// hostKeys verifies hosts against known_hosts files.
-type hostKeys struct {
-	databases map[string]*knownhosts.HostKeyDB
+// strictness says which keys are accepted besides the known ones.
+type strictness int
 
-	mutex sync.Mutex
-	// accepted holds the keys that this run has added, by address.
-	accepted map[string][]byte
+const (
+	acceptKnown strictness = iota
+	acceptNew
+	// acceptChanged is StrictHostKeyChecking no. Only the client config can ask for it.
+	acceptChanged
+	// acceptAny is NoHostAuthenticationForLocalhost.
+	acceptAny
+)
+
+// A hostKeyCheck verifies the key of one host.
+type hostKeyCheck struct {
+	dialer *Dialer
+	// address is what the host is known as, and withoutPort what else ssh looks for, if anything.
+	address, withoutPort string
+	files                []string
+	// recordIn takes a new key. It is empty if there is no such file.
+	recordIn   string
+	hashed     bool
+	command    string
+	tokens     tokens
+	strictness strictness
 }
 
-func newHostKeys() *hostKeys {
-	return &hostKeys{databases: map[string]*knownhosts.HostKeyDB{}, accepted: map[string][]byte{}}
-}
-
-// verifier returns the check for one address, and the key types known for it.
-// Offering only those keeps a server with several keys from looking changed.
-func (h *hostKeys) verifier(files []string, address string, policy schemas.HostKeyPolicy) (cryptossh.HostKeyCallback, []string, error) {
-	name := strings.Join(files, " or ")
-	database := h.databases[name]
-	if database == nil {
-		var err error
-		database, err = readKnownHosts(files)
-		if err != nil {
-			return nil, nil, fmt.Errorf("cannot read the known hosts: %w; correct that file, or set ssh.known_hosts", err)
-		}
-		h.databases[name] = database
+func (d *Dialer) newHostKeyCheck(config hostConfig, t tokens) hostKeyCheck {
+	const usualPort = "22"
+	c := hostKeyCheck{dialer: d, tokens: t, hashed: config.isOn("hashknownhosts"), strictness: strictnessOf(d.settings.HostKeyPolicy, config)}
+	name, port := strings.ToLower(config.get("hostname")), config.get("port")
+	if alias := config.get("hostkeyalias"); alias != "" {
+		name, port = strings.ToLower(alias), usualPort
+	}
+	c.address = net.JoinHostPort(name, port)
+	if port != usualPort {
+		c.withoutPort = net.JoinHostPort(name, usualPort)
 	}
 
-	verify := func(_ string, remote net.Addr, key cryptossh.PublicKey) error {
-		// If no known authority has signed a certificate, OpenSSH checks the bare key in it. So does this.
-		err := database.HostKeyCallback()(address, remote, key)
-		if certificate, ok := key.(*cryptossh.Certificate); ok && err != nil {
-			key = certificate.Key
-			err = database.HostKeyCallback()(address, remote, key)
-		}
-		fingerprint := key.Type() + " " + cryptossh.FingerprintSHA256(key)
-		switch {
-		case knownhosts.IsHostKeyChanged(err):
-			return fmt.Errorf("its host key has changed: %s is not the one in %s; if the node was reinstalled, remove the old key with ssh-keygen -R", fingerprint, name)
-		case knownhosts.IsHostUnknown(err) && policy == schemas.HostKeyAcceptNew:
-			return h.accept(files[0], address, key)
-		case knownhosts.IsHostUnknown(err):
-			return fmt.Errorf("its host key, %s, is not in %s; add it, or set ssh.host_key_policy to accept-new", fingerprint, name)
-		}
-		return err
+	if d.settings.KnownHosts != "" {
+		c.recordIn = string(d.settings.KnownHosts)
+		c.files = []string{c.recordIn}
+		return c
 	}
-	return verify, database.HostKeyAlgorithms(address), nil
+	userFiles := t.knownHostsFiles(config.optional("userknownhostsfile"))
+	c.recordIn = cmp.Or(userFiles...)
+	c.files = append(userFiles, t.knownHostsFiles(config.optional("globalknownhostsfile"))...)
+	c.command = config.optional("knownhostscommand")
+	return c
 }
 
-// readKnownHosts passes over the files that do not exist.
-func readKnownHosts(files []string) (*knownhosts.HostKeyDB, error) {
-	var existing []string
-	for _, file := range files {
-		err := checkFile(file, maxKnownHostsBytes)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		existing = append(existing, file)
+func strictnessOf(policy schemas.HostKeyPolicy, config hostConfig) strictness {
+	hostname := config.get("hostname")
+	address, _ := netip.ParseAddr(hostname)
+	isLocal := hostname == "localhost" || address.IsLoopback()
+	setting := config.get("stricthostkeychecking")
+	switch {
+	case policy == schemas.HostKeyStrict:
+		return acceptKnown
+	case policy == schemas.HostKeyAcceptNew:
+		return acceptNew
+	case isLocal && config.isOn("nohostauthenticationforlocalhost") && config.get("hostkeyalias") == "":
+		return acceptAny
+	case setting == "false", setting == "no":
+		return acceptChanged
+	case setting == "accept-new":
+		return acceptNew
+	default:
+		// That includes "ask", since nobody can answer for a thousand nodes.
+		return acceptKnown
 	}
-	return knownhosts.NewDB(existing...)
 }
 
-func (h *hostKeys) accept(path, address string, key cryptossh.PublicKey) error {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	if earlier, ok := h.accepted[address]; ok {
-		if !bytes.Equal(earlier, key.Marshal()) {
-			return errors.New("its host key has changed during this run")
+// databases returns all that is known of hosts. key is nil until the host has shown one.
+func (c hostKeyCheck) databases(ctx context.Context, key cryptossh.PublicKey) ([]*knownhosts.HostKeyDB, error) {
+	databases, err := c.dialer.knownHosts.databases(c.files)
+	if err != nil || c.command == "" {
+		return databases, err
+	}
+	answer, err := askKnownHostsCommand(ctx, c.command, c.tokens, c.address, key)
+	if answer != nil {
+		databases = append(databases, answer)
+	}
+	return databases, err
+}
+
+// algorithms puts the types of key first that can be verified, so that a host with several keys does not look changed.
+func (c hostKeyCheck) algorithms(ctx context.Context) ([]string, error) {
+	databases, err := c.databases(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	var known []knownhosts.PublicKey
+	for _, address := range []string{c.address, c.withoutPort} {
+		if len(known) > 0 || address == "" {
+			break
 		}
+		for _, database := range databases {
+			known = append(known, database.HostKeys(address)...)
+		}
+	}
+
+	all := append(cryptossh.SupportedAlgorithms().HostKeys, cryptossh.InsecureAlgorithms().HostKeys...)
+	var certificates, ofKnownKeys []string
+	for _, algorithm := range all {
+		// An authority of any type can sign keys of every type.
+		if strings.Contains(algorithm, "-cert-") && slices.ContainsFunc(known, func(key knownhosts.PublicKey) bool { return key.Cert }) {
+			certificates = append(certificates, algorithm)
+		}
+		if slices.ContainsFunc(known, func(key knownhosts.PublicKey) bool { return !key.Cert && key.Type() == keyTypeOf(algorithm) }) {
+			ofKnownKeys = append(ofKnownKeys, algorithm)
+		}
+	}
+	// A new host is recorded with the type that ssh would choose.
+	var ordered []string
+	for _, algorithm := range slices.Concat(certificates, ofKnownKeys, []string{cryptossh.KeyAlgoED25519}, all) {
+		if !slices.Contains(ordered, algorithm) {
+			ordered = append(ordered, algorithm)
+		}
+	}
+	return ordered, nil
+}
+
+func keyTypeOf(algorithm string) string {
+	if algorithm == cryptossh.KeyAlgoRSASHA256 || algorithm == cryptossh.KeyAlgoRSASHA512 {
+		return cryptossh.KeyAlgoRSA
+	}
+	return algorithm
+}
+
+func (c hostKeyCheck) status(ctx context.Context, key cryptossh.PublicKey) (keyStatus, error) {
+	databases, err := c.databases(ctx, key)
+	statusAt := func(address string) keyStatus {
+		status := keyUnknown
+		for _, database := range databases {
+			status = max(status, lookUp(database, address, key))
+		}
+		return status
+	}
+	status := statusAt(c.address)
+	if status == keyUnknown && c.withoutPort != "" && statusAt(c.withoutPort) == keyKnown {
+		status = keyKnown
+	}
+	return status, err
+}
+
+func (c hostKeyCheck) verify(ctx context.Context, key cryptossh.PublicKey, advice Advice) error {
+	if c.strictness == acceptAny {
 		return nil
 	}
-	line := knownhosts.Line([]string{address}, key) + "\n"
-	if text, _ := readLimited(path, maxKnownHostsBytes); len(text) > 0 && text[len(text)-1] != '\n' {
-		line = "\n" + line
+	status, err := c.status(ctx, key)
+	if err == nil && status < keyKnown && c.strictness == acceptKnown {
+		// A ProxyCommand may have written the key a moment ago, as that of SSSD does.
+		c.dialer.knownHosts.forgetChanged(c.files)
+		status, err = c.status(ctx, key)
 	}
-	_ = os.MkdirAll(filepath.Dir(path), 0o700) // the next call reports it
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err == nil {
-		_, err = file.WriteString(line)
-		err = errors.Join(err, file.Close())
+	key = bareKey(key)
+	fingerprint := key.Type() + " " + cryptossh.FingerprintSHA256(key)
+	switch {
+	case err != nil, status == keyKnown:
+		return err
+	case status == keyRevoked:
+		return fmt.Errorf("its host key, %s, or the authority that signed it is marked @revoked in %s; give the node a new key", fingerprint, c.where())
+	case status == keyChanged && c.strictness == acceptChanged:
+		c.dialer.warnOnce(&c.dialer.warnedOfChangedKey, fmt.Sprintf(
+			"the host key of %s has changed; muster logs in to this and any other such host, because the SSH config turns StrictHostKeyChecking off", knownhosts.Normalize(c.address)))
+		return nil
+	case status == keyChanged:
+		return fmt.Errorf("its host key has changed: %s is not the one in %s; if the node was reinstalled, remove the old key with ssh-keygen -R", fingerprint, c.where())
+	case c.recordIn == "" && c.dialer.settings.HostKeyPolicy == "":
+		return fmt.Errorf("its host key, %s, is not in %s, and no new key is accepted while UserKnownHostsFile is none; add the key, or name a file there", fingerprint, c.where())
+	case c.strictness == acceptKnown:
+		return fmt.Errorf("its host key, %s, is not in %s; %s", fingerprint, c.where(), advice.unknownHost)
+	default:
+		return c.record(key)
 	}
-	if err != nil {
-		return fmt.Errorf("cannot record its new host key: %w", err)
+}
+
+// where names the files that exist, or else the one that would take a new key.
+func (c hostKeyCheck) where() string {
+	existing := slices.DeleteFunc(slices.Clone(c.files), func(file string) bool { return !exists(file) })
+	return cmp.Or(strings.Join(existing, " or "), c.recordIn, "any known hosts file")
+}
+
+func (c hostKeyCheck) record(key cryptossh.PublicKey) error {
+	if c.recordIn == "" || c.recordIn == os.DevNull {
+		return nil
 	}
-	h.accepted[address] = key.Marshal()
+	err := c.dialer.knownHosts.add(c.recordIn, c.address, key, c.hashed)
+	switch {
+	case errors.Is(err, errChangedDuringRun) && c.strictness != acceptChanged:
+		return err
+	case err != nil:
+		// ssh logs in all the same, and a home directory may well be read-only.
+		c.dialer.warnOnce(&c.dialer.warnedOfUnrecordedKey, fmt.Sprintf("cannot record the new host key of %s: %v", knownhosts.Normalize(c.address), err))
+	}
 	return nil
 }

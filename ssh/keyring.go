@@ -1,136 +1,228 @@
 package ssh
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"net"
-	"os"
 	"slices"
 	"strings"
-	"time"
+	"sync"
 
 	"github.com/melbahja/goph"
 	cryptossh "golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 )
 
-// A keyring loads each of the user's keys once.
+// A keyring loads each of the user's keys once, and connects to each agent once.
 type keyring struct {
 	passphrase func(keyFile string) (string, error)
-	agentConn  net.Conn
-	agentKeys  []cryptossh.Signer
-	loaded     map[string]loadedKey
-}
 
-type loadedKey struct {
-	signer cryptossh.Signer
-	err    error
+	// mutex is held while a passphrase is asked for, so that there is one prompt at a time.
+	mutex  sync.Mutex
+	agents map[string]*keyAgent
+	files  map[string]*keyFile
 }
 
 func newKeyring(passphrase func(string) (string, error)) *keyring {
-	const timeout = 5 * time.Second
-	k := &keyring{passphrase: passphrase, loaded: map[string]loadedKey{}}
-	// A stale or silent agent counts as an empty one.
-	if conn, err := net.DialTimeout("unix", os.Getenv("SSH_AUTH_SOCK"), timeout); err == nil {
-		_ = conn.SetDeadline(time.Now().Add(timeout))
-		k.agentKeys, _ = agent.NewClient(conn).Signers()
-		_ = conn.SetDeadline(time.Time{})
-		k.agentConn = conn
-	}
-	return k
+	return &keyring{passphrase: passphrase, agents: map[string]*keyAgent{}, files: map[string]*keyFile{}}
 }
 
 func (k *keyring) close() {
-	if k.agentConn != nil {
-		_ = k.agentConn.Close()
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	for _, agent := range k.agents {
+		agent.close()
 	}
+}
+
+// A keyFile has a signer, an encrypted text that nobody has been asked about yet, or an error.
+type keyFile struct {
+	path      string
+	signer    cryptossh.Signer
+	encrypted []byte
+	err       error
+	// public is known for many keys that cannot be used from their files, such as a hardware token's. An agent may hold those.
+	public cryptossh.PublicKey
+}
+
+func readKeyFile(path string) *keyFile {
+	f := &keyFile{path: path}
+	text, err := readLimited(path, maxKeyBytes)
+	if err == nil {
+		f.signer, err = goph.GetSignerForRawKey(text, "")
+	}
+	if err == nil {
+		return f
+	}
+	if locked, ok := errors.AsType[*cryptossh.PassphraseMissingError](err); ok {
+		f.encrypted = text
+		f.public = locked.PublicKey
+	} else {
+		f.err = fmt.Errorf("cannot use key %s: %w", path, err)
+		f.public, _, _, _, _ = cryptossh.ParseAuthorizedKey(text)
+	}
+	if f.public == nil {
+		f.public = readPublicKey(path + ".pub")
+	}
+	return f
+}
+
+// readPublicKey returns nil unless the file holds a public key or a certificate.
+func readPublicKey(path string) cryptossh.PublicKey {
+	text, _ := readLimited(path, maxKeyBytes)
+	key, _, _, _, _ := cryptossh.ParseAuthorizedKey(text)
+	return key
+}
+
+// decrypt asks for the passphrase, unless that has been done.
+func (f *keyFile) decrypt(ask func(string) (string, error)) {
+	if f.encrypted == nil {
+		return
+	}
+	passphrase, err := ask(f.path)
+	if err == nil {
+		f.signer, err = goph.GetSignerForRawKey(f.encrypted, passphrase)
+	}
+	if err != nil {
+		f.err = fmt.Errorf("cannot use key %s: %w", f.path, err)
+	}
+	f.encrypted = nil
+}
+
+// A lockedKey offers a key whose passphrase has not been asked for. Signing with it
+// returns the key itself as the error, which tells that the host would accept it.
+type lockedKey struct{ file *keyFile }
+
+func (l lockedKey) Error() string                  { return "key " + l.file.path + " is encrypted" }
+func (l lockedKey) PublicKey() cryptossh.PublicKey { return l.file.public }
+
+func (l lockedKey) Sign(io.Reader, []byte) (*cryptossh.Signature, error) { return nil, l }
+
+func (l lockedKey) SignWithAlgorithm(io.Reader, []byte, string) (*cryptossh.Signature, error) {
+	return nil, l
+}
+
+func (k *keyring) unlock(key lockedKey) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	key.file.decrypt(k.passphrase)
 }
 
 // identities are the keys that are configured for one host.
 type identities struct {
 	// required is the cluster file's key, and listed are the client config's.
-	required     string
-	listed       []string
-	certificates []string
-	filesOnly    bool
+	required string
+	listed   []string
+	// listedAreDefaults says that the client config names no key itself.
+	listedAreDefaults bool
+	certificates      []string
+	filesOnly         bool
+	agentSocket       string
 }
 
-// choose returns the keys to offer, files before the agent's, and a description of them.
-func (k *keyring) choose(ids identities) (signers []cryptossh.Signer, description string, err error) {
-	files := ids.listed
+// An offer is the keys to try on a host, in order.
+type offer struct {
+	signers []cryptossh.Signer
+	// tried describes them, and the keys that could not be used.
+	tried []string
+}
+
+// add offers a key after its certificates. It leaves out repeats, since sshd allows few attempts.
+func (o *offer) add(signer cryptossh.Signer, certificates []string) {
+	for _, candidate := range append(certified(signer, certificates), signer) {
+		public := candidate.PublicKey().Marshal()
+		if !slices.ContainsFunc(o.signers, func(s cryptossh.Signer) bool { return slices.Equal(s.PublicKey().Marshal(), public) }) {
+			o.signers = append(o.signers, candidate)
+		}
+	}
+}
+
+// choose offers the keys that the user has named, then the agent's, then the default files, and last those that are still encrypted.
+func (k *keyring) choose(ids identities, advice Advice) (offer, error) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	if k.agents[ids.agentSocket] == nil {
+		k.agents[ids.agentSocket] = openAgent(ids.agentSocket)
+	}
+	agent := k.agents[ids.agentSocket]
+
+	var o offer
+	var locked []lockedKey
+	addFile := func(path string, named bool) error {
+		// A passphrase is asked for in advance only if the key is likely to be needed.
+		signer, err := k.load(path, agent, len(o.signers) == 0, advice)
+		if key, ok := signer.(lockedKey); ok {
+			locked = append(locked, key)
+		} else if err == nil {
+			o.add(signer, certificatesOf(path, ids))
+		}
+		if err == nil {
+			o.tried = append(o.tried, path)
+		} else if named || !errors.Is(err, fs.ErrNotExist) {
+			o.tried = append(o.tried, err.Error())
+		}
+		return err
+	}
+
 	if ids.required != "" {
-		if _, err := k.load(ids.required, true); err != nil {
-			return nil, "", err
-		}
-		files = append([]string{ids.required}, files...)
-	}
-	named := len(files) > 0
-	if !named {
-		files = []string{expandHome("~/.ssh/id_ed25519"), expandHome("~/.ssh/id_ecdsa"), expandHome("~/.ssh/id_rsa")}
-	}
-	var tried []string
-	for _, file := range files {
-		// Ask for a passphrase only where the key is likely to be needed.
-		signer, err := k.load(file, len(signers) == 0 && (named || len(k.agentKeys) == 0))
-		switch {
-		case err == nil:
-			signers = append(append(signers, certified(signer, append([]string{file + "-cert.pub"}, ids.certificates...))...), signer)
-			tried = append(tried, file)
-		case named || !errors.Is(err, fs.ErrNotExist):
-			tried = append(tried, err.Error())
+		if err := addFile(ids.required, true); err != nil {
+			return offer{}, err
 		}
 	}
-	if !ids.filesOnly && len(k.agentKeys) > 0 {
-		signers = append(signers, k.agentKeys...)
-		tried = append(tried, "the agent's keys")
+	if !ids.listedAreDefaults {
+		for _, path := range ids.listed {
+			_ = addFile(path, true) // The next key may work.
+		}
 	}
-	if len(signers) == 0 {
-		return nil, "", errors.New(strings.Join(append(tried, "there is no SSH key to log in with; set ssh.key_file, or add a key to ssh-agent"), "; "))
+	if !ids.filesOnly && len(agent.keys) > 0 {
+		for _, signer := range agent.keys {
+			o.add(signer, ids.certificates)
+		}
+		o.tried = append(o.tried, "the agent's keys")
 	}
-	return signers, strings.Join(tried, ", "), nil
+	if ids.listedAreDefaults && ids.required == "" {
+		for _, path := range ids.listed {
+			_ = addFile(path, false)
+		}
+	}
+	for _, key := range locked {
+		o.add(key, certificatesOf(key.file.path, ids))
+	}
+	if len(o.signers) == 0 {
+		return offer{}, errors.New(strings.Join(append(o.tried, "there is no SSH key to log in with; "+advice.noKey), "; "))
+	}
+	return o, nil
 }
 
-func (k *keyring) load(file string, mayAsk bool) (cryptossh.Signer, error) {
-	if key, ok := k.loaded[file]; ok {
-		return key.signer, key.err
+// load is called with the mutex held. Unless askNow is set, an encrypted key becomes a [lockedKey].
+func (k *keyring) load(path string, agent *keyAgent, askNow bool, advice Advice) (cryptossh.Signer, error) {
+	if k.files[path] == nil {
+		k.files[path] = readKeyFile(path)
 	}
-	var signer cryptossh.Signer
-	text, err := readLimited(file, maxKeyBytes)
-	if err == nil {
-		signer, err = goph.GetSignerForRawKey(text, "")
+	f := k.files[path]
+	if inAgent := agent.key(f.public); inAgent != nil {
+		return inAgent, nil
 	}
-	if locked, ok := errors.AsType[*cryptossh.PassphraseMissingError](err); ok {
-		inAgent := slices.IndexFunc(k.agentKeys, func(s cryptossh.Signer) bool {
-			return locked.PublicKey != nil && bytes.Equal(s.PublicKey().Marshal(), locked.PublicKey.Marshal())
-		})
-		switch {
-		case inAgent >= 0:
-			signer, err = k.agentKeys[inAgent], nil
-		case !mayAsk || k.passphrase == nil:
-			return nil, fmt.Errorf("key %s is encrypted; add it to ssh-agent, or name it in ssh.key_file and run muster on a terminal", file)
-		default:
-			var passphrase string
-			passphrase, err = k.passphrase(file)
-			if err == nil {
-				signer, err = goph.GetSignerForRawKey(text, passphrase)
-			}
-		}
+	switch {
+	case f.encrypted == nil:
+	case k.passphrase != nil && askNow:
+		f.decrypt(k.passphrase)
+	case k.passphrase != nil && f.public != nil:
+		return lockedKey{f}, nil
+	default:
+		return nil, fmt.Errorf("key %s is encrypted; %s", path, advice.encryptedKey)
 	}
-	if err != nil {
-		err = fmt.Errorf("cannot use key %s: %w", file, err)
-	}
-	k.loaded[file] = loadedKey{signer, err}
-	return signer, err
+	return f.signer, f.err
+}
+
+func certificatesOf(path string, ids identities) []string {
+	return append([]string{strings.TrimSuffix(path, ".pub") + "-cert.pub"}, ids.certificates...)
 }
 
 // certified pairs a key with those of the files that hold a certificate for it.
 func certified(signer cryptossh.Signer, files []string) (signers []cryptossh.Signer) {
 	for _, file := range files {
-		text, _ := readLimited(file, maxKeyBytes) // most keys have none
-		key, _, _, _, _ := cryptossh.ParseAuthorizedKey(text)
-		if certificate, ok := key.(*cryptossh.Certificate); ok {
+		if certificate, ok := readPublicKey(file).(*cryptossh.Certificate); ok {
 			if paired, err := cryptossh.NewCertSigner(certificate, signer); err == nil {
 				signers = append(signers, paired)
 			}

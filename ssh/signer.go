@@ -18,19 +18,25 @@ import (
 func WithSigner(file string, passphrase func(keyFile string) (string, error), use func(cryptossh.Signer) error) error {
 	// The agent may ask its user to confirm, or to touch a token.
 	const agentTimeout = 2 * time.Minute
-	keys := newKeyring(passphrase)
-	defer keys.close()
+	keys := signingKeys{agent: openAgent(os.Getenv(agentVariable)), passphrase: passphrase}
+	defer keys.agent.close()
 	signer, err := keys.signerOf(file)
 	if err != nil {
 		return err
 	}
-	if keys.agentConn != nil {
-		_ = keys.agentConn.SetDeadline(time.Now().Add(agentTimeout))
+	if keys.agent.conn != nil {
+		_ = keys.agent.conn.SetDeadline(time.Now().Add(agentTimeout))
 	}
 	return use(signer)
 }
 
-func (k *keyring) signerOf(file string) (cryptossh.Signer, error) {
+// signingKeys are the places where the key for a signature may be.
+type signingKeys struct {
+	agent      *keyAgent
+	passphrase func(keyFile string) (string, error)
+}
+
+func (k signingKeys) signerOf(file string) (cryptossh.Signer, error) {
 	text, err := readLimited(file, maxKeyBytes)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use key %s: %w", file, err)
@@ -51,10 +57,10 @@ func (k *keyring) signerOf(file string) (cryptossh.Signer, error) {
 }
 
 // privateKey is given the file's text, since a pipe can be read only once.
-func (k *keyring) privateKey(file string, text []byte) (cryptossh.Signer, error) {
+func (k signingKeys) privateKey(file string, text []byte) (cryptossh.Signer, error) {
 	signer, err := cryptossh.ParsePrivateKey(text)
 	if locked, ok := errors.AsType[*cryptossh.PassphraseMissingError](err); ok {
-		if inAgent := k.agentKey(locked.PublicKey); inAgent != nil {
+		if inAgent := k.agent.key(locked.PublicKey); inAgent != nil {
 			return inAgent, nil
 		}
 		if k.passphrase == nil {
@@ -72,18 +78,8 @@ func (k *keyring) privateKey(file string, text []byte) (cryptossh.Signer, error)
 	return signer, nil
 }
 
-// agentKey returns nil if the agent does not have the key.
-func (k *keyring) agentKey(public cryptossh.PublicKey) cryptossh.Signer {
-	for _, signer := range k.agentKeys {
-		if public != nil && bytes.Equal(signer.PublicKey().Marshal(), public.Marshal()) {
-			return signer
-		}
-	}
-	return nil
-}
-
-func (k *keyring) privateHalf(file string, public cryptossh.PublicKey) (cryptossh.Signer, error) {
-	if signer := k.agentKey(public); signer != nil {
+func (k signingKeys) privateHalf(file string, public cryptossh.PublicKey) (cryptossh.Signer, error) {
+	if signer := k.agent.key(public); signer != nil {
 		return signer, nil
 	}
 	private := strings.TrimSuffix(strings.TrimSuffix(file, ".pub"), "-cert")

@@ -1,16 +1,14 @@
 // Package ssh logs in to nodes as OpenSSH's client would, and starts commands there.
+// OpenSSH resolves its own config, through ssh -G, but the connections are made here.
 package ssh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/melbahja/goph"
@@ -20,165 +18,103 @@ import (
 )
 
 // A Dialer holds what connections share: settings, keys and jump hosts.
+// Its exported fields may be set until it is first used.
 type Dialer struct {
-	settings schemas.SSH
-	config   clientConfig
-	keys     *keyring
-	hostKeys *hostKeys
-	// jumps holds each jump host once, so that all nodes share one login to it.
-	jumps map[string]*Route
+	// Timeout bounds each run of ssh -G and each login, but not the wait for a passphrase.
+	// Without it, only its context bounds a login.
+	Timeout time.Duration
+	Advice  Advice
+	// Warn is told of what the user should know, though it does not stop a login. It may be nil.
+	Warn func(text string)
+
+	settings   schemas.SSH
+	keys       *keyring
+	knownHosts *knownHostsFiles
+
+	opening   sync.Once
+	config    *clientConfig
+	configErr error
+
+	warnedOfNoProgram, warnedOfChangedKey, warnedOfUnrecordedKey sync.Once
+
+	mutex sync.Mutex
+	jumps map[jumpKey]*jumpHost
+	// owned holds the logins to jump hosts and the proxy commands, which end with the dialer at the latest.
+	owned []func()
 }
 
-// NewDialer reads the client config. passphrase is asked once for each
-// encrypted key that is needed; it is nil where nobody can be asked.
+// NewDialer returns a dialer for a cluster's settings. passphrase is asked once for each
+// encrypted key that is needed, and for one key at a time; it is nil where nobody can be asked.
 func NewDialer(settings schemas.SSH, passphrase func(keyFile string) (string, error)) (*Dialer, error) {
-	config, err := readClientConfig(string(settings.ConfigFile))
-	if err != nil {
-		return nil, err
-	}
-	return &Dialer{settings: settings, config: config, keys: newKeyring(passphrase), hostKeys: newHostKeys(), jumps: map[string]*Route{}}, nil
-}
-
-// Close ends the connections to the jump hosts and the agent.
-func (d *Dialer) Close() {
-	for _, jump := range d.jumps {
-		if jump.shared.client != nil {
-			jump.shared.client.Close()
+	if file := string(settings.ConfigFile); file != "" {
+		if err := checkFile(file, maxConfigBytes); err != nil {
+			return nil, fmt.Errorf("cannot use %s: %w; correct it, or set ssh.config_file to another file or /dev/null", file, err)
 		}
 	}
+	return &Dialer{
+		Advice: AdviceForClusterFile, settings: settings,
+		keys: newKeyring(passphrase), knownHosts: newKnownHostsFiles(), jumps: map[jumpKey]*jumpHost{},
+	}, nil
+}
+
+func (d *Dialer) clientConfig(ctx context.Context) (*clientConfig, error) {
+	const defaultTimeout = 20 * time.Second
+	d.opening.Do(func() {
+		warn := func(text string) { d.warnOnce(&d.warnedOfNoProgram, text) }
+		d.config, d.configErr = openClientConfig(ctx, string(d.settings.ConfigFile), cmp.Or(d.Timeout, defaultTimeout), warn)
+	})
+	return d.config, d.configErr
+}
+
+// warnOnce keeps what a thousand nodes have in common from filling the terminal.
+func (d *Dialer) warnOnce(kind *sync.Once, text string) {
+	if d.Warn != nil {
+		kind.Do(func() { d.Warn(text) })
+	}
+}
+
+// UnlockKeys asks now for the passphrases that logins to the nodes are likely to need. It reports
+// no error, since the logins will meet it again.
+func (d *Dialer) UnlockKeys(ctx context.Context, nodes []schemas.Node) {
+	const atOnce = 128
+	slots := make(chan struct{}, atOnce)
+	var routes sync.WaitGroup
+	for _, node := range nodes {
+		slots <- struct{}{}
+		routes.Go(func() {
+			_, _ = d.RouteContext(ctx, node.Host, node.Port)
+			<-slots
+		})
+	}
+	routes.Wait()
+}
+
+func (d *Dialer) own(end func()) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.owned = append(d.owned, end)
+}
+
+// Close ends the connections to the jump hosts and the agents, and waits for the proxy commands to end.
+func (d *Dialer) Close() {
+	d.mutex.Lock()
+	owned := d.owned
+	d.owned = nil
+	d.mutex.Unlock()
+	var ends sync.WaitGroup
+	for _, end := range owned {
+		ends.Go(end)
+	}
+	ends.Wait()
 	d.keys.close()
 }
 
-// A Route is all that is needed to log in to one host.
-type Route struct {
-	login      goph.Config
-	address    string
-	algorithms []string
-	// keysTried describes the identities, for when all are refused.
-	keysTried string
-	via       *Route
-
-	shared struct {
-		sync.Once
-		client *Client
-		err    error
-	}
-}
-
-// Dial logs in. ctx bounds that, but not the connection's life.
-func (r *Route) Dial(ctx context.Context) (*Client, error) {
-	dial := (&net.Dialer{}).DialContext
-	if r.via != nil {
-		jump := &r.via.shared
-		jump.Do(func() { jump.client, jump.err = r.via.Dial(ctx) })
-		if jump.err != nil {
-			return nil, fmt.Errorf("jump host: %w", jump.err)
-		}
-		dial = jump.client.ssh.DialContext
-	}
-	client, err := r.dialWithRetries(ctx, dial)
-	switch {
-	case err == nil:
-		return client, nil
-	case r.via != nil:
-		return nil, fmt.Errorf("%s, reached through %s: %w", r.address, r.via.address, err)
-	default:
-		return nil, fmt.Errorf("%s: %w", r.address, err)
-	}
-}
-
-type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
-
-// dialWithRetries tries again when sshd hangs up before the key exchange, as it
-// does at random beyond MaxStartups pending logins.
-func (r *Route) dialWithRetries(ctx context.Context, dial dialFunc) (*Client, error) {
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		conn, err := dial(ctx, "tcp", r.address)
-		if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
-			return nil, errors.New("no answer within timeouts.connect")
-		}
-		if err != nil {
-			return nil, innermost(err)
-		}
-		client, err := r.handshake(ctx, conn)
-		if !errors.Is(err, errHungUp) {
-			return client, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(pause/2 + rand.N(pause)):
-		}
-	}
-}
-
-// innermost drops the address that a network error repeats.
-func innermost(err error) error {
-	if opErr, ok := errors.AsType[*net.OpError](err); ok {
-		return opErr.Err
-	}
-	return err
-}
-
-var errHungUp = errors.New("it accepts connections but closes them before the login")
-
-// handshake is not goph.NewConn, whose timeout covers only the TCP connect.
-func (r *Route) handshake(ctx context.Context, conn net.Conn) (*Client, error) {
-	var keyShown bool
-	var keyErr error
-	config := &cryptossh.ClientConfig{
-		User: r.login.User, Auth: r.login.Auth, HostKeyAlgorithms: r.algorithms,
-		HostKeyCallback: func(host string, remote net.Addr, key cryptossh.PublicKey) error {
-			keyShown, keyErr = true, r.login.Callback(host, remote, key)
-			return keyErr
-		},
-	}
-	client, err := within(ctx, func() (*Client, error) {
-		session, channels, requests, err := cryptossh.NewClientConn(conn, r.address, config)
-		if err != nil {
-			return nil, err
-		}
-		return &Client{&goph.Client{Client: cryptossh.NewClient(session, channels, requests), Config: &r.login}}, nil
-	})
-	if err == nil {
-		return client, nil
-	}
-	_ = conn.Close()
-	switch {
-	case ctx.Err() != nil:
-		return nil, errors.New("it accepted the connection, but the login did not finish within timeouts.connect")
-	case keyErr != nil:
-		return nil, keyErr
-	case !keyShown && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)):
-		return nil, errHungUp
-	case strings.Contains(err.Error(), "unable to authenticate"), strings.Contains(err.Error(), "authentication failures"):
-		return nil, fmt.Errorf("login as %s was refused (tried %s); check ssh.user and ssh.key_file", r.login.User, r.keysTried)
-	default:
-		return nil, err
-	}
-}
-
-// within stops waiting for work when ctx ends. The caller then closes what the work is blocked on.
-func within[T any](ctx context.Context, work func() (*T, error)) (*T, error) {
-	type result struct {
-		value *T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := work()
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
 // A Client is a connection to one host.
-type Client struct{ ssh *goph.Client }
+type Client struct {
+	ssh *goph.Client
+	// proxy is nil unless the connection goes through a ProxyCommand.
+	proxy *proxyConn
+}
 
 // Close ends the connection and its commands' streams. It never blocks.
 func (c *Client) Close() {
@@ -204,6 +140,38 @@ func (c *Client) Start(ctx context.Context, line string) (*Command, error) {
 		stdin, inErr := session.StdinPipe()
 		stdout, outErr := session.StdoutPipe()
 		stderr, errErr := session.StderrPipe()
-		return &Command{stdin, stdout, stderr, session.Wait}, errors.Join(inErr, outErr, errErr, session.Start(line))
+		wait := func() error { return c.explain(session.Wait()) }
+		return &Command{stdin, stdout, stderr, wait}, errors.Join(inErr, outErr, errErr, session.Start(line))
 	})
+}
+
+// explain adds the last words of a ProxyCommand that has failed under a command.
+func (c *Client) explain(err error) error {
+	if _, lost := errors.AsType[*cryptossh.ExitMissingError](err); !lost || c.proxy == nil {
+		return err
+	}
+	c.proxy.process.endsWithin(exitTimeout)
+	if failure := c.proxy.process.failure(); failure != nil {
+		return fmt.Errorf("%w; its ProxyCommand ended with %w", err, failure)
+	}
+	return err
+}
+
+// within stops waiting for work when ctx ends. The caller then closes what the work is blocked on.
+func within[T any](ctx context.Context, work func() (*T, error)) (*T, error) {
+	type result struct {
+		value *T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := work()
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }

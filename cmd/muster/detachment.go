@@ -54,8 +54,8 @@ func detachmentOf(ctx context.Context) *detachment {
 }
 
 // prepare has the detachment follow a run.
-func (d *detachment) prepare(options *runner.Options) {
-	d.unlockKeys(options)
+func (d *detachment) prepare(ctx context.Context, options *runner.Options) {
+	d.unlockKeys(ctx, options)
 	show := options.Observe
 	options.Observe = func(event runner.Event) {
 		d.observe(event)
@@ -65,7 +65,7 @@ func (d *detachment) prepare(options *runner.Options) {
 
 // unlockKeys asks now for the passphrases that the logins will need, and has the run use these answers.
 // The logins themselves may come much later, as after the builds of `muster ab`.
-func (d *detachment) unlockKeys(options *runner.Options) {
+func (d *detachment) unlockKeys(ctx context.Context, options *runner.Options) {
 	if options.Setup.Launch.Launcher != config.LauncherSSH {
 		return
 	}
@@ -85,9 +85,8 @@ func (d *detachment) unlockKeys(options *runner.Options) {
 		return
 	}
 	defer dialer.Close()
-	for _, node := range options.Setup.Cluster.Nodes {
-		_, _ = dialer.Route(node.Host, node.Port)
-	}
+	dialer.Timeout = time.Duration(options.Setup.Config.Run.Timeouts.Connect)
+	dialer.UnlockKeys(ctx, options.Setup.Cluster.Nodes)
 }
 
 // begin tells the starting process of the run's directory, and sends all further output there.

@@ -178,7 +178,7 @@ func (b *bed) nodes(keys ...string) *bed {
 		}
 		list = append(list, fmt.Sprintf("{name: n%d, %s}", i+1, more))
 	}
-	return b.clusterFile(fmt.Sprintf("port: %d, key_file: %q, known_hosts: %q", b.sshd.Port, b.sshd.KeyFile, b.sshd.KnownHosts), list...)
+	return b.clusterFile(fmt.Sprintf("config_file: /dev/null, port: %d, key_file: %q, known_hosts: %q", b.sshd.Port, b.sshd.KeyFile, b.sshd.KnownHosts), list...)
 }
 
 func (b *bed) clusterFile(ssh string, nodes ...string) *bed {

@@ -75,7 +75,7 @@ func (s *savedRun) run(ctx context.Context, options runner.Options) (err error) 
 	options.Observe = s.progress.observe
 
 	if detached := detachmentOf(ctx); detached != nil {
-		detached.prepare(&options)
+		detached.prepare(ctx, &options)
 		if ctx.Err() != nil {
 			return exitInterrupted
 		}

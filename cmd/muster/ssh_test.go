@@ -19,7 +19,15 @@ import (
 
 // login writes a cluster file of one node with only the given SSH settings.
 func (b *bed) login(format string, args ...any) *bed {
-	return b.clusterFile(fmt.Sprintf("port: %d, ", b.sshd.Port)+fmt.Sprintf(format, args...), "127.0.0.1")
+	config := b.write("ssh_config", "IdentityFile none\n") // The keys of whoever runs the tests stay out of it.
+	return b.clusterFile(fmt.Sprintf("config_file: %q, port: %d, ", config, b.sshd.Port)+fmt.Sprintf(format, args...), "127.0.0.1")
+}
+
+// usersConfig stands for ~/.ssh/config. ssh looks for that in the account's home, whatever HOME is.
+func (b *bed) usersConfig(text string) {
+	script := b.write("bin/ssh", fmt.Sprintf("#!/bin/sh\nexec %q -F %q \"$@\"\n", testbed.Program(b, "ssh"), b.write("users_config", text)))
+	testbed.Must(b, os.Chmod(script, 0o700))
+	b.env = append(b.env, "PATH="+b.path("bin")+":"+os.Getenv("PATH"))
 }
 
 func (b *bed) withKnownHosts(more string) *bed {
@@ -156,7 +164,7 @@ Host *
   ProxyJump bastion
   UserKnownHostsFile %s %s
 `, b.sshd.Port, b.sshd.KeyFile, bastion.Port, bastion.KeyFile, b.sshd.KnownHosts, bastion.KnownHosts)
-	b.write(".ssh/config", config)
+	b.usersConfig(config)
 	const nodes = 16 // more than a stock sshd lets log in at once
 	s := spec{ranks: nodes, perNode: 1, run: "timeouts: {connect: 60s}"}
 	o := b.clusterFile("", `"gpu[01-16]"`).run(s).exits(0)
@@ -166,7 +174,7 @@ Host *
 	b.clusterFile("jump: 'no-such-user@bastion'", "gpu01").run(spec{}).exits(3).says("jump host: 127.0.0.1:", "login as no-such-user was refused")
 	b.cluster = []string{"--hosts", "gpu01"}
 	b.run(spec{}).exits(0)
-	b.write(".ssh/config", "Host gpu01\n  User no-such-user\n"+config)
+	b.usersConfig("Host gpu01\n  User no-such-user\n" + config)
 	b.run(spec{}).exits(3).says("login as no-such-user was refused")
 }
 
@@ -225,7 +233,7 @@ func TestLongUnusedBinariesArePruned(t *testing.T) {
 
 func TestAllowSharedNodesWithoutAClusterFile(t *testing.T) {
 	b := parallelBed(t).overSSH(0)
-	b.write(".ssh/config", fmt.Sprintf("Port %d\nIdentityFile %q\nUserKnownHostsFile %s\n", b.sshd.Port, b.sshd.KeyFile, b.sshd.KnownHosts))
+	b.usersConfig(fmt.Sprintf("Port %d\nIdentityFile %q\nUserKnownHostsFile %s\n", b.sshd.Port, b.sshd.KeyFile, b.sshd.KnownHosts))
 	b.cluster = []string{"--hosts", "127.0.0.[1-2]"}
 	b.run(spec{perNode: 1}).exits(3).says("--allow-shared-nodes")
 	o := b.run(spec{perNode: 1}, "--allow-shared-nodes").exits(0)

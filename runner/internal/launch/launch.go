@@ -49,6 +49,8 @@ type Options struct {
 	RunFile string
 	// Passphrase asks for the passphrase of an SSH key. It is nil if nobody can be asked.
 	Passphrase func(keyFile string) (string, error)
+	// Warn shows the user a warning. It may be nil.
+	Warn func(text string)
 	// Log keeps lines under the name of a node, or of "runner".
 	Log func(source string, lines []string)
 }

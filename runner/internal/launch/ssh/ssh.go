@@ -17,32 +17,32 @@ import (
 // keeps moving when the runner's link is the bottleneck.
 const maxLaunches = 128
 
+var advice = map[config.NodeSource]ssh.Advice{
+	config.NodesFromList:        ssh.AdviceForHostList,
+	config.NodesFromClusterFile: ssh.AdviceForClusterFile,
+	config.NodesFromCVSFile:     ssh.AdviceForCVSFile,
+}
+
 type sshLauncher struct {
 	setup      *config.Setup
 	passphrase func(keyFile string) (string, error)
+	warn       func(text string)
 	slots      chan struct{}
 
 	bootstrap *bootstrap.Bootstrap
 	dialer    *ssh.Dialer
-	// routes holds the way to each node, by the node's name.
-	routes map[string]routeResult
-}
-
-type routeResult struct {
-	route *ssh.Route
-	err   error
+	nodeCount int
 }
 
 // New returns the launcher for the cluster of a setup.
 func New(setup *config.Setup, options launch.Options) launch.Launcher {
-	return &sshLauncher{setup: setup, passphrase: options.Passphrase, slots: make(chan struct{}, maxLaunches)}
+	return &sshLauncher{setup: setup, passphrase: options.Passphrase, warn: options.Warn, slots: make(chan struct{}, maxLaunches)}
 }
 
 func (*sshLauncher) Describe(record *schemas.ClusterRecord) {
 	record.Launcher = launcher.SSH.Name
 }
 
-// Open works out all routes one after another, because that may ask for a passphrase.
 func (l *sshLauncher) Open(_ context.Context, nodes []schemas.Node) error {
 	var err error
 	l.bootstrap, err = bootstrap.New(l.setup)
@@ -53,30 +53,27 @@ func (l *sshLauncher) Open(_ context.Context, nodes []schemas.Node) error {
 	if err != nil {
 		return err
 	}
-	l.routes = map[string]routeResult{}
-	for _, node := range nodes {
-		route, err := l.dialer.Route(node.Host, node.Port)
-		l.routes[node.Name] = routeResult{route, err}
-	}
+	l.dialer.Timeout = time.Duration(l.setup.Config.Run.Timeouts.Connect)
+	l.dialer.Advice = advice[l.setup.NodeSource]
+	l.dialer.Warn = l.warn
+	l.nodeCount = len(nodes)
 	return nil
 }
 
 func (l *sshLauncher) Start(ctx context.Context, node schemas.Node, log func(string)) (*launch.Link, error) {
-	way := l.routes[node.Name]
-	if way.err != nil {
-		return nil, way.err
-	}
 	l.slots <- struct{}{}
 	defer func() { <-l.slots }()
 
-	dialCtx, cancel := context.WithTimeout(ctx, time.Duration(l.setup.Config.Run.Timeouts.Connect))
-	defer cancel()
-	client, err := way.route.Dial(dialCtx)
+	route, err := l.dialer.RouteContext(ctx, node.Host, node.Port)
+	if err != nil {
+		return nil, err
+	}
+	client, err := route.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
 	link, err := l.bootstrap.Start(ctx, login{client}, log)
-	if err == nil && link.Address == "" && len(l.routes) == 1 {
+	if err == nil && link.Address == "" && l.nodeCount == 1 {
 		link.Address = launch.Loopback
 	}
 	return link, err
