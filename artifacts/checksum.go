@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -26,8 +27,10 @@ func checksumOf(pieces ...[]byte) string {
 	for _, piece := range pieces {
 		hash.Write(piece)
 	}
-	return fmt.Sprintf("sha256:%x", hash.Sum(nil))
+	return checksumText(hash)
 }
+
+func checksumText(sum hash.Hash) string { return fmt.Sprintf("sha256:%x", sum.Sum(nil)) }
 
 // contentChecksum is the checksum that a run.json should carry.
 func contentChecksum(text []byte) (string, error) {

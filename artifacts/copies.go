@@ -20,7 +20,7 @@ func SaveJudged(judged *schemas.Run, outputDir string, by schemas.Tool) (string,
 	now := time.Now().UTC()
 	judged.Rejudged.At = now
 	judged.Rejudged.By = by
-	return saveNew(judged, outputDir, now)
+	return saveNew(judged, outputDir, now, (*Directory).Save)
 }
 
 // SaveImported gives a run of the importer its id, tool and times, writes it into
@@ -31,16 +31,16 @@ func SaveImported(run *schemas.Run, outputDir string, by schemas.Tool) (string, 
 	run.StartedAt = now
 	run.FinishedAt = now
 	run.Config.Artifacts.OutputDir = schemas.Path(outputDir)
-	return saveNew(run, outputDir, now)
+	return saveNew(run, outputDir, now, (*Directory).saveOnce)
 }
 
-func saveNew(run *schemas.Run, outputDir string, now time.Time) (string, error) {
+func saveNew(run *schemas.Run, outputDir string, now time.Time, save func(*Directory, *schemas.Run) error) (string, error) {
 	dir, err := Create(outputDir, now)
 	if err != nil {
 		return "", err
 	}
 	run.RunID = dir.RunID()
-	if err := dir.Save(run); err != nil {
+	if err := save(dir, run); err != nil {
 		dir.removeIfEmpty()
 		return "", err
 	}

@@ -150,7 +150,7 @@ func layoutOf(run *schemas.Run) layout {
 	return indented
 }
 
-func encode[T schemas.Run | schemas.Case](value T, style layout, margin string) ([]byte, error) {
+func encode[T schemas.Run | schemas.Case | []schemas.Row](value T, style layout, margin string) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

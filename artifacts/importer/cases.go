@@ -16,33 +16,35 @@ import (
 // cases makes a case of each sweep. What run.json has no name for is left out with
 // a note, but never hides a failure: those are returned apart.
 func (t *test) cases() (cases []schemas.Case, strayFailures []string, err error) {
-	var order []sweep
-	bySweep := map[sweep][]reading{}
-	for _, r := range t.readings {
-		if bySweep[r.sweep] == nil {
-			order = append(order, r.sweep)
+	if t.stray {
+		if len(t.problems) > 0 {
+			strayFailures = []string{t.place() + ": apart from the tests that it shows, the job had one that failed or could not start:\n" + strings.Join(t.problems, "\n")}
 		}
-		bySweep[r.sweep] = append(bySweep[r.sweep], r)
+		return nil, strayFailures, nil
 	}
-	if t.outOfBounds && !slices.ContainsFunc(t.readings, isWrong) {
+	if t.printed {
+		t.dropForeignRows()
+	}
+	hasWrong := func(s *sweep) bool { return slices.ContainsFunc(s.readings, isWrong) }
+	if t.outOfBounds && !slices.ContainsFunc(t.sweeps, hasWrong) {
 		t.failf(0, "the test says of its values that they FAILED")
 	}
 	collective := t.collective()
-	if len(order) == 0 && collective != "" {
+	if len(t.sweeps) == 0 && collective != "" {
 		return []schemas.Case{t.newCase(t.resolved, nil)}, nil, nil
 	}
 
 	lost := false
-	for _, s := range order {
-		resolved, unknown, err := t.resolve(s)
+	for _, s := range t.sweeps {
+		resolved, unknown, err := t.resolve(s.setting)
 		switch {
 		case err != nil:
 			return nil, nil, err
 		case unknown != "":
 			t.notef("muster has no %q, so its rows are left out", unknown)
-			lost = lost || slices.ContainsFunc(bySweep[s], isWrong)
+			lost = lost || hasWrong(s)
 		default:
-			cases = append(cases, t.newCase(resolved, bySweep[s]))
+			cases = append(cases, t.newCase(resolved, s.readings))
 		}
 	}
 	if lost {
@@ -57,7 +59,7 @@ func (t *test) cases() (cases []schemas.Case, strayFailures []string, err error)
 func isWrong(r reading) bool { return r.wrong != nil && *r.wrong > 0 }
 
 // resolve adds a sweep's parameters to the test's, or returns the name that muster does not know.
-func (t *test) resolve(s sweep) (resolved schemas.Resolved, unknown string, err error) {
+func (t *test) resolve(s setting) (resolved schemas.Resolved, unknown string, err error) {
 	resolved = t.resolved
 	collective := t.collective()
 	if collective == "" {
@@ -85,8 +87,13 @@ func (t *test) resolve(s sweep) (resolved schemas.Resolved, unknown string, err 
 	return resolved, unknown, nil
 }
 
+var dataTypeNames = schemas.Float.Choices()
+
 // dataType is "" for a name that muster does not know.
 func dataType(name string) schemas.DataType {
+	if slices.Contains(dataTypeNames, name) { // This is the way of nearly every row, and the quick one.
+		return schemas.DataType(name)
+	}
 	ofNCCL1 := map[string]string{"char": string(schemas.Int8), "int": string(schemas.Int32)}
 	datatype, _ := config.ParseValue[schemas.DataType](cmp.Or(ofNCCL1[name], name))
 	return datatype
@@ -97,7 +104,7 @@ func (t *test) newCase(resolved schemas.Resolved, readings []reading) schemas.Ca
 	resolved.Collective = cmp.Or(resolved.Collective, schemas.CollectiveName(collective))
 	source := t.source
 	for _, node := range t.nodes {
-		source.Nodes = append(source.Nodes, node.Name)
+		source.Nodes = append(source.Nodes, node.name)
 	}
 	c := schemas.Case{CaseID: t.caseID, Name: t.caseName, Source: &source, Observed: schemas.Observed{Library: t.library}}
 	c.Metrics.Rows = []schemas.Row{}
@@ -129,7 +136,7 @@ func (t *test) rows(resolved *schemas.Resolved, readings []reading) (rows []sche
 	collective := t.collective()
 	rounding := newRounding(collective, resolved.DataType, t.group.NumRanks, readings)
 	sizes := t.requestedSizes(resolved, rounding, readings)
-	rows = []schemas.Row{}
+	rows = make([]schemas.Row, 0, len(readings))
 	// A size's n'th row is of the n'th cycle; few formats number them.
 	seen := [2][]int{make([]int, len(sizes)), make([]int, len(sizes))}
 	previous := [2]int{-1, -1}
@@ -164,8 +171,8 @@ func (t *test) row(resolved *schemas.Resolved, r reading, requested schemas.Size
 	collective := t.collective()
 	row := schemas.Row{
 		NumCycle: cycle, Name: collective.RowName(), Size: r.size, RequestedSize: requested, Count: r.count,
-		Type: resolved.DataType, RedOp: string(cmp.Or(resolved.Op, schemas.NoOp)), InPlace: r.inPlace,
-		Time: r.time.value, AlgBW: r.algBW.value, BusBW: r.busBW.value, Wrong: r.wrong,
+		Type: resolved.DataType, RedOp: string(cmp.Or(resolved.Op, schemas.NoOp)), InPlace: int(r.inPlace),
+		Time: r.time, AlgBW: r.algBW, BusBW: r.busBW, Wrong: r.wrong,
 		Ranks: t.group.NumRanks, Nodes: t.group.RequiredNodes, RanksPerNode: t.group.RanksPerNode, GPUsPerRank: 1,
 	}
 	if row.Count < 0 {
@@ -196,25 +203,27 @@ func (t *test) sanity(readings []reading) schemas.Check {
 	}
 	collective, ranks := t.collective(), t.group.NumRanks
 	for _, r := range readings {
+		algBW, busBW := figure{r.algBW, r.lastDigit.algBW}, figure{r.busBW, r.lastDigit.busBW}
+		shortest, longest := figure{r.time, r.lastDigit.time}.bounds()
 		gives := func(bandwidth figure, factor float64) bool {
 			const share = 0.01
 			bytes := float64(r.size) * factor / 1e3
-			return (bandwidth.value+bandwidth.slack)*(r.time.value+r.time.slack) >= bytes*(1-share) &&
-				max(0, bandwidth.value-bandwidth.slack)*max(0, r.time.value-r.time.slack) <= bytes*(1+share)
+			least, most := bandwidth.bounds()
+			return most*longest >= bytes*(1-share) && least*shortest <= bytes*(1+share)
 		}
 		sound := true
 		switch {
 		case t.resolved.CPUTime || collective == schemas.AllToAllV: // their bandwidths come from other figures
 		case ranks == 0:
-			sound = gives(r.algBW, 1)
+			sound = gives(algBW, 1)
 		default:
 			// Early releases counted the bus factor into the algbw of all_gather and reduce_scatter.
 			factor := collective.BusFactor(ranks)
-			sound = gives(r.busBW, factor) && (gives(r.algBW, 1) || collective.PerRank() && gives(r.algBW, factor))
+			sound = gives(busBW, factor) && (gives(algBW, 1) || collective.PerRank() && gives(algBW, factor))
 		}
-		if !sound || r.time.value == 0 && r.size > 0 {
+		if !sound || r.time == 0 && r.size > 0 {
 			return outcome(schemas.CheckSanity, fmt.Sprintf("the row of %d bytes %s makes no sense for %s on %s: %g µs, %g GB/s and %g GB/s on the bus",
-				r.size, words.Placement(r.inPlace), collective, words.Count(ranks, "rank"), r.time.value, r.algBW.value, r.busBW.value), "")
+				r.size, words.Placement(int(r.inPlace)), collective, words.Count(ranks, "rank"), r.time, r.algBW, r.busBW), "")
 		}
 	}
 	if t.resolved.CPUTime || collective == schemas.AllToAllV || ranks == 0 {

@@ -42,7 +42,7 @@ type cvsCase struct {
 	CaseID              string `json:"case_id"`
 	Name, Status, Error string
 	Resolved            cvsParameters
-	Metrics             struct{ Rows []record }
+	Metrics             struct{ Rows []*record }
 }
 
 type cvsParameters struct {
@@ -54,7 +54,7 @@ type cvsParameters struct {
 	Env                         schemas.Env
 }
 
-func readCVS(document []byte, file *schemas.ImportedFile) (tests []*test, err error) {
+func (in *input) readCVS(document []byte) (tests []*test, err error) {
 	var run cvsRun
 	if err := json.Unmarshal(document, &run); err != nil {
 		return nil, fmt.Errorf("this is not what CVS writes: %w", err)
@@ -62,17 +62,17 @@ func readCVS(document []byte, file *schemas.ImportedFile) (tests []*test, err er
 	if t := run.Topology; min(t.NumRanks, t.RanksPerNode, t.RequiredNodes) < 0 || t.NumRanks > mostRanks {
 		return nil, errors.New("this is not what CVS writes: its topology is out of range")
 	}
-	file.Format, file.Tool, file.MeasuredAt = schemas.ImportCVS, "CVS", run.RunID
+	in.record.Format, in.record.Tool, in.record.MeasuredAt = schemas.ImportCVS, "CVS", run.RunID
 	for _, c := range run.Cases {
 		if c.CaseID != "preflight" {
-			tests = append(tests, run.test(c))
+			tests = append(tests, run.test(in, c))
 			continue
 		}
 		// A failed preflight takes the place of all the cases.
 		for _, collective := range run.Config.Run.Collectives {
 			planned := cvsCase{Status: c.Status, Error: "preflight: " + c.Error, Resolved: run.Config.Run.cvsParameters}
 			planned.Resolved.Collective = collective
-			tests = append(tests, run.test(planned))
+			tests = append(tests, run.test(in, planned))
 		}
 	}
 	allPassed := !slices.ContainsFunc(tests, func(t *test) bool { return len(t.problems) > 0 })
@@ -82,13 +82,12 @@ func readCVS(document []byte, file *schemas.ImportedFile) (tests []*test, err er
 	return tests, nil
 }
 
-func (run *cvsRun) test(c cvsCase) *test {
+func (run *cvsRun) test(in *input, c cvsCase) *test {
 	p := c.Resolved
-	t := &test{
-		program: p.Collective, topology: run.Topology, group: run.Topology, backend: schemas.RCCL,
-		placements: [2]bool{true, true}, lowersSilently: true,
-		resolved: schemas.Resolved{DataType: dataType(p.DataType), Warmups: p.Warmups.whole(), Iterations: p.Iterations.whole(), Cycles: p.Cycles.whole(), Env: p.Env},
-	}
+	t := in.newTest(0)
+	t.program, t.topology, t.group, t.backend = p.Collective, run.Topology, run.Topology, schemas.RCCL
+	t.placements, t.lowersSilently = [2]bool{true, true}, true
+	t.resolved = schemas.Resolved{DataType: dataType(p.DataType), Warmups: p.Warmups.whole(), Iterations: p.Iterations.whole(), Cycles: p.Cycles.whole(), Env: p.Env}
 	// CVS spells out a case's variables in its id and name.
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(p.Env)), schemas.Variable.Secret) {
 		t.caseID, t.caseName = c.CaseID, c.Name
@@ -110,9 +109,9 @@ func (run *cvsRun) test(c cvsCase) *test {
 		t.setRange(least, most, p.StepFactor.whole(), defaultStep)
 	}
 	for i, name := range run.Cluster.SelectedNodes {
-		t.nodes = append(t.nodes, schemas.Inventory{Name: name})
+		t.nodes = append(t.nodes, node{name: name})
 		if i < len(run.Cluster.LaunchHosts) {
-			t.nodes[i].Host = run.Cluster.LaunchHosts[i]
+			t.nodes[i].host = run.Cluster.LaunchHosts[i]
 		}
 	}
 	t.capture(run.Environment.CapturedVars)
@@ -125,10 +124,10 @@ func (run *cvsRun) test(c cvsCase) *test {
 		t.failf(0, "CVS says %s: %s", cmp.Or(c.Status, "nothing of it"), withoutSecrets(c.Error, p.Env, run.Environment.CapturedVars))
 	}
 	for _, row := range c.Metrics.Rows {
-		row = row.normal()
-		of, ranks := &test{program: string(row["name"])}, row.topology().NumRanks
-		if of.collective() != t.collective() || dataType(string(row["type"])) != t.resolved.DataType || ranks != 0 && ranks != t.topology.NumRanks {
-			t.failf(0, "the row of %s bytes is of %s (%s) on %d ranks, not of this case", row["size"], row["name"], row["type"], cmp.Or(ranks, t.topology.NumRanks))
+		row = cmp.Or(row, &record{})
+		ranks := row.topology().NumRanks
+		if collectiveOf(row.program()) != t.collective() || dataType(string(row.Type)) != t.resolved.DataType || ranks != 0 && ranks != t.topology.NumRanks {
+			t.failf(0, "the row of %s bytes is of %s (%s) on %d ranks, not of this case", row.Size, row.program(), row.Type, cmp.Or(ranks, t.topology.NumRanks))
 			continue
 		}
 		t.addRecord(0, row)

@@ -15,6 +15,12 @@ type device struct {
 	gpu         schemas.GPU
 }
 
+// A node is what a test says of one of its nodes.
+type node struct {
+	name, host string
+	gpus       []schemas.GPU
+}
+
 const mostRanks = 1 << 20
 
 // setDevices works out the topology. A process has perProcess ranks, of which -J lists only the first.
@@ -32,10 +38,10 @@ func (t *test) setDevices(devices []device, perProcess int) {
 	for _, d := range devices {
 		if _, seen := index[d.host]; !seen {
 			index[d.host] = len(t.nodes)
-			t.nodes = append(t.nodes, schemas.Inventory{Name: d.host})
+			t.nodes = append(t.nodes, node{name: d.host})
 		}
 		if node := &t.nodes[index[d.host]]; t.backend != schemas.Host {
-			node.GPUs = append(node.GPUs, d.gpu)
+			node.gpus = append(node.gpus, d.gpu)
 		}
 		if d.group == devices[0].group {
 			hostsOfGroup[d.host], listedInGroup = true, listedInGroup+1

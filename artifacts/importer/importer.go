@@ -1,15 +1,14 @@
 // Package importer turns the results of nccl-tests, rccl-tests and CVS into a run.
-// It does no I/O. What a file does not show never passes, and is not made up.
+// It opens no file itself. What a file does not show never passes, and is not made up.
 package importer
 
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,29 +24,47 @@ type File struct {
 	Content []byte
 }
 
-// Import reads the files into one run, complete but for its id, tool and times.
+// Import is [ImportSources] for files that are in memory.
+func Import(files []File, collectives []schemas.CollectiveName) (*schemas.Run, error) {
+	var sources []Source
+	for _, file := range files {
+		open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(file.Content)), nil }
+		sources = append(sources, Source{Name: file.Name, Open: open})
+	}
+	return ImportSources(sources, collectives)
+}
+
+// ImportSources reads the sources into one run, complete but for its id, tool and times.
 // collectives stands in where a test does not name its own: one for all such
 // tests, or one for each in order. An error means that the input cannot be used.
-func Import(files []File, collectives []schemas.CollectiveName) (*schemas.Run, error) {
+func ImportSources(sources []Source, collectives []schemas.CollectiveName) (*schemas.Run, error) {
+	return importWithin(usualLimits, sources, collectives)
+}
+
+func importWithin(bounds limits, sources []Source, collectives []schemas.CollectiveName) (*schemas.Run, error) {
 	run := &schemas.Run{
 		SchemaVersion: schemas.RunSchemaVersion, Suite: "muster", Command: "import",
 		Preflight: []schemas.Check{}, Imported: &schemas.Import{},
 	}
 	var tests []*test
 	var mistakes []error
-	for _, file := range files {
-		record := schemas.ImportedFile{Path: file.Name, SHA256: fmt.Sprintf("%x", sha256.Sum256(file.Content))}
-		own, err := read(file.Content, &record)
-		if i := slices.IndexFunc(run.Imported.Files, func(f schemas.ImportedFile) bool { return f.SHA256 == record.SHA256 }); i >= 0 && err == nil {
-			err = fmt.Errorf("has the same content as %s, and would count twice; give only one", run.Imported.Files[i].Path)
+	sum := &totals{limits: bounds}
+	nameOfText := map[string]string{}
+	for _, source := range sources {
+		in := &input{record: schemas.ImportedFile{Path: source.Name}, totals: sum}
+		own, err := in.read(source)
+		if first, twice := nameOfText[in.textSum]; twice && err == nil {
+			err = fmt.Errorf("has the same content as %s, and would count twice; give only one", first)
 		}
 		if err != nil {
-			mistakes = append(mistakes, fmt.Errorf("%s: %w", file.Name, err))
+			mistakes = append(mistakes, fmt.Errorf("%s: %w", source.Name, err))
+		} else {
+			nameOfText[in.textSum] = source.Name
 		}
-		for _, t := range own {
-			t.source.File = file.Name
+		if sum.check() != nil {
+			return nil, errors.Join(mistakes...)
 		}
-		tests, run.Imported.Files = append(tests, own...), append(run.Imported.Files, record)
+		tests, run.Imported.Files = append(tests, own...), append(run.Imported.Files, in.record)
 	}
 	if err := errors.Join(append(mistakes, nameTests(tests, collectives))...); err != nil {
 		return nil, err
@@ -55,6 +72,7 @@ func Import(files []File, collectives []schemas.CollectiveName) (*schemas.Run, e
 
 	var strayFailures []string
 	var used []*test
+	noted := map[string]bool{}
 	for _, t := range tests {
 		cases, failures, err := t.cases()
 		if err != nil {
@@ -65,8 +83,12 @@ func Import(files []File, collectives []schemas.CollectiveName) (*schemas.Run, e
 		}
 		run.Cases, strayFailures = append(run.Cases, cases...), append(strayFailures, failures...)
 		for _, note := range t.notes {
-			run.Imported.Notes = appendNew(run.Imported.Notes, t.source.File+": "+note)
+			if note = t.source.File + ": " + note; !noted[note] {
+				noted[note] = true
+				run.Imported.Notes = append(run.Imported.Notes, note)
+			}
 		}
+		t.sweeps = nil // The rows have taken their place in memory.
 	}
 	if len(run.Cases) == 0 {
 		return nil, errors.New(strings.Join(slices.Concat(run.Imported.Notes, strayFailures, []string{"that leaves nothing to import"}), "\n"))
@@ -79,39 +101,13 @@ func Import(files []File, collectives []schemas.CollectiveName) (*schemas.Run, e
 	return run, nil
 }
 
-var (
-	jsonStart = regexp.MustCompile(`^(\[\s*)?\{\s*"`)
-	csvStart  = regexp.MustCompile(`(?i)^[^\n]*,[ "]*busbw[ "]*,`)
-)
-
-// read tells the format by the content, and notes in record what the file says of itself.
-func read(content []byte, record *schemas.ImportedFile) (tests []*test, err error) {
-	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
-	switch start := bytes.TrimSpace(content); {
-	case jsonStart.Match(start):
-		tests, err = readJSON(content, record)
-	case csvStart.Match(start):
-		tests, err = readCSV(content, record)
-	default:
-		// A table that has been through a ticket or a web page is aligned with no-break spaces.
-		tests = readTable(strings.ReplaceAll(string(content), "\u00a0", " "), record)
-	}
-	if err == nil && !slices.ContainsFunc(tests, func(t *test) bool { return !t.stray }) {
-		err = errors.New("holds no test; give what nccl-tests or rccl-tests printed, a file of their -J or -Z, or a run.json of CVS")
-	}
-	if err != nil {
-		return nil, err
-	}
-	return tests, nil
-}
-
 // nameTests gives the user's collectives to the tests that name none.
 func nameTests(tests []*test, collectives []schemas.CollectiveName) error {
 	unnamed := slices.DeleteFunc(slices.Clone(tests), func(t *test) bool { return t.stray || t.program != "" })
 	switch {
 	case len(collectives) == 0:
 		// A test that died at once needs no name to fail the run, if there are others.
-		i := slices.IndexFunc(unnamed, func(t *test) bool { return len(t.readings) > 0 || len(unnamed) == len(tests) })
+		i := slices.IndexFunc(unnamed, func(t *test) bool { return len(t.sweeps) > 0 || len(unnamed) == len(tests) })
 		if i >= 0 {
 			return fmt.Errorf("%s: the test does not name its collective; give --collective, such as --collective all_reduce", unnamed[i].place())
 		}
@@ -144,10 +140,11 @@ func describe(run *schemas.Run, tests []*test) {
 	var topologies []schemas.Topology
 	for _, t := range tests {
 		for _, node := range t.nodes {
-			if !listed[node.Name] {
-				listed[node.Name] = true
-				node.Host, node.Library = cmp.Or(node.Host, node.Name), t.library
-				cluster.Nodes, cluster.SelectedNodes = append(cluster.Nodes, node), append(cluster.SelectedNodes, node.Name)
+			if !listed[node.name] {
+				listed[node.name] = true
+				inventory := schemas.Inventory{Name: node.name, Host: cmp.Or(node.host, node.name), GPUs: node.gpus}
+				inventory.Library = t.library
+				cluster.Nodes, cluster.SelectedNodes = append(cluster.Nodes, inventory), append(cluster.SelectedNodes, node.name)
 			}
 		}
 		cluster.AllowSharedNodes = cluster.AllowSharedNodes || t.sharedNodes

@@ -2,12 +2,15 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"muster/schemas"
 )
@@ -17,7 +20,9 @@ type scalar string
 
 func (s *scalar) UnmarshalJSON(text []byte) error {
 	if text[0] == '"' || text[0] == 'n' {
-		return json.Unmarshal(text, (*string)(s))
+		err := json.Unmarshal(text, (*string)(s))
+		*s = scalar(strings.TrimSpace(string(*s)))
+		return err
 	}
 	*s = scalar(text)
 	return nil
@@ -25,61 +30,102 @@ func (s *scalar) UnmarshalJSON(text []byte) error {
 
 func (s scalar) whole() int { return whole(string(s)) }
 
+// newDecoder reads values in place, without a copy.
+func newDecoder(content []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(content), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // readJSON reads one document or several in a row. Where they break off, the last test fails.
-func readJSON(content []byte, file *schemas.ImportedFile) (tests []*test, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(content))
-	var records recordList
+func (in *input) readJSON(text io.Reader) (tests []*test, err error) {
+	content, err := io.ReadAll(text)
+	if err != nil {
+		return nil, err
+	}
+	decoder := newDecoder(content)
+	records := recordList{input: in}
 	line, counted := 1, 0
 	for broken := false; !broken; {
 		start := len(content) - len(bytes.TrimLeft(content[decoder.InputOffset():], " \t\r\n"))
 		line, counted = line+bytes.Count(content[counted:start], []byte("\n")), start
-		var document json.RawMessage
-		cause := decoder.Decode(&document)
+		document, cause := decoder.ReadValue()
 		if errors.Is(cause, io.EOF) {
 			break
 		}
 		if broken = cause != nil; broken {
 			document = salvage(content[start:])
 		}
-		own, err := readDocument(document, line, &records, file)
+		own, err := in.readDocument(document, line, &records)
+		if tooMuch := in.totals.check(); tooMuch != nil {
+			return nil, tooMuch
+		}
 		// Of a broken document, too little may be left to tell what it is.
 		if tests = append(tests, own...); err != nil && !broken {
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
-		if all := slices.Concat(tests, records.tests); broken && len(all) == 0 {
-			return nil, fmt.Errorf("line %d: the JSON breaks off before any result: %w", line, cause)
-		} else if broken {
-			all[len(all)-1].failf(line, "the JSON that starts here breaks off: %v", cause)
+		if !broken {
+			continue
 		}
+		all := slices.Concat(tests, records.tests)
+		if len(all) == 0 {
+			return nil, fmt.Errorf("line %d: the JSON breaks off before any result: %w", line, cause)
+		}
+		all[len(all)-1].failf(line, "the JSON that starts here breaks off: %v", cause)
 	}
 	return append(tests, records.tests...), nil
 }
 
-func readDocument(document []byte, line int, records *recordList, file *schemas.ImportedFile) ([]*test, error) {
-	var list []record
-	if json.Unmarshal(document, &list) != nil {
-		list = make([]record, 1)
-		if json.Unmarshal(document, &list[0]) != nil {
-			return nil, errNoResults
+// present says that an object has a member, whatever its value.
+type present bool
+
+func (p *present) UnmarshalJSON([]byte) error {
+	*p = true
+	return nil
+}
+
+func (in *input) readDocument(document jsontext.Value, line int, records *recordList) ([]*test, error) {
+	if document.Kind() == '[' {
+		decoder := newDecoder(document)
+		_, err := decoder.ReadToken()
+		for err == nil && decoder.PeekKind() != ']' && in.totals.check() == nil {
+			var element jsontext.Value
+			if element, err = decoder.ReadValue(); err == nil {
+				err = in.readRecord(element, line, records)
+			}
 		}
-		switch version := list[0]["schema_version"]; {
-		case version == scalar(schemas.ImportCVS):
-			return readCVS(document, file)
-		case strings.HasPrefix(string(version), "muster."):
-			return nil, errors.New("this is a run of muster's already; give it to report, judge or compare as it is")
-		case version != "":
-			return nil, fmt.Errorf("its format is %.40q, and muster imports only %s", version, schemas.ImportCVS)
-		case list[0]["version"] != "" && list[0]["args"] != "":
-			return readReport(document, file)
-		}
+		return nil, err
 	}
-	file.Format = schemas.ImportJSONRecords
-	for _, r := range list {
-		if !records.add(line, r) {
-			return nil, errNoResults
-		}
+	var top struct {
+		Format        scalar `json:"schema_version"`
+		Version, Args present
 	}
-	return nil, nil
+	switch err := json.Unmarshal(document, &top); {
+	case err != nil:
+		return nil, errNoResults
+	case top.Format == scalar(schemas.ImportCVS):
+		return in.readCVS(document)
+	case strings.HasPrefix(string(top.Format), "muster."):
+		return nil, errors.New("this is a run of muster's already; give it to report, judge or compare as it is")
+	case top.Format != "":
+		return nil, fmt.Errorf("its format is %.40q, and muster imports only %s", top.Format, schemas.ImportCVS)
+	case bool(top.Version && top.Args):
+		return in.readReport(document)
+	}
+	return nil, in.readRecord(document, line, records)
+}
+
+func (in *input) readRecord(object []byte, line int, records *recordList) error {
+	var r struct {
+		record
+		// OtherWrong is the name that the CSV has, for records that were converted from one.
+		OtherWrong scalar `json:"#wrong"`
+	}
+	if json.Unmarshal(object, &r) != nil || r.BusBW == "" && r.InPlace == "" {
+		return errNoResults
+	}
+	r.Wrong = cmp.Or(r.Wrong, r.OtherWrong)
+	in.record.Format = schemas.ImportJSONRecords
+	records.add(line, &r.record)
+	return nil
 }
 
 var errNoResults = errors.New("this JSON is not what nccl-tests or rccl-tests write for -J or -Z, nor a run.json of CVS")

@@ -1,6 +1,9 @@
 package importer
 
 import (
+	"bufio"
+	"bytes"
+	"io"
 	"regexp"
 	"strings"
 )
@@ -17,8 +20,40 @@ var (
 	cellBeforeHost = regexp.MustCompile(`^(N/A|-?[0-9]+(?:\.[0-9]+)?(?:e[+-][0-9]+)?)[A-Za-z]`)
 )
 
+// newLineScanner takes any line end. It cuts up a line that is longer than any of a test's.
+func newLineScanner(text io.Reader) *bufio.Scanner {
+	const longestLine = 32 << 10
+	scanner := bufio.NewScanner(text)
+	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		end := bytes.IndexAny(data, "\r\n")
+		if end < 0 {
+			end = len(data)
+		}
+		// A terminal may have added carriage returns before the line feed.
+		rest := bytes.TrimLeft(data[end:], "\r")
+		switch {
+		case len(data) == 0, len(rest) == 0 && !atEOF && len(data) < longestLine:
+			return 0, nil, nil
+		case bytes.HasPrefix(rest, []byte("\n")):
+			return len(data) - len(rest) + 1, data[:end], nil
+		}
+		return min(end+1, len(data)), data[:end], nil
+	})
+	return scanner
+}
+
+func labelOf(line string) string {
+	own := strings.TrimSpace(label.FindString(line))
+	if own == "nThreads:" { // This starts a line of rccl-tests that has lost its #.
+		return ""
+	}
+	return own
+}
+
 func withoutDecoration(line string) string {
-	if line = strings.TrimRight(line, "\r\n"); !strings.ContainsAny(line, "\x1b<") {
+	// A table that has been through a ticket or a web page is aligned with no-break spaces.
+	line = strings.ReplaceAll(line, "\u00a0", " ")
+	if !strings.ContainsAny(line, "\x1b<") {
 		return line
 	}
 	return decoration.ReplaceAllString(line, "")

@@ -15,7 +15,10 @@ type test struct {
 	source schemas.CaseSource
 	// program is the file's name for the collective, if it has one.
 	program string
-	// stray holds what a log says outside any test.
+	// found is the collective of the name that was last lookedUp. Every row asks for it.
+	lookedUp string
+	found    schemas.Collective
+	// stray holds what a log says outside any test, such as that one could not start.
 	stray bool
 	// caseID and caseName are set if the file has its own.
 	caseID, caseName string
@@ -32,13 +35,18 @@ type test struct {
 	topology schemas.Topology
 	// group is the topology of the reported communicator, which a split makes smaller.
 	group       schemas.Topology
-	nodes       []schemas.Inventory
+	nodes       []node
 	sharedNodes bool
 	backend     schemas.Backend
 	library     *schemas.Library
 	environment schemas.Environment
 
-	readings []reading
+	// sweeps are in the order of the file, and bySetting finds one.
+	sweeps    []*sweep
+	bySetting map[setting]*sweep
+	totals    *totals
+	// printed says that the rows come from a table, into which foreign text may have come.
+	printed bool
 	// outOfBounds is the program's own verdict that data was wrong.
 	outOfBounds bool
 	problems    []string
@@ -55,13 +63,14 @@ func (t *test) place() string {
 // failf records why the test is not sound. line is 0 where there is none to name.
 func (t *test) failf(line int, format string, args ...any) {
 	const mostProblems = 5
+	if len(t.problems) == mostProblems {
+		return
+	}
 	problem := fmt.Sprintf("%.400s", fmt.Sprintf(format, args...))
 	if line > 0 {
 		problem = fmt.Sprintf("line %d: %s", line, problem)
 	}
-	if len(t.problems) < mostProblems {
-		t.problems = append(t.problems, problem)
-	}
+	t.problems = append(t.problems, problem)
 }
 
 func (t *test) notef(format string, args ...any) {
@@ -73,8 +82,15 @@ func (t *test) notef(format string, args ...any) {
 
 // collective is what the program's name stands for, or "" if muster has no such collective.
 func (t *test) collective() schemas.Collective {
+	if t.program != t.lookedUp {
+		t.lookedUp, t.found = t.program, collectiveOf(t.program)
+	}
+	return t.found
+}
+
+func collectiveOf(program string) schemas.Collective {
 	squeeze := func(name string) string { return strings.ReplaceAll(name, "_", "") }
-	name, _, _ := strings.Cut(strings.ToLower(t.program), "_perf")
+	name, _, _ := strings.Cut(strings.ToLower(program), "_perf")
 	for _, c := range schemas.Collectives() {
 		if squeeze(string(c)) == squeeze(name) {
 			return c

@@ -144,12 +144,13 @@ func FuzzTable(f *testing.F) {
 	for s := small; s.vintage >= 0; s.vintage-- {
 		seeds = append(seeds, s.tableWith(func() string { return map[bool]string{true: "1-gpu:1:2 [0] NCCL INFO a\n"}[s.vintage == of2023] }))
 	}
+	seeds = append(seeds, withoutHashes(small.table()), small.table()+"step 2\nsrun: error: n1: task 1: Exited with exit code 2\n", inUTF16(small.table()), gzipped(small.table()))
 	fuzz(f, append(seeds, edit(small.table(), "Rank  1 Group  0", "Rank  1 Group  1"))...)
 }
 
 func FuzzReport(f *testing.F) { fuzz(f, small.report(), small.report()[:500]) }
 func FuzzRecords(f *testing.F) {
-	fuzz(f, small.jsonArray(), small.jsonLines(), small.csv(), small.olderCSV())
+	fuzz(f, small.jsonArray(), small.jsonLines(), small.csv(), small.olderCSV(), "A title\n"+inGerman(small.csv()))
 }
 func FuzzCVS(f *testing.F) {
 	fuzz(f, small.cvs(), edit(small.cvs(), "c0_all_gather_perf", "preflight"))

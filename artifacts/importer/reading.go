@@ -35,27 +35,35 @@ func (c *cells) named(column string) *string {
 		return &c.algBW
 	case "busbw":
 		return &c.busBW
-	case "wrong", "#wrong":
+	case "#wrong":
 		return &c.wrong
 	}
 	return nil
 }
 
-// A sweep is what stays the same while a test goes through its sizes.
-type sweep struct{ datatype, op, root string }
+// A setting is what stays the same while a test goes through its sizes.
+type setting struct{ datatype, op, root string }
 
-// A reading is the figures of one size and placement.
+// A sweep is the readings of one setting.
+type sweep struct {
+	setting
+	readings []reading
+}
+
+// A reading is the figures of one size and placement. It is kept small, since there may be a million.
 type reading struct {
-	sweep
 	size schemas.Size
 	// count is -1 if the format has none.
 	count              int64
-	inPlace            int
-	time, algBW, busBW figure
+	time, algBW, busBW float64
 	// wrong is nil if the data was not checked.
-	wrong *int64
+	wrong     *int64
+	lastDigit struct{ time, algBW, busBW int8 }
+	inPlace   int8
 	// deviates marks output that differed from the right result, by an amount that only the footer judges.
 	deviates bool
+	// mended says that the row was put together from pieces.
+	mended bool
 }
 
 // largestSize is far beyond any real one, and keeps the arithmetic from overflowing.
@@ -63,7 +71,7 @@ const largestSize = 1 << 42
 
 // add reads cells, and returns the reading; or else it fails the test and returns nil.
 func (t *test) add(line int, c cells) *reading {
-	r := reading{sweep: sweep{c.datatype, c.op, strings.TrimSpace(c.root)}, count: -1, inPlace: c.inPlace}
+	r := reading{count: -1, inPlace: int8(c.inPlace)}
 	sound := true
 	number := func(column, text string) figure {
 		f, ok := parseFigure(text)
@@ -74,7 +82,9 @@ func (t *test) add(line int, c cells) *reading {
 		return f
 	}
 	r.size = schemas.Size(min(number("size", c.size).value, largestSize))
-	r.time, r.algBW, r.busBW = number("time", c.time), number("algbw", c.algBW), number("busbw", c.busBW)
+	time, algBW, busBW := number("time", c.time), number("algbw", c.algBW), number("busbw", c.busBW)
+	r.time, r.algBW, r.busBW = time.value, algBW.value, busBW.value
+	r.lastDigit.time, r.lastDigit.algBW, r.lastDigit.busBW = time.lastDigit, algBW.lastDigit, busBW.lastDigit
 	if c.count != "" {
 		r.count = int64(min(number("count", c.count).value, largestSize))
 	}
@@ -84,12 +94,37 @@ func (t *test) add(line int, c cells) *reading {
 	if !sound {
 		return nil
 	}
-	t.readings = append(t.readings, r)
-	return &t.readings[len(t.readings)-1]
+	t.totals.rows++
+	s := t.sweepOf(setting{c.datatype, c.op, c.root})
+	s.readings = append(s.readings, r)
+	return &s.readings[len(s.readings)-1]
 }
 
-// A figure is a printed number. What was measured lies within slack of it.
-type figure struct{ value, slack float64 }
+func (t *test) sweepOf(key setting) *sweep {
+	if s := t.bySetting[key]; s != nil {
+		return s
+	}
+	if t.bySetting == nil {
+		t.bySetting = map[setting]*sweep{}
+	} else {
+		t.totals.tests++ // Each further sweep is a case, as a test is.
+	}
+	s := &sweep{setting: key}
+	t.sweeps, t.bySetting[key] = append(t.sweeps, s), s
+	return s
+}
+
+// A figure is a printed number, whose last digit stands for that power of ten.
+type figure struct {
+	value     float64
+	lastDigit int8
+}
+
+// bounds are the least and the most that may have been measured.
+func (f figure) bounds() (least, most float64) {
+	slack := math.Pow10(int(f.lastDigit)) / 2
+	return max(0, f.value-slack), f.value + slack
+}
 
 var figureText = regexp.MustCompile(`^[0-9]+(?:\.([0-9]*))?(?:[eE]([+-]?[0-9]{1,2}))?$`)
 
@@ -102,7 +137,7 @@ func parseFigure(text string) (figure, bool) {
 	}
 	value, _ := strconv.ParseFloat(text, 64)
 	exponent, _ := strconv.Atoi(parts[2]) // 0 if there is none
-	return figure{value, math.Pow10(exponent-len(parts[1])) / 2}, true
+	return figure{value, int8(max(exponent-len(parts[1]), math.MinInt8))}, true
 }
 
 // whole reads a count or a size of the file's preamble. One that cannot be read is 0, as if not given.

@@ -53,13 +53,14 @@ type reportFigures struct {
 
 type reportVerdict struct{ Count, Okay scalar }
 
-func readReport(document []byte, file *schemas.ImportedFile) ([]*test, error) {
+func (in *input) readReport(document []byte) ([]*test, error) {
 	var r report
 	if err := json.Unmarshal(document, &r); err != nil {
 		return nil, fmt.Errorf("this is not what -J writes: %w", err)
 	}
-	file.Format, file.MeasuredAt = schemas.ImportJSONReport, r.StartTime
-	t := &test{lowersSilently: r.Muster == nil}
+	in.record.Format, in.record.MeasuredAt = schemas.ImportJSONReport, r.StartTime
+	t := in.newTest(0)
+	t.lowersSilently = r.Muster == nil
 	env := schemas.Env{}
 	for _, setting := range r.Env {
 		name, value, _ := strings.Cut(setting, "=")
@@ -150,7 +151,7 @@ func (t *test) readArguments(args []string) {
 			if value = strings.TrimPrefix(value, "="); value == "" && i+1 < len(args) {
 				value = args[i+1]
 			}
-			if digits.MatchString(value) && whole(value) < len(flag.choices) {
+			if isDigits(value) && whole(value) < len(flag.choices) {
 				t.setting(flag.setting, flag.choices[whole(value)])
 			}
 			break

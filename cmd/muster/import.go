@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -17,22 +19,30 @@ import (
 	"muster/schemas/words"
 )
 
+const importGCPercent = 15
+
 func newImportCommand() *cobra.Command {
 	var outputDir string
 	var collectives []string
 	cmd := &cobra.Command{
 		Use:   "import FILE... --output-dir DIR",
 		Short: "Turn results of nccl-tests, rccl-tests or CVS into a run",
-		Long: `Turn results of nccl-tests, rccl-tests or CVS into one run, for report, judge and compare.
-A FILE is what the tests printed, a file of their -J or -Z, or a run.json of CVS; - is standard input.
+		Long: `Turn results of nccl-tests, rccl-tests or CVS into one run, which you can then
+report, judge and compare.
 
-Exit codes: 0 every case is sound; 1 some test failed or is cut short; 2 a file is no such output.`,
+A FILE is a log of what the tests printed, a file that they wrote for -J or -Z,
+or a run.json of CVS. It may be compressed with gzip. A FILE of - is standard input.
+
+The exit code is 0 if every test ran to its end with correct data. It is 1 if a test
+failed, could not start or was cut short, and 2 if a file cannot be used.`,
 		Example: "  muster import all_reduce.log all_gather.log --output-dir runs\n  muster import old.log --collective all_reduce --output-dir runs",
 		Args:    arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if outputDir == "" {
 				return withUsage(cmd, errors.New("--output-dir is required"))
 			}
+			// By default, Go lets the heap grow to twice what is in use. A large import would feel that.
+			debug.SetGCPercent(importGCPercent)
 			run, err := importFiles(cmd.InOrStdin(), args, collectives)
 			if err != nil {
 				return err
@@ -51,7 +61,7 @@ Exit codes: 0 every case is sound; 1 some test failed or is cut short; 2 a file 
 		},
 	}
 	cmd.Flags().StringVar(&outputDir, "output-dir", "", "put the run in this `directory`")
-	cmd.Flags().StringSliceVar(&collectives, "collective", nil, "the collective of tests that do not name theirs: one `name` for all, or one for each in order")
+	cmd.Flags().StringSliceVar(&collectives, "collective", nil, "the `name` of the collective, for tests that do not print it; a list gives one name for each such test")
 	return cmd
 }
 
@@ -64,38 +74,33 @@ func importFiles(stdin io.Reader, paths, collectiveFlags []string) (*schemas.Run
 		}
 		collectives = append(collectives, name)
 	}
-	var files []importer.File
+	var sources []importer.Source
 	for _, path := range paths {
-		content, err := readResults(stdin, path)
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, importer.File{Name: path, Content: content})
+		sources = append(sources, importer.Source{Name: path, Open: func() (io.ReadCloser, error) { return openResults(stdin, path) }})
 	}
-	return importer.Import(files, collectives)
+	return importer.ImportSources(sources, collectives)
 }
 
-// maxImportedFile bounds each file that is imported.
-const maxImportedFile = 1 << 30
+// openResults refuses a file that is too large before it reads any of it. The importer stops a pipe at the same limit.
+func openResults(stdin io.Reader, path string) (io.ReadCloser, error) {
+	if path == "-" {
+		file, _ := stdin.(*os.File)
+		return io.NopCloser(stdin), refuseTooLarge(file)
+	}
+	file, err := os.Open(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathErr.Err
+	}
+	if err := refuseTooLarge(file); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
 
-func readResults(stdin io.Reader, path string) ([]byte, error) {
-	tooLarge := fmt.Errorf("%s: is over %v; take out the library's messages first, as with grep -v 'NCCL INFO'",
-		path, schemas.Size(maxImportedFile))
-	source := stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.Size() > maxImportedFile {
-			return nil, tooLarge
-		}
-		source = file
+func refuseTooLarge(file *os.File) error {
+	if info, err := file.Stat(); err == nil && info.Size() > importer.MaxFileBytes {
+		return importer.ErrTooLarge
 	}
-	content, err := io.ReadAll(io.LimitReader(source, maxImportedFile+1))
-	if len(content) > maxImportedFile {
-		return nil, tooLarge
-	}
-	return content, err
+	return nil
 }

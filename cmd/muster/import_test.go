@@ -3,10 +3,12 @@ package main
 import (
 	"crypto/rand"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"muster/artifacts/importer"
 	"muster/cmd/muster/internal/testbed"
 	"muster/schemas"
 )
@@ -39,6 +41,66 @@ func TestAnImportedRunCanBeVerifiedAndJudged(t *testing.T) {
 	b.muster("verify", o.runDir).exits(0)
 	b.muster("judge", o.runDir, "--thresholds", b.write("met.yaml", "all_gather: {bus_bw: {1g: 190}}")).exits(0).says("200.00")
 	b.muster("judge", o.runDir, "--thresholds", b.write("missed.yaml", "all_gather: {bus_bw: {1g: 250}}")).exits(1)
+}
+
+// A test whose placements differ, so that it matters which one a figure is of.
+const namedLog = `# Collective test starting: all_reduce_perf
+# nThread 1 nGpus 1 minBytes 2097152 maxBytes 4194304 step: 2(factor) warmup iters: 1 iters: 20 agg iters: 1 validation: 1 graph: 0
+# Using devices
+#  Rank  0 Group  0 Pid   400 on alpha1 device  0 [0000:55:00] Model X
+#  Rank  1 Group  0 Pid   401 on alpha1 device  1 [0000:65:00] Model X
+#                                                              out-of-place                       in-place
+#       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
+     2097152        524288     float     sum      -1    70.00   29.96   29.96      0    60.00   34.95   34.95      0
+     4194304       1048576     float     sum      -1    90.00   46.60   46.60      0    80.00   52.43   52.43      0
+# Out of bounds values : 0 OK
+`
+
+func TestImportAndJudgeSayWhichPlacementAFigureIsOf(t *testing.T) {
+	b := parallelBed(t)
+	o := b.imported(b.write("a.log", namedLog)).exits(0)
+	o.expect(regexp.MustCompile(`4 MiB +(out of place +90.00 +46.60|in place +80.00 +52.43)`).MatchString(o.stdout), "the summary's figure has no placement")
+	judged := b.muster("judge", o.runDir, "--thresholds", b.write("limits.yaml", "all_reduce: {bus_bw: {4M: 50}}")).exits(0)
+	judged.expect(regexp.MustCompile(`in place.*52.43`).MatchString(judged.stdout), "the judged figure has no placement")
+}
+
+func TestALaterFailureIsSaidApartFromASoundTest(t *testing.T) {
+	b := parallelBed(t)
+	otherStep := b.write("a.log", namedLog+"=== storage check ===\nsrun: error: alpha1: task 1: Exited with exit code 2\n")
+	b.imported(otherStep).exits(0).statuses(passed).says("note: ", "line 12: a step of the job that is no test failed")
+
+	lostTest := b.write("b.log", namedLog+"./all_gather_perf: error while loading shared libraries: librccl.so.1\n")
+	o := b.imported(lostTest).exits(1).statuses(passed).says("line 11: ./all_gather_perf: error while loading")
+	b.muster("verify", o.runDir).exits(0)
+	judged := b.muster("judge", o.runDir, "--thresholds", b.write("limits.yaml", "all_reduce: {bus_bw: {4M: 50}}"))
+	judged.expect(judged.code != 0, "limits that are met make up for the test that never started")
+}
+
+func TestALongImportIsSavedWhole(t *testing.T) {
+	b := parallelBed(t)
+	start, end := strings.Index(namedLog, "     2097152  "), strings.Index(namedLog, "# Out")
+	long := namedLog[:start] + strings.Repeat(namedLog[start:end], 150) + namedLog[end:]
+	// Many cases give run.json its compact layout.
+	for _, text := range []string{long, long + strings.Repeat(namedLog, 260)} {
+		o := b.imported(b.write("long.log", text)).exits(0)
+		o.expect(len(o.Cases[0].Metrics.Rows) == 600 && o.Cases[0].Metrics.Rows[599].NumCycle == 149, "got %d rows", len(o.Cases[0].Metrics.Rows))
+		b.muster("verify", o.runDir).exits(0)
+	}
+}
+
+func TestAFileOverTheLimitIsRefusedUnread(t *testing.T) {
+	b := parallelBed(t)
+	// Reading it would give another message, since it starts like a damaged gzip file.
+	path := b.write("large.log", "\x1f\x8b")
+	testbed.Must(t, os.Truncate(b.path("large.log"), importer.MaxFileBytes+1))
+	b.muster("import", path, "--output-dir", "refused").exits(2).says("large.log: is over 1 GiB")
+
+	file, err := os.Open(b.path("large.log"))
+	testbed.Must(t, err)
+	defer file.Close()
+	p := b.prepare("import", "-", "--output-dir", "refused")
+	p.cmd.Stdin = file
+	p.start().wait().exits(2).says("is over 1 GiB")
 }
 
 func TestImportsExitCodes(t *testing.T) {
