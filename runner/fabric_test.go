@@ -185,3 +185,11 @@ func TestEveryReportNamesTheBadPorts(t *testing.T) {
 	}
 	contains(t, "the map", texts["html"], "write by node and rail")
 }
+
+func TestEachNodeOfAFabricGetsItsOwnCause(t *testing.T) {
+	nodes := map[string]simulate.Node{"n3": withPort(2, simulate.PortCorrupts), "n7": withPort(5, simulate.PortSlow)}
+	run := fabricOn(t, "'n[1-9]'", "tests: [write]", nodes).run(t)
+	says(t, firstPage(t, run), "n3: failed the fabric data check, in stage links.", "n7: missed the fabric bandwidth limit by")
+	says(t, plainReport(t, run),
+		"| n7 | ✗ failed | ✗ failed (missed the fabric bandwidth limit)", "n3 failed the fabric data check; n7 missed the fabric bandwidth limit by")
+}

@@ -234,3 +234,20 @@ func TestTheReportedConfigOfAPlanLoads(t *testing.T) {
 		equal(t, "the settings of "+stage.Name, stage.Settings, run.Stages[i].Settings)
 	}
 }
+
+// An audit has no ranks, and a burn has one for each GPU, whatever the topology on record says.
+func TestAuditsAndBurnsClaimNoRanks(t *testing.T) {
+	for stages, want := range map[string]string{
+		"{name: a, kind: audit}": "PASSED: 3 of 3 nodes passed the audit\n",
+		"{name: a, kind: audit}, {name: b, kind: burn, duration: 1s}": "PASSED: 2 of 2 stages passed, on 3 nodes\n",
+	} {
+		text := "rccl: {artifacts: {output_dir: runs}, stages: [" + stages + "]}"
+		setup, err := config.Load(config.Sources{ConfigFile: "config.yaml", ConfigText: text, Hosts: "n[1-3]"})
+		noError(t, err)
+		run := attempt{setup: setup}.run(t)
+		says(t, summaryOf(t, run), want)
+		if page := firstPage(t, run); strings.Contains(page, "3 ranks") {
+			t.Errorf("the report claims one rank for each node:\n%s", page)
+		}
+	}
+}

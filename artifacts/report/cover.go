@@ -35,9 +35,7 @@ func (v *view) overall() section {
 	whole := v.stages[0].section
 	whole.tally = joined(" ", whole.tally, v.stages[0].timeSentence())
 	if v.staged() {
-		tally := fmt.Sprintf("%d of %s passed", v.stagesPassed(), words.Count(len(v.stages), "stage"))
-		whole = section{title: acceptanceTitle, command: "run", tally: tally + withTopology(v.Topology) + ".", shortTally: tally}
-		whole.figures = v.planFigures()
+		whole = v.planSection()
 	}
 	if len(v.Config.Stages) > 0 {
 		whole.command = v.Command
@@ -59,6 +57,20 @@ func (v *view) overall() section {
 		whole.title = "Report on imported results"
 	}
 	whole.title = cmp.Or(v.Config.Acceptance.Title, whole.title)
+	return whole
+}
+
+// planSection sums up a run of several stages. It gives the number of ranks only if that applies to some stage.
+func (v *view) planSection() section {
+	whole := section{title: acceptanceTitle, command: "run", figures: v.planFigures()}
+	whole.shortTally = fmt.Sprintf("%d of %s passed", v.stagesPassed(), words.Count(len(v.stages), "stage"))
+	whole.choosesRanks = !slices.ContainsFunc(v.stages, func(s *stage) bool { return !s.section.choosesRanks })
+	if whole.choosesRanks {
+		whole.shortTally += ", on " + words.Count(len(v.nodes), "node")
+		whole.tally = whole.shortTally + "."
+	} else {
+		whole.tally = whole.shortTally + withTopology(v.Topology) + "."
+	}
 	return whole
 }
 

@@ -153,6 +153,28 @@ func (f *unitFailure) explain(failed []schemas.Check) {
 	}
 }
 
+// byNode divides a failure whose nodes have failed different checks of their unit, as in a test
+// of the fabric. Each part has the nodes with one cause. Any other failure is its own only part.
+func (f *unitFailure) byNode() []*unitFailure {
+	if len(f.unit.Nodes) < 2 || len(f.atFault) == 0 || len(f.cases) > 0 || f.unit.Failure != nil {
+		return []*unitFailure{f}
+	}
+	partOf := func(nodes []string) *unitFailure {
+		part := *f
+		part.atFault = nodes
+		own := filter(f.unit.Checks, func(check schemas.Check) bool {
+			return check.Status == schemas.Failed && slices.ContainsFunc(nodes, func(node string) bool { return slices.Contains(check.Nodes, node) })
+		})
+		if len(own) > 0 {
+			part.margin = nil
+			part.explain(own)
+		}
+		return &part
+	}
+	causes := groupBy(f.atFault, func(node string) string { return partOf([]string{node}).cause })
+	return each(causes, func(same bucket[string, string]) *unitFailure { return partOf(same.items) })
+}
+
 func failureCause(f *schemas.Failure) string {
 	switch {
 	case f.Phase == schemas.PhaseConnect:
@@ -286,7 +308,8 @@ func (v *view) failures() []*unitFailure {
 
 // failureFacts say in a few words what failed. The chapter of failures has the messages.
 func (v *view) failureFacts() []doc.Fact {
-	return each(foldFailures(leading(v.failures()), byCause), func(like likeFailures) doc.Fact {
+	parts := slices.Concat(each(leading(v.failures()), (*unitFailure).byNode)...)
+	return each(foldFailures(parts, byCause), func(like likeFailures) doc.Fact {
 		text := like.cause() + when(v.staged(), ", in stage "+like[0].stage.Name) + "."
 		return doc.Fact{Tone: like[0].tone, Label: like.shortSubject(), Text: text, Link: failuresID}
 	})
@@ -329,8 +352,16 @@ func (like likeFailures) unitsCell() doc.Cell {
 	)}
 }
 
-// finding is the cause, after the nodes at fault if those are not simply the units.
+// finding says what happened, with a part for each cause if a unit's nodes have several.
 func (like likeFailures) finding() string {
+	if len(like) > 1 {
+		return like.sharedFinding()
+	}
+	return strings.Join(each(like[0].byNode(), func(part *unitFailure) string { return likeFailures{part}.sharedFinding() }), "; ")
+}
+
+// sharedFinding is the cause, after the nodes at fault if those are not simply the units.
+func (like likeFailures) sharedFinding() string {
 	blamed := words.Nodes(like.atFault())
 	return joined(" ", when(blamed != like.units(), blamed), like.cause())
 }

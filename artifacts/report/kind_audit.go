@@ -20,6 +20,7 @@ func auditSection(s *stage) section {
 	audit := basicSection(s)
 	audit.title = "Audit report"
 	audit.command = "audit"
+	audit.choosesRanks = true
 	audit.shortTally = fmt.Sprintf("%d of %s passed the audit", passed, words.Count(len(s.Units), "node"))
 	audit.tally = audit.shortTally + "."
 	audit.figures = auditFigures(audits, entry.Expect)

@@ -130,10 +130,11 @@ func (s *stage) terminalTransport() []doc.Block {
 		return nil
 	}
 	var remarks []string
+	counterRemark := s.counterRemark()
 	table := terminalTable("CASE", "RESULT", "MESSAGES", "NETWORK", "DEVICES", "QUEUE PAIRS", "SECONDS")
 	for _, c := range s.cases {
 		result := []string{string(c.Status)}
-		for _, remark := range c.transportRemarks() {
+		for _, remark := range c.transportRemarks(counterRemark) {
 			if !slices.Contains(remarks, remark) {
 				remarks = append(remarks, remark)
 			}
@@ -152,15 +153,42 @@ func (s *stage) terminalTransport() []doc.Block {
 }
 
 // transportRemarks say why a case was skipped, or what the checks of one that passed have noted.
-func (c *caseView) transportRemarks() []string {
-	switch {
-	case c.skipped():
+// counterRemark stands for all its notes on the RDMA counters.
+func (c *caseView) transportRemarks(counterRemark string) (remarks []string) {
+	if c.skipped() {
 		return []string{c.Error}
-	case c.Status == schemas.CasePassed:
-		return slices.Concat(each(c.Checks, func(check schemas.Check) []string { return check.Notes })...)
-	default:
+	}
+	if c.Status != schemas.CasePassed {
 		return nil
 	}
+	for _, check := range c.Checks {
+		if notesCounters(check) {
+			remarks = append(remarks, counterRemark)
+		} else {
+			remarks = append(remarks, check.Notes...)
+		}
+	}
+	return remarks
+}
+
+func notesCounters(check schemas.Check) bool {
+	return check.Name == schemas.CheckRDMACounters && len(check.Notes) > 0
+}
+
+// counterRemark sums up the notes on the RDMA counters of all cases that passed. Under load,
+// retry counters grow by another amount in every case, and each would get a footnote of its own.
+func (s *stage) counterRemark() string {
+	var notes []string
+	for _, c := range s.casesThat(func(c *caseView) bool { return c.Status == schemas.CasePassed }) {
+		for _, check := range filter(c.Checks, notesCounters) {
+			notes = append(notes, check.Notes...)
+		}
+	}
+	notes = distinct(notes)
+	if len(notes) <= 1 {
+		return strings.Join(notes, "")
+	}
+	return fmt.Sprintf("%s (and %s on counters, which the report lists)", notes[0], words.Count(len(notes)-1, "more note"))
 }
 
 func countOrDash(count int64) string { return orDash(when(count != 0, fmt.Sprint(count))) }

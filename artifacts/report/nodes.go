@@ -56,8 +56,10 @@ func (s *stage) recordNodes(outcomes map[string]verdict.NodeOutcome) {
 		}
 	}
 	for _, f := range s.failures {
-		for _, record := range s.recordsOf(f.atFault) {
-			record.failure = cmp.Or(record.failure, f)
+		for _, part := range f.byNode() {
+			for _, record := range s.recordsOf(part.atFault) {
+				record.failure = cmp.Or(record.failure, part)
+			}
 		}
 		for _, record := range s.recordsOf(f.sharedBy()) {
 			record.shared = cmp.Or(record.shared, f)

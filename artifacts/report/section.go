@@ -29,7 +29,7 @@ type section struct {
 
 	// onlyChecksNodes says that a pass of the stage is not yet a pass of the cluster.
 	onlyChecksNodes bool
-	// choosesRanks says that the number of ranks follows from the nodes, so that the config's topology does not apply.
+	// choosesRanks says that the stage has no ranks or takes their number from the nodes, so that the config's topology does not apply.
 	choosesRanks bool
 	// listsChecks has the terminal list the checks even if the summary is not verbose.
 	listsChecks bool

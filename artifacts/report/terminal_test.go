@@ -163,3 +163,21 @@ func TestAMatrixNamesItsVariantsWithoutTheCasesNames(t *testing.T) {
 	}
 	wantTexts(t, render(t, run, schemas.HTML), ">tree: float, NCCL_ALGO=Tree<", ">first: float<", ">again: float<")
 }
+
+func TestTheTransportTableHasOneFootnoteForAllCounterNotes(t *testing.T) {
+	run := transportRun()
+	sample := run.Cases[0]
+	run.Cases = nil
+	for _, growth := range []string{"12", "7", "40"} {
+		c := sample
+		c.CaseID += growth
+		notes := []string{"gpu0001: packet_seq_err of port mlx5_0:1 grew by " + growth}
+		c.Checks = append(slices.Clone(c.Checks), schemas.Check{Name: schemas.CheckRDMACounters, Status: schemas.Passed, Notes: notes})
+		run.Cases = append(run.Cases, c)
+	}
+	text := summary(t, run, false)
+	wantTexts(t, text, "(1) gpu0001: packet_seq_err of port mlx5_0:1 grew by 12 (and 2 more notes on counters, which the report lists)")
+	if strings.Count(text, "passed (1)") != 3 || strings.Contains(text, "(2)") {
+		t.Errorf("the cases do not share a footnote:\n%s", text)
+	}
+}
