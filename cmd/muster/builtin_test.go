@@ -136,7 +136,7 @@ func TestLedgerPassesItsAudit(t *testing.T) {
 	o.expect(seen.Wiring.QueuePairs == 4 && seen.Ledger.Sends == 2*2*2*4 && seen.Ledger.TokensTaken == 2*2*2, "got %s", asJSON(seen))
 	shares := o.caseOf("plugin.host.ledger_shares.t2").Transport.Ledger.Shares
 	o.expect(fmt.Sprint(shares) == "[{[3 3 3 3] [30 30 30 30]} {[1 3 5 7] [10 30 50 70]} {[0 1 2 2] [0 10 20 20]}]", "got %v", shares)
-	b.muster("report", o.runDir, "--format", "html", "-o", "-").exits(0).says("The built-in transport IB-CAST", "[10 30 50 70] taken of [1 3 5 7] armed")
+	b.muster("report", o.runDir, "--format", "html", "-o", "-").exits(0).says("The built-in transport IB-CAST", "[10 30 50 70] taken of [1 3 5 7] set")
 }
 
 func TestSlowLedgerWithTheDefaults(t *testing.T) {
