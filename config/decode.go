@@ -79,12 +79,18 @@ func (d *decoder) value(node *yaml.Node, path string, target reflect.Value) {
 	case kind == reflect.Slice && node.Kind == yaml.SequenceNode:
 		d.list(node, path, target)
 	case kind == reflect.Slice:
-		d.failf(path, "is %s, but must be a list, such as [a, b]", describe(node))
+		d.failf(path, "is %s, but must be a list, such as %s", describe(node), exampleList(node))
 	case node.Kind != yaml.ScalarNode:
-		d.failf(path, "is %s, but must be a single value; quote it if it starts with { or [", describe(node))
+		d.failf(path, "is %s, but must be a single value; %s", describe(node), adviseOnSingleValue(node, path))
 	case strings.HasSuffix(path, ".run.num_ranks") && strings.EqualFold(strings.TrimSpace(node.Value), "all"):
 		d.saysAllNodes = true
 		target.SetInt(1) // This keeps it within bounds until the nodes are known.
+	case d.shares[path]:
+		share, err := ParseValue[Share](node.Value)
+		if err != nil {
+			d.failf(path, "%v", err)
+		}
+		target.SetFloat(float64(share))
 	default:
 		if err := parseScalar(node.Value, target, d.names); err != nil {
 			d.failf(path, "%v", err)
@@ -113,8 +119,8 @@ func (d *decoder) list(node *yaml.Node, path string, target reflect.Value) {
 }
 
 type field struct {
-	value              reflect.Value
-	required, nullable bool
+	value                     reflect.Value
+	required, nullable, share bool
 }
 
 func keyOf(f reflect.StructField) string {
@@ -127,7 +133,7 @@ func (d *decoder) structure(node *yaml.Node, path string, target reflect.Value) 
 	fields := map[string]field{}
 	for f, value := range target.Fields() {
 		keys = append(keys, keyOf(f))
-		fields[keyOf(f)] = field{value, f.Tag.Get("config") == "required", f.Tag.Get("config") == "nullable"}
+		fields[keyOf(f)] = field{value, f.Tag.Get("config") == "required", f.Tag.Get("config") == "nullable", f.Tag.Get("unit") == "share"}
 	}
 	accounted := map[string]bool{}
 	for _, p := range d.pairs(node, path, 0) {
@@ -136,13 +142,17 @@ func (d *decoder) structure(node *yaml.Node, path string, target reflect.Value) 
 		switch {
 		case !known && d.lenient, f.nullable && isNull(p.value):
 		case !known:
-			d.failAt(p.key.Line, at, "unknown key; %s", suggest(key, keys))
+			advice, meant := adviseOnKey(key, path, keys)
+			d.failAt(p.key.Line, at, "unknown key; %s", advice)
 			// One mistake, one message: the key that was meant is not also missing.
-			if meant := nearest(key, keys); meant != "" {
+			if meant != "" {
 				accounted[meant], d.broken[child(path, meant)] = true, true
 			}
 		default:
 			accounted[key], d.lines[at] = true, p.key.Line
+			if f.share {
+				d.shares[at] = true
+			}
 			d.value(p.value, at, f.value)
 		}
 	}

@@ -25,6 +25,8 @@ type document struct {
 	spellings map[string]string
 	// order numbers the paths of map entries as they stand in the file.
 	order map[string]int
+	// shares holds the paths of the values that may be written as a percentage.
+	shares map[string]bool
 	// broken holds the paths that have a mistake; tainted, also their ancestors.
 	broken, tainted map[string]bool
 	problems        []problem
@@ -53,7 +55,7 @@ type problem struct {
 func newDocument(file string) *document {
 	return &document{
 		file: file, lines: map[string]int{}, spellings: map[string]string{}, order: map[string]int{},
-		broken: map[string]bool{}, tainted: map[string]bool{},
+		broken: map[string]bool{}, tainted: map[string]bool{}, shares: map[string]bool{},
 	}
 }
 

@@ -57,6 +57,12 @@ func readDocument(path string) *document {
 	return d
 }
 
+// ReadTree reads a YAML or JSON file in another tool's layout, with the same limits and messages as a config.
+func ReadTree(path string) (*yaml.Node, error) {
+	d := readDocument(path)
+	return d.root, report([]*document{d})
+}
+
 func (d *document) parse(text string) {
 	for i, line := range strings.Split(text, "\n") {
 		switch {

@@ -2,13 +2,16 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/go-playground/validator/v10"
+	"gopkg.in/yaml.v3"
 
 	"muster/schemas"
 )
@@ -37,11 +40,14 @@ func (d *document) checkBounds(root string, value any) {
 		if !d.has(path) || !d.sound(path) {
 			continue
 		}
-		bound := map[string]string{"min": "at least", "max": "at most", "lt": "less than"}[f.Tag()] + " " + f.Param()
-		switch f.Kind() {
-		case reflect.Slice:
+		relation := map[string]string{"min": "at least", "max": "at most", "lt": "less than"}[f.Tag()]
+		bound := relation + " " + f.Param()
+		switch {
+		case d.shares[path]:
+			d.failShare(path, f, relation)
+		case f.Kind() == reflect.Slice:
 			d.failf(path, "has %d entries; list %s", reflect.ValueOf(f.Value()).Len(), bound)
-		case reflect.String:
+		case f.Kind() == reflect.String:
 			d.failf(path, "must have a length of %s", bound)
 		default:
 			d.failf(path, "is %v, but must be %s", f.Value(), bound)
@@ -49,17 +55,32 @@ func (d *document) checkBounds(root string, value any) {
 	}
 }
 
+// failShare speaks in percentages, which shows the slip of writing 5 for 5%.
+func (d *document) failShare(path string, f validator.FieldError, relation string) {
+	share := reflect.Indirect(reflect.ValueOf(f.Value())).Float()
+	bound, _ := strconv.ParseFloat(f.Param(), 64)
+	advice := ""
+	if share >= 1 && share < 100 {
+		advice = fmt.Sprintf("; if you mean %v%%, write the %% sign", share)
+	}
+	d.failf(path, "is %.6g%%, but must be %s %.6g%%%s", 100*share, relation, 100*bound, advice)
+}
+
 // refuseOtherLayouts recognises CVS's other layouts, whose every key would
 // otherwise be reported as unknown.
 func refuseOtherLayouts(d *document) bool {
 	rccl := lookup(d.root, "rccl")
-	if lookup(rccl, "run") != nil {
+	if lookup(rccl, "run") != nil || lookup(rccl, "stages") != nil {
 		return false
+	}
+	const remedy = "convert it with `muster convert %s > config.yaml`"
+	if host := lookup(d.root, "host"); rccl == nil && host != nil && host.Kind == yaml.MappingNode {
+		d.failAt(host.Line, "host", "this is a platform config of CVS; "+remedy, d.file)
+		return true
 	}
 	for _, key := range []string{"mpi_params", "rccl_test_params", "cvs_params", "regression", "rccl_collective"} {
 		if value := lookup(rccl, key); value != nil {
-			d.failAt(value.Line, "rccl."+key,
-				"this is the layout of CVS's main branch; docs/guides/coming-from-cvs.md shows where each of its keys goes")
+			d.failAt(value.Line, "rccl."+key, "this is the layout of CVS's main branch; "+remedy, d.file)
 			return true
 		}
 	}

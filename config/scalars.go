@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -16,11 +17,19 @@ import (
 
 type enum interface{ Choices() []string }
 
-// nvidiaTypeNames are the names under which nccl-tests knows the 8-bit floats.
-var nvidiaTypeNames = map[string]schemas.DataType{"f8e4m3": schemas.FP8E4M3, "f8e5m2": schemas.FP8E5M2}
+// An aliased enum has other spellings for its choices. Only the choice itself is ever recorded.
+type aliased interface{ Aliases() map[string]string }
 
-// ParseValue reads a size, a count or a name as a config file may spell it.
-func ParseValue[T schemas.Size | schemas.DataType | schemas.Op | schemas.CollectiveName | int](text string) (value T, err error) {
+// A Share is a fraction, written as 0.05 or 5%.
+type Share float64
+
+// Value lists the types that [ParseValue] reads.
+type Value interface {
+	schemas.Size | schemas.DataType | schemas.Op | schemas.CollectiveName | schemas.Variable | Share | int | float64 | bool
+}
+
+// ParseValue reads a size, a number or a name as a config file may spell it.
+func ParseValue[T Value](text string) (value T, err error) {
 	err = parseScalar(text, reflect.ValueOf(&value).Elem(), placeholders{})
 	return value, err
 }
@@ -53,13 +62,15 @@ func parseScalar(text string, target reflect.Value, names placeholders) (err err
 	case *schemas.Path:
 		*into, err = names.fillPath(word)
 	case enum:
-		if datatype, ok := nvidiaTypeNames[strings.ToLower(word)]; ok {
-			word = string(datatype)
+		if spellings, ok := into.(aliased); ok {
+			word = cmp.Or(spellings.Aliases()[strings.ToLower(word)], word)
 		}
 		word, err = parseChoice(word, into.Choices())
 		target.SetString(word)
 	case *int:
 		*into, err = parseCount(word)
+	case *Share:
+		*into, err = parseShare(word)
 	case *float64:
 		*into, err = parseNumber(word)
 	case *bool:
@@ -103,9 +114,22 @@ func parseCount(word string) (int, error) {
 func parseNumber(word string) (float64, error) {
 	number, err := strconv.ParseFloat(word, 64)
 	if err != nil || !decimalNumber.MatchString(word) {
-		return 0, fmt.Errorf("%q is not a finite number; write digits with at most a decimal point, and no unit, such as 0.05", word)
+		return 0, fmt.Errorf("%q is not a finite number; write digits with at most a decimal point, and no unit, such as 42.5", word)
 	}
 	return number, nil
+}
+
+func parseShare(word string) (Share, error) {
+	digits := word
+	if percent, isPercent := strings.CutSuffix(word, "%"); isPercent {
+		// Dividing by 100 would round twice, and 2.9% would then differ from 0.029.
+		digits = strings.TrimSpace(percent) + "e-2"
+	}
+	number, err := parseNumber(digits)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a share; write a percentage such as 5%%, or a fraction such as 0.05", word)
+	}
+	return Share(number), nil
 }
 
 func parseSize(word string) (schemas.Size, error) {

@@ -21,23 +21,23 @@ type BurnConfig struct {
 	// The size of a copy to or from the host or another GPU; 512M by default.
 	CopySize Size `json:"copy_size,omitempty"`
 	// The share of the free memory that memory_patterns covers; 0.95 by default.
-	MemoryShare float64 `json:"memory_share,omitempty" validate:"omitempty,min=0.9,max=0.99"`
+	MemoryShare float64 `json:"memory_share,omitempty" validate:"omitempty,min=0.9,max=0.99" unit:"share"`
 	// How often memory_patterns goes through its patterns; 4 by default.
 	MemoryPasses int `json:"memory_passes,omitempty" validate:"omitempty,min=1,max=1000000"`
 
 	// The least value of each figure that every GPU must reach, in GB/s or TFLOPS.
 	Limits map[BurnFigure]float64 `json:"limits,omitempty"`
 	// The share by which a figure may fall short of its limit; 0 by default.
-	Tolerance float64 `json:"tolerance,omitempty" validate:"min=0,max=0.5"`
+	Tolerance float64 `json:"tolerance,omitempty" validate:"min=0,max=0.5" unit:"share"`
 	// The share by which a figure may fall short of the median of like GPUs; 0.2 by default.
-	FleetTolerance float64 `json:"fleet_tolerance,omitempty" validate:"omitempty,min=0.01,max=0.6"`
+	FleetTolerance float64 `json:"fleet_tolerance,omitempty" validate:"omitempty,min=0.01,max=0.6" unit:"share"`
 	// The highest temperatures that a GPU and its memory may reach in the burn-in.
 	MaxTemperatureC       int `json:"max_temperature_c,omitempty" validate:"omitempty,min=1,max=150"`
 	MaxMemoryTemperatureC int `json:"max_memory_temperature_c,omitempty" validate:"omitempty,min=1,max=150"`
 	// The share of its power limit that a GPU must draw on average after the warm-up.
-	MinPowerShare float64 `json:"min_power_share,omitempty" validate:"omitempty,min=0.01,max=1"`
+	MinPowerShare float64 `json:"min_power_share,omitempty" validate:"omitempty,min=0.01,max=1" unit:"share"`
 	// The share of the time after the warm-up for which heat or the power supply may slow a GPU; 0.1 by default.
-	MaxThrottledShare float64 `json:"max_throttled_share,omitempty" validate:"omitempty,min=0.001,max=1"`
+	MaxThrottledShare float64 `json:"max_throttled_share,omitempty" validate:"omitempty,min=0.001,max=1" unit:"share"`
 	// Whether a node may pass although the runtime does not show all of its GPUs, as in a job that was given only some.
 	AllowHiddenGPUs bool `json:"allow_hidden_gpus,omitempty"`
 }

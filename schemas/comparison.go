@@ -71,9 +71,9 @@ func DefaultSensitivity() Sensitivity {
 // Effect gives two changes of time, as shares of the baseline's.
 type Effect struct {
 	// A significant change of at least this is a regression or an improvement.
-	Flag float64 `json:"flag" validate:"min=0,lt=10"`
+	Flag float64 `json:"flag" validate:"min=0,lt=10" unit:"share"`
 	// A key is unchanged only if a slowdown of this much is ruled out.
-	RuleOut float64 `json:"rule_out" validate:"min=0,lt=10"`
+	RuleOut float64 `json:"rule_out" validate:"min=0,lt=10" unit:"share"`
 }
 
 // ComparedGroup is the keys of one case: one collective, type and set of variables.

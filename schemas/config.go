@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Struct tags in this file and in cluster.go drive three things: `json` names
-// the key, `config` marks it required or nullable, and `validate` bounds it.
+// Struct tags in this file and in cluster.go drive four things: `json` names the key, `config` marks
+// it required or nullable, `validate` bounds it, and `unit:"share"` lets it be written as a percentage.
 
 // Config is what stands under the key "rccl" of a config file.
 type Config struct {
@@ -224,7 +224,7 @@ func (s Selector) MarshalJSON() ([]byte, error) {
 type ValidationConfig struct {
 	Profile Profile `json:"profile" config:"required"`
 	// The share by which a measurement may miss its limit, or dip.
-	Tolerance  float64    `json:"tolerance" validate:"min=0,lt=1"`
+	Tolerance  float64    `json:"tolerance" validate:"min=0,lt=1" unit:"share"`
 	Placement  Placement  `json:"placement"`
 	Thresholds Thresholds `json:"thresholds,omitempty" config:"nullable"`
 	// Instead of thresholds: a YAML or JSON file of the same shape.

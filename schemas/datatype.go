@@ -27,6 +27,39 @@ func DataTypes() []DataType {
 // Choices lists the valid values.
 func (DataType) Choices() []string { return names(DataTypes()...) }
 
+// Aliases gives the data type for each of its other usual spellings: those of nccl-tests, NCCL's header, PyTorch and NumPy.
+func (DataType) Aliases() map[string]string {
+	aliases := map[string]string{}
+	for datatype, spellings := range map[DataType][]string{
+		Int8: {"i8", "char"}, Uint8: {"u8"}, Int32: {"i32", "int"}, Uint32: {"u32"}, Int64: {"i64"}, Uint64: {"u64"},
+		Half:     {"fp16", "f16", "float16"},
+		Float:    {"fp32", "f32", "float32"},
+		Double:   {"fp64", "f64", "float64"},
+		BFloat16: {"bf16"},
+		FP8E4M3:  {"f8e4m3", "fp8e4m3", "float8_e4m3", "e4m3"},
+		FP8E5M2:  {"f8e5m2", "fp8e5m2", "float8_e5m2", "e5m2"},
+	} {
+		for _, spelling := range spellings {
+			aliases[spelling] = string(datatype)
+		}
+	}
+	return aliases
+}
+
+// Aliases gives the type of a matrix product for each spelling of the same data type.
+func (GEMMType) Aliases() map[string]string {
+	aliases := map[string]string{}
+	for _, t := range GEMMTypes() {
+		aliases[string(t.DataType())] = string(t)
+		for spelling, datatype := range t.DataType().Aliases() {
+			if datatype == string(t.DataType()) && spelling != string(t) {
+				aliases[spelling] = string(t)
+			}
+		}
+	}
+	return aliases
+}
+
 // Bytes is the width of one element.
 func (t DataType) Bytes() int {
 	switch t {

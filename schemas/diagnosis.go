@@ -7,7 +7,7 @@ type DiagnoseConfig struct {
 	// quick, the default, gives each node three partners; exhaustive tests every pair.
 	Mode DiagnosisMode `json:"mode,omitempty"`
 	// The share by which a part must lag the fleet to be slow; 0.08 by default.
-	SlowBy float64 `json:"slow_by,omitempty" validate:"min=0,lt=1"`
+	SlowBy float64 `json:"slow_by,omitempty" validate:"min=0,lt=1" unit:"share"`
 	// Least bus bandwidths in GB/s. Where one is absent, all_reduce's threshold at the largest size may stand in.
 	Limits DiagnoseLimits `json:"limits,omitzero"`
 }

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,9 +100,10 @@ func anyCase(words ...string) *jsonschema.Schema {
 func inputSchema(t *testing.T, root reflect.Type) *jsonschema.Schema {
 	schema := reflector(t, func(typ reflect.Type) *jsonschema.Schema {
 		choices, enum := choicesOf(typ)
+		if aliased, ok := reflect.New(typ).Interface().(interface{ Aliases() map[string]string }); ok {
+			choices = append(choices, slices.Sorted(maps.Keys(aliased.Aliases()))...)
+		}
 		switch {
-		case typ == reflect.TypeFor[DataType]():
-			return anyOf(&jsonschema.Schema{Enum: enum}, anyCase(append(choices, "f8e4m3", "f8e5m2")...))
 		case enum != nil:
 			return anyOf(&jsonschema.Schema{Enum: enum}, anyCase(choices...))
 		case typ == reflect.TypeFor[Size]():
@@ -170,6 +173,9 @@ func applyTags(schema *jsonschema.Schema, definitions jsonschema.Definitions, ty
 			property := schema.Properties.Value(key)
 			applyTags(property, definitions, field.Type)
 			applyBounds(property, field)
+			if field.Tag.Get("unit") == "share" {
+				property.AnyOf = append(property.AnyOf, text(`^[0-9.]+ ?%$`))
+			}
 			switch field.Tag.Get("config") {
 			case "required":
 				schema.Required = append(schema.Required, key)

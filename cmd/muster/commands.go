@@ -9,7 +9,7 @@ func addCommands(root *cobra.Command) {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Prepare:", []*cobra.Command{newInitCommand(), newValidateCommand(), newPlanCommand()}},
+		{"Prepare:", []*cobra.Command{newInitCommand(), newConvertCommand(), newValidateCommand(), newPlanCommand()}},
 		{"On the nodes:", []*cobra.Command{newRunCommand(), newPreflightCommand(), newAuditCommand(), newBurnCommand(), newFabricCommand(), newDiagnoseCommand(), newABCommand(), newTransportCommand(), newPerfCommand()}},
 		{"While it runs:", []*cobra.Command{newStatusCommand(), newStopCommand()}},
 		{"From run.json:", []*cobra.Command{newReportCommand(), newSignCommand(), newVerifyCommand(), newJudgeCommand(), newThresholdsCommand(), newExpectCommand(), newRegisterCommand(), newCompareCommand(), newImportCommand()}},

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,12 +29,8 @@ func (s *share) String() string { return fmt.Sprintf("%.6g%%", 100**s) }
 func (*share) Type() string     { return "share" }
 
 func (s *share) Set(text string) error {
-	number, percent := strings.CutSuffix(text, "%")
-	value, err := strconv.ParseFloat(number, 64)
-	if percent {
-		value /= 100
-	}
-	if err != nil || !(value >= 0 && value < 1) {
+	value, err := config.ParseValue[config.Share](text)
+	if err != nil || value < 0 || value >= 1 {
 		return errors.New("write a share below 1, such as 0.05 or 5%")
 	}
 	*s = share(value)

@@ -36,7 +36,7 @@ var onlyFor = map[string][]string{
 var withoutIO = []string{
 	"schemas", "schemas/words", "runner/verdict", "runner/regression", "runner/internal/check", "runner/internal/stats",
 	"runner/internal/stage/collective/tally", "runner/internal/node/pattern",
-	"runner/internal/stage/diagnose/search", "runner/internal/stage/transport/suite",
+	"cmd/muster/internal/convert", "runner/internal/stage/diagnose/search", "runner/internal/stage/transport/suite",
 }
 
 func inFolder(path, folder string) bool { return strings.HasPrefix(path+"/", "muster/"+folder+"/") }

@@ -74,6 +74,7 @@ Exit codes: 0 passed; 1 a check or case failed; 2 bad input, nothing started;
 3 no verdict; 130 interrupted.`,
 		SilenceUsage: true, SilenceErrors: true,
 	}
+	addVersionFlag(root)
 	addCommands(root)
 	root.SetFlagErrorFunc(withUsage)
 	return root

@@ -46,8 +46,20 @@ func newVersionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version and commit",
 		Args:  arguments(0, 0),
-		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintln(cmd.OutOrStdout(), versionLine+tool().Commit)
-		},
+		Run:   func(cmd *cobra.Command, _ []string) { printVersion(cmd) },
 	}
 }
+
+// addVersionFlag does without cobra's own, whose template would make the linker keep every method of the program.
+func addVersionFlag(root *cobra.Command) {
+	wanted := root.Flags().Bool("version", false, "print the version and commit")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*wanted {
+			return cmd.Help()
+		}
+		printVersion(cmd)
+		return nil
+	}
+}
+
+func printVersion(cmd *cobra.Command) { fmt.Fprintln(cmd.OutOrStdout(), versionLine+tool().Commit) }
