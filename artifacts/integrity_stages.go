@@ -3,10 +3,10 @@ package artifacts
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"muster/runner/verdict"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // stageContradictions lists where a run's stages, units and attempts disagree with each other or
@@ -47,16 +47,14 @@ func stageContradictions(run *schemas.Run) (problems []string) {
 	return problems
 }
 
-func nodeList(nodes []string) string { return strings.Join(nodes, ", ") }
-
 func unitProblem(view schemas.StageView) string {
 	units := map[string]bool{}
 	for _, unit := range view.Units {
-		units[nodeList(unit.Nodes)] = true
+		units[words.Nodes(unit.Nodes)] = true
 	}
 	for _, c := range view.Cases {
-		if len(c.Nodes) > 0 && !units[nodeList(c.Nodes)] {
-			return fmt.Sprintf("case %s ran on %s, which is none of the stage's units", c.CaseID, nodeList(c.Nodes))
+		if len(c.Nodes) > 0 && !units[words.Nodes(c.Nodes)] {
+			return fmt.Sprintf("case %s ran on %s, which is none of the stage's units", c.CaseID, words.Nodes(c.Nodes))
 		}
 	}
 	return ""
@@ -70,7 +68,7 @@ func statusProblem(view schemas.StageView) string {
 	derived := verdict.Stage(view)
 	for i, unit := range view.Units {
 		if unit.Status == schemas.StagePassed && derived.Units[i].Status == schemas.StageFailed {
-			return fmt.Sprintf("the unit of %s is said to have passed, but its results have failed", nodeList(unit.Nodes))
+			return fmt.Sprintf("the unit of %s is said to have passed, but its results have failed", words.Nodes(unit.Nodes))
 		}
 	}
 	if view.Status == schemas.StagePassed && derived.Status == schemas.StageFailed {
@@ -82,7 +80,7 @@ func statusProblem(view schemas.StageView) string {
 // historyProblem takes the number of the run's own attempt.
 func historyProblem(view schemas.StageView, last int) string {
 	if i := slices.IndexFunc(view.Units, func(unit schemas.Unit) bool { return unit.Attempt > last || unit.Pieces > last }); i >= 0 {
-		return fmt.Sprintf("the unit of %s has results of an attempt that is not on record", nodeList(view.Units[i].Nodes))
+		return fmt.Sprintf("the unit of %s has results of an attempt that is not on record", words.Nodes(view.Units[i].Nodes))
 	}
 	for _, old := range view.Attempts {
 		if old.ReplacedBy > last || old.Unit.Attempt >= old.ReplacedBy {

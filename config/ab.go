@@ -79,7 +79,7 @@ func checkSide(d *document, path string, side schemas.SideConfig, setup *Setup) 
 			d.failf(at, "has %s, but nothing is built; add ab.git, or write the path out", schemas.BuildPlaceholder)
 		}
 		if slices.ContainsFunc(setup.Cases, func(c schemas.Case) bool { _, set := c.Resolved.Env[name]; return set }) {
-			d.failf(at, "the matrix sets %s too, and would win on both sides; remove one", name)
+			d.failf(at, "the matrix sets %s too, and its value would replace this one on both sides; remove one", name)
 		}
 	}
 	if setup.Cluster == nil || side.EnvScript == "" && side.EnvScriptLocal == "" {

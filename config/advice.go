@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/agnivade/levenshtein"
 	"gopkg.in/yaml.v3"
 
 	"muster/schemas"
@@ -49,13 +50,13 @@ func adviseOnKey(key, path string, keys []string) (advice, meant string) {
 	if slices.Contains(keys, usual) {
 		return suggest(usual, keys), usual
 	}
-	if path == "rccl" || strings.HasPrefix(path, "rccl.") || path == "" && slices.Contains(keys, "rccl") {
-		if advice := adviseOnPlace(key, lower, usual); advice != "" {
-			return advice, ""
-		}
+	meant = nearest(key, keys)
+	isSlip := meant != "" && levenshtein.ComputeDistance(lower, meant) <= 1
+	inConfig := path == "rccl" || strings.HasPrefix(path, "rccl.") || slices.Contains(keys, "rccl")
+	if advice := adviseOnPlace(key, lower, usual, path); advice != "" && inConfig && !isSlip {
+		return advice, ""
 	}
 	const mostKeysToList = 12
-	meant = nearest(key, keys)
 	if meant == "" && len(keys) > mostKeysToList {
 		return "remove it, or look up the right one in docs/reference/ or with `muster schema config`", ""
 	}
@@ -72,16 +73,20 @@ func usualName(key string) string {
 }
 
 // adviseOnPlace serves a key that is not misspelt, but belongs elsewhere.
-func adviseOnPlace(key, lower, usual string) string {
+func adviseOnPlace(key, lower, usual, path string) string {
+	home := cmp.Or(homes()[lower], homes()[usual])
+	if section, found := strings.CutPrefix(home, "rccl."); found && strings.HasPrefix(path, stagesPath+"[") && section != "artifacts" {
+		home = "the stage's `" + section + "`"
+	}
 	switch {
 	case slices.Contains(namesForNodes, lower):
 		return "name the nodes with --hosts or --cluster, and set rccl.run.num_ranks to `all`, or to nodes times ranks_per_node"
 	case slices.Contains(namesForVariables, lower) || looksLikeVariable(key):
 		return "export variables in the script that rccl.run.env_script names, or list values to compare in `matrix`"
 	case homes()[lower] != "":
-		return fmt.Sprintf("`%s` belongs under %s", lower, homes()[lower])
+		return fmt.Sprintf("`%s` belongs under %s", lower, home)
 	case homes()[usual] != "":
-		return fmt.Sprintf("use `%s` under %s", usual, homes()[usual])
+		return fmt.Sprintf("use `%s` under %s", usual, home)
 	default:
 		return ""
 	}
@@ -141,6 +146,18 @@ func shownList(list *yaml.Node) string {
 		values = append(values, cmp.Or(element.Value, "..."))
 	}
 	return "[" + strings.Join(values, ", ") + "]"
+}
+
+// adviseOnMissingKey shows what to add for a section, since its name alone does not tell.
+func adviseOnMissingKey(path string) string {
+	switch path {
+	case "rccl.artifacts":
+		return "add `artifacts: {output_dir: runs}`, or give --output-dir to the run"
+	case validationPath:
+		return "add it, for example as `validation: {profile: smoke}`"
+	default:
+		return "add it"
+	}
 }
 
 // exampleList shows a value as the list that its key takes.

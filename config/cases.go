@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // expandCases lists the cases of one unit, or none if a mistake leaves them in doubt. allRanks are those of all units.
@@ -75,14 +76,14 @@ func checkCaseSizes(d *document, cases []schemas.Case, run schemas.RunConfig, al
 	sizes := run.Method().RequestedSizes()
 	ranks := d.groupSize(run)
 	if rows := len(cases) * len(sizes) * 2 * max(1, run.Cycles) * (allRanks / ranks); rows > maxRows && d.sound(runPath+".cycles") {
-		d.failf(runPath+".cycles", "%d cases, %d sizes and %d cycles give %d rows, and the limit is %d; for a long run use `duration`",
-			len(cases), len(sizes), run.Cycles, rows, maxRows)
+		d.failf(runPath+".cycles", "%s, %s and %s give %d rows, and the limit is %d; for a long run use `duration`",
+			words.Count(len(cases), "case"), words.Count(len(sizes), "size"), words.Count(run.Cycles, "cycle"), rows, maxRows)
 	}
 	largest := sizes[len(sizes)-1]
 	for _, c := range cases {
 		if size, _ := c.Resolved.Collective.Collective().Extent(largest, c.Resolved.DataType, ranks); size == 0 {
-			d.failf(runPath+".end_size", "every size up to %v rounds down to 0 bytes for %s on %d ranks, which would show nothing; raise it",
-				largest, c.Name, ranks)
+			d.failf(runPath+".end_size", "every size up to %v rounds down to 0 bytes for %s on %s, so nothing would be measured; raise it",
+				largest, c.Name, words.Count(ranks, "rank"))
 			return
 		}
 	}

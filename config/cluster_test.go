@@ -54,7 +54,7 @@ func TestAClusterFile(t *testing.T) {
 
 func TestMistakesInTheNodes(t *testing.T) {
 	for nodes, want := range map[string]string{
-		`[a]`:                              "config.yaml:3: rccl.run.num_ranks: 16 ranks at 8 a node need 2 nodes",
+		`[a]`:                              "config.yaml:3: rccl.run.num_ranks: 16 ranks at 8 per node need 2 nodes",
 		`[]`:                               "has 0 entries",
 		`[a, b, a]`:                        "nodes[2]: a is listed twice",
 		`[a, "-oProxyCommand=x"]`:          "not a host name",

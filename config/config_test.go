@@ -117,7 +117,7 @@ func TestEachMistakeGivesOneMessage(t *testing.T) {
 		{edited("ranks_per_node", "rank_per_node"), ":4: rccl.run.rank_per_node: unknown key; did you mean `ranks_per_node`?"},
 		{withRun("num_ranks: 16"), ":4: rccl.run.num_ranks: is already set on line 3"},
 		{edited("    end_size: 16g\n", ""), ":2: rccl.run.end_size: is required"},
-		{edited("num_ranks: 16", "num_ranks: 12"), ":3: rccl.run.num_ranks: 12 ranks do not divide"},
+		{edited("num_ranks: 16", "num_ranks: 12"), ":3: rccl.run.num_ranks: 12 ranks cannot be divided"},
 		{edited("num_ranks: 16", "num_ranks: 0"), "must be at least 1"},
 		{edited("num_ranks: 16", "num_ranks: 99999999999"), "far out of range"},
 		{edited("num_ranks: 16", "num_ranks: [16]"), "must be a single value"},
@@ -208,7 +208,7 @@ func TestEachMistakeGivesOneMessage(t *testing.T) {
 		{clean + "# caf\xe9\n", ":19: this line is not valid UTF-8"},
 		{"r\x00c\x00", "UTF-16 without a byte order mark"},
 		{strings.Repeat("#", maxFileBytes+1), "larger than the limit"},
-		{`{"rccl": {"mpi_params": {}, "results": {}}}`, "docs/guides/coming-from-cvs.md"},
+		{`{"rccl": {"mpi_params": {}, "results": {}}}`, "`muster convert "},
 		{"rccl: &self\n  <<: *self\n", "in a circle"},
 	} {
 		t.Run(test[1], func(t *testing.T) {

@@ -158,7 +158,7 @@ func (d *decoder) structure(node *yaml.Node, path string, target reflect.Value) 
 	}
 	for _, key := range keys {
 		if fields[key].required && !accounted[key] && !d.mayOmit(child(path, key)) && d.visited < maxValues {
-			d.failf(child(path, key), "is required; add it")
+			d.failf(child(path, key), "is required; %s", adviseOnMissingKey(child(path, key)))
 		}
 	}
 }

@@ -21,7 +21,7 @@ func checkDiagnose(d *document, setup *Setup, entry schemas.StageConfig) {
 	settings, run := setup.Config.Diagnose, setup.Config.Run
 	given := func(key string) bool { return d.has(child(diagnosePath, key)) && d.sound(child(diagnosePath, key)) }
 	if given("slow_by") && settings.SlowBy == 0 {
-		d.failf(diagnosePath+".slow_by", "is 0, which would call half of any fleet slow; use a share such as 0.05")
+		d.failf(diagnosePath+".slow_by", "is 0, which would call half of any fleet slow; use a share such as 5%%")
 	}
 	if !d.sound(numRanksPath, ranksPerNodePath) {
 		return
@@ -32,7 +32,7 @@ func checkDiagnose(d *document, setup *Setup, entry schemas.StageConfig) {
 		case limit <= 0:
 			d.failf(path, "is %v, but a limit must be more than 0; correct it or remove it", limit)
 		case key != "pair" && run.RanksPerNode == 1:
-			d.failf(path, "with one rank a node only pairs are tested, so this would never be evaluated; use `pair`")
+			d.failf(path, "with one rank per node only pairs are tested, so this would never be evaluated; use `pair`")
 		case key != "node" && run.NumRanks == run.RanksPerNode:
 			d.failf(path, "one node makes no pair, so this would never be evaluated; use `node`")
 		}

@@ -90,7 +90,7 @@ func leaveOut(d *document, setup *Setup, out map[string]bool, shrink bool) {
 		d.failf("", "leaves no node; exclude fewer")
 		return
 	case len(left) < needed && !shrink:
-		d.failf("", "leaves %s, but %d ranks at %d a node need %d; add spares at the end of the cluster's nodes, or give --shrink to run on those that are left",
+		d.failf("", "leaves %s, but %d ranks at %d per node need %d; add spares at the end of the cluster's nodes, or give --shrink to run on those that are left",
 			words.Count(len(left), "node"), run.NumRanks, run.RanksPerNode, needed)
 		return
 	case len(left) < needed:

@@ -31,10 +31,7 @@ func checkFabric(d *document, stagePath string, entry *schemas.StageConfig) {
 		}
 	}
 	if given("slow_by") && fabric.SlowBy == 0 {
-		d.failf(path+".slow_by", "is 0, which would call half of any fleet slow; use a fraction such as 0.05")
-	}
-	if least := fabric.MinRateShare; least != nil && given("min_rate_share") && !(*least >= 0 && *least < 1) {
-		d.failf(path+".min_rate_share", "is %v, but must be at least 0 and less than 1, such as 0.9", *least)
+		d.failf(path+".slow_by", "is 0, which would call half of any fleet slow; use a share such as 5%%")
 	}
 
 	asked := fabric.Tests

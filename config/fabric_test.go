@@ -11,7 +11,7 @@ func TestMistakesInAFabricStage(t *testing.T) {
 		"queue_pairs: 33":                     "queue_pairs",
 		"duration: 2h":                        "at most 1h",
 		"slow_by: 0":                          "half of any fleet",
-		"min_rate_share: 80":                  "less than 1",
+		"min_rate_share: 80":                  "if you mean 80%, write the % sign",
 		"tests: [write, write]":               "listed twice",
 		"tests: [read], limits: {write: 300}": "never be evaluated",
 		"limits: {reach: 1}":                  "takes no limit",

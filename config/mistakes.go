@@ -1,9 +1,10 @@
 package config
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
+
+	"muster/schemas/words"
 )
 
 // A Mistake is one thing that is wrong with an input.
@@ -44,7 +45,7 @@ func (mistakes Mistakes) Error() string {
 		lines = append(lines, mistake.String())
 	}
 	if len(mistakes) > maxShown {
-		lines = append(lines, fmt.Sprintf("and %d more mistakes", len(mistakes)-maxShown))
+		lines = append(lines, "and "+words.Count(len(mistakes)-maxShown, "more mistake"))
 	}
 	return strings.Join(lines, "\n")
 }

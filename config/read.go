@@ -112,15 +112,17 @@ func (d *document) failSyntax(text string, err error) {
 			line = number
 		}
 	}
-	remedy := "from this line on, check the indentation and brackets, and quote values that hold {, [, : or #"
 	for i, content := range strings.Split(text, "\n") {
 		if cause := usualCause(content, strings.HasPrefix(strings.TrimSpace(text), "{")); cause != "" {
-			line, remedy = i+1, cause
-			break
+			d.failAt(i+1, "", "not valid YAML or JSON; %s", cause)
+			return
 		}
 	}
+	const remedy = "from this line on, check the indentation, commas and brackets, and quote values that hold {, [, : or #"
 	d.failAt(line, "", "not valid YAML or JSON: %s; %s", message, remedy)
 }
+
+var startsWithPlaceholder = regexp.MustCompile(`^\s*\w+: +\{[a-z-]+\}/`)
 
 // usualCause gives the remedy for a line that pasting or another format's habits have spoilt.
 func usualCause(line string, inJSON bool) string {
@@ -132,6 +134,8 @@ func usualCause(line string, inJSON bool) string {
 		return "write a comment with #, or as a key that starts with _"
 	case strings.Contains(line, "\u00a0"):
 		return "this line has a no-break space; use a plain one"
+	case startsWithPlaceholder.MatchString(line):
+		return "put quotes around a path that starts with a placeholder such as {home}"
 	case strings.HasPrefix(line, "\t") && !inJSON:
 		return "indent with spaces, not tabs"
 	}

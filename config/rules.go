@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -14,6 +15,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // Paths that several rules refer to.
@@ -66,14 +68,18 @@ func (d *document) failShare(path string, f validator.FieldError, relation strin
 	d.failf(path, "is %.6g%%, but must be %s %.6g%%%s", 100*share, relation, 100*bound, advice)
 }
 
-// refuseOtherLayouts recognises CVS's other layouts, whose every key would
+// refuseOtherLayouts recognises a cluster file and CVS's other layouts, whose every key would
 // otherwise be reported as unknown.
 func refuseOtherLayouts(d *document) bool {
 	rccl := lookup(d.root, "rccl")
 	if lookup(rccl, "run") != nil || lookup(rccl, "stages") != nil {
 		return false
 	}
-	const remedy = "convert it with `muster convert %s > config.yaml`"
+	const remedy = "`muster convert %s` prints it in muster's layout"
+	if nodes := cmp.Or(lookup(d.root, "cluster"), lookup(d.root, "node_dict")); rccl == nil && nodes != nil {
+		d.failAt(nodes.Line, "", "this is a cluster file; give it with --cluster, after the name of a config")
+		return true
+	}
 	if host := lookup(d.root, "host"); rccl == nil && host != nil && host.Kind == yaml.MappingNode {
 		d.failAt(host.Line, "host", "this is a platform config of CVS; "+remedy, d.file)
 		return true
@@ -97,8 +103,8 @@ func (d *document) exclusive(path, first, second string) {
 func checkRun(d *document, setup *Setup) {
 	run := &setup.Config.Run
 	if d.sound(numRanksPath, ranksPerNodePath) && run.NumRanks%run.RanksPerNode != 0 {
-		d.failf(numRanksPath, "%d ranks do not divide into nodes of %d; use a multiple of ranks_per_node, such as %d",
-			run.NumRanks, run.RanksPerNode, (run.NumRanks/run.RanksPerNode+1)*run.RanksPerNode)
+		d.failf(numRanksPath, "%s cannot be divided into nodes of %d; use a multiple of ranks_per_node, such as %d",
+			words.Count(run.NumRanks, "rank"), run.RanksPerNode, (run.NumRanks/run.RanksPerNode+1)*run.RanksPerNode)
 	}
 	d.exclusive(runPath, "cycles", "duration")
 	if run.Duration > 0 {
@@ -181,10 +187,10 @@ func checkNodeCount(d *document, setup *Setup, sources Sources, clusterDoc *docu
 	needed := run.NumRanks / run.RanksPerNode
 	switch {
 	case clusterDoc == nil && sources.Local && needed > 1:
-		d.failf(numRanksPath, "%d ranks at %d a node need %d nodes, but without a cluster there is only this machine; give --cluster or --hosts",
+		d.failf(numRanksPath, "%d ranks at %d per node need %d nodes, but without a cluster there is only this machine; give --cluster or --hosts",
 			run.NumRanks, run.RanksPerNode, needed)
 	case setup.Cluster != nil && len(setup.Cluster.Nodes) < needed:
-		d.failf(numRanksPath, "%d ranks at %d a node need %d nodes, but %s has %d; add nodes or lower num_ranks",
+		d.failf(numRanksPath, "%d ranks at %d per node need %d nodes, but %s has %d; add nodes or lower num_ranks",
 			run.NumRanks, run.RanksPerNode, needed, clusterDoc.file, len(setup.Cluster.Nodes))
 	}
 }

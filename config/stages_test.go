@@ -92,7 +92,7 @@ func TestMistakesInStages(t *testing.T) {
 		"- {name: a, scope: pair, run: {num_ranks: 2}}":             "c.yaml:8: rccl.stages[0].scope: pair needs at least 2 nodes",
 		"- {name: a, scope: rack}":                                  "c.yaml:8: rccl.stages[0].scope: the stage goes by racks, but n1 has none",
 		"- {name: a, pairs: across_racks}":                          "c.yaml:8: rccl.stages[0].pairs: applies only to `scope: pair`",
-		"- {name: a, run: {num_ranks: 12}}":                         "c.yaml:8: rccl.stages[0].run.num_ranks: 12 ranks at 2 a node need 6 nodes",
+		"- {name: a, run: {num_ranks: 12}}":                         "c.yaml:8: rccl.stages[0].run.num_ranks: 12 ranks at 2 per node need 6 nodes",
 		"- {name: a, run: {timeouts: {heartbeat: 1s}}}":             "c.yaml:8: rccl.stages[0].run.timeouts.heartbeat: cannot differ by stage",
 		"- {name: a, kind: transport, run: {cycles: 2}}":            "c.yaml:8: rccl.stages[0].run.cycles: a stage of kind transport does not use this",
 		"- {name: a, kind: transport, validation: {profile: none}}": "c.yaml:8: rccl.stages[0].validation: a stage of kind transport does not use this",

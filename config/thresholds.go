@@ -113,7 +113,7 @@ func (s limitSource) checkPlannedSizes(use limitUse, run schemas.RunConfig, conf
 		for _, c := range use.cases {
 			ranks := groupSizes[c.Ranks]
 			if rounded, _ := c.Collective.Collective().Extent(size, c.DataType, ranks); rounded == 0 {
-				s.failf(path, "%v rounds down to 0 bytes on %d ranks, which would show nothing; gate a larger size", size, ranks)
+				s.failf(path, "%v rounds down to 0 bytes on %s, so nothing would be measured; put the limit on a larger size", size, words.Count(ranks, "rank"))
 				return
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // A limitSource is a set of thresholds, with the document and the path at which they stand.
@@ -133,8 +134,8 @@ func (s limitSource) checkClaims(name schemas.CollectiveName, picked int, c sche
 	}
 	list := child(s.pathOf(name, schemas.OwnLimits), "cases")
 	if !s.guessedRanks && s.thresholds.OnlyForOtherRanks(c) && !s.broken[list] {
-		s.failf(list, "%s%s runs on %d ranks, but has limits only for other numbers; add an entry for it",
-			c.Key(), ofStage(c.Stage), c.Ranks)
+		s.failf(list, "%s%s runs on %s, but has limits only for other numbers of ranks; add an entry for it",
+			c.Key(), ofStage(c.Stage), words.Count(c.Ranks, "rank"))
 	}
 }
 

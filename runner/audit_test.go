@@ -41,7 +41,7 @@ func TestAnAuditHoldsEachNodeToTheOthers(t *testing.T) {
 		"less memory":   {change: func(a *schemas.Audit) { a.Host.MemoryBytes -= 64 << 30 }, status: "failed", says: "memory is 1.91 TiB, but 1.97 TiB"},
 		"more memory":   {change: func(a *schemas.Audit) { a.Host.MemoryBytes *= 2 }, status: "passed", says: "memory is 3.94 TiB"},
 		"partition":     {change: func(a *schemas.Audit) { a.GPUs[1].Partition = "CPX/NPS1" }, status: "failed", says: "(serial 690000000101) is CPX"},
-		"link down":     {change: func(a *schemas.Audit) { a.GPUs[1].Counters[schemas.LinksUp] = 6 }, status: "failed", says: "6 links are up, but 7"},
+		"link down":     {change: func(a *schemas.Audit) { a.GPUs[1].Counters[schemas.LinksUp] = 6 }, status: "failed", says: "6 links up, but 7"},
 		"firmware":      {change: func(a *schemas.Audit) { a.GPUs[1].Firmware["mec"] = "150" }, status: "passed", says: "is mec=150, but mec=177"},
 		"boot line":     {change: func(a *schemas.Audit) { a.Host.KernelCmdline = "pci=realloc=off,bfsort" }, status: "passed", says: "but iommu=pt"},
 		"allowed":       {change: func(a *schemas.Audit) { a.GPUs = a.GPUs[4:] }, expect: "gpu_count: [4, 8], gpu_numa_node: [0, 1]", status: "passed"},

@@ -24,7 +24,7 @@ type FabricConfig struct {
 	// By test: the least Gbit/s, or the highest median latency in µs.
 	Limits map[FabricTest]float64 `json:"limits,omitempty"`
 	// The fraction of its rate that a port must carry one way, where no limit is given; 0.8 by default, and 0 for none.
-	MinRateShare *float64 `json:"min_rate_share,omitempty" unit:"share"`
+	MinRateShare *float64 `json:"min_rate_share,omitempty" validate:"omitnil,min=0,lt=1" unit:"share"`
 	// The fraction by which a port's bandwidth must lag that of its rail to be slow; 0.08 by default.
 	SlowBy float64 `json:"slow_by,omitempty" validate:"min=0,lt=1" unit:"share"`
 }

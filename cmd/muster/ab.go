@@ -17,7 +17,7 @@ func newABCommand() *cobra.Command {
 	}
 	c := newNodeCommand(cmd, runner.TaskAB)
 	flags := &c.flags.AB
-	cmd.Flags().StringVar(&flags.Base, "base", "", "the `ref` that the change is for; the baseline is its merge-base with the head")
+	cmd.Flags().StringVar(&flags.Base, "base", "", "the git `ref` that the change will be merged into; the baseline is its merge-base with --head")
 	cmd.Flags().StringVar(&flags.Head, "head", "", "the candidate's `ref`")
 	cmd.Flags().StringVar(&flags.BaselineSHA, "baseline-sha", "", "take this `commit` as the baseline")
 	cmd.Flags().IntVar(&flags.Repeats, "repeats", 0, "measure each side this many `times` instead of ab.repeats")

@@ -19,11 +19,11 @@ func newAuditCommand() *cobra.Command {
 	c := newKindCommand(&cobra.Command{
 		Use:   "audit [CONFIG]",
 		Short: "Read each node's hardware, firmware and settings, and check them",
-		Long: "Read each node's hardware, firmware and settings. Hold them to the config's\n" +
-			"expectations and to the other nodes. It changes nothing. See docs/reference/audit.md.",
+		Long: "Read each node's hardware, firmware and settings, and compare them with the config's\n" +
+			"expectations and with the other nodes. Nothing is changed on the nodes.\nSee docs/reference/audit.md.",
 		Example: "  muster audit --hosts 'gpu[01-16]'\n  muster audit acceptance.yaml --cluster cluster.yaml",
 	}, schemas.KindAudit)
-	c.Flags().BoolVar(&c.flags.Sudo, "sudo", false, "allow sudo -n for the files that only root can read, as the stage's key sudo does")
+	c.Flags().BoolVar(&c.flags.Sudo, "sudo", false, "use sudo -n for the files that only root can read, like the key sudo of a stage")
 	return c.Command
 }
 
@@ -59,7 +59,7 @@ func newExpectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "expect RUN",
 		Short:   "Print an audit's expect block from a good node",
-		Long:    "Print an expect block that describes a node of an audit, to paste into a stage\nof kind audit. The node must have failed no check, other than its expectations.",
+		Long:    "Print an expect block that describes a node of an audit, to paste into a stage\nof kind audit. The node must have passed every check, apart from the expectations.",
 		Example: "  muster audit --hosts gpu01 && muster expect runs",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

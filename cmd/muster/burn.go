@@ -12,9 +12,9 @@ import (
 func newBurnCommand() *cobra.Command {
 	c := newKindCommand(&cobra.Command{
 		Use:   "burn [CONFIG]",
-		Short: "Measure and burn in every GPU, and hold each to its limits and to the fleet",
+		Short: "Measure and burn in every GPU, and compare it with its limits and the other GPUs",
 		Long: "Test the memory, the links and the matrix units of every GPU, then load all GPUs of a node together\n" +
-			"and compare every result. With a config, run its stages of kind burn. See docs/reference/burn.md.",
+			"and check every result. With a config, it runs that config's stages of kind burn.\nSee docs/reference/burn.md.",
 		Example: `  muster burn
   muster burn --hosts 'gpu[01-16]' --duration 2h
   muster burn plan.yaml --cluster cluster.yaml --resume runs`,

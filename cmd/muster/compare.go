@@ -32,7 +32,10 @@ set of variables, size and placement. Each side is a run, or a directory of runs
 that are pooled. Every cycle is one sample. If both sides have audited their
 nodes, it also lists the parts that were swapped and the firmware that changed.
 
-Exit codes: 0 no key is slower; 1 a regression; 3 the runs cannot show either.`,
+Exit codes:
+  0  The candidate is not slower in any measurement.
+  1  There is a regression.
+  3  The runs have too few samples, or vary too much, to tell.`,
 		Example: "  muster compare runs/2026-04-03T10-15-00Z runs/2026-10-01T08-00-00Z\n  muster compare before/ after/ -o ticket.md",
 		Args:    arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -51,12 +54,12 @@ Exit codes: 0 no key is slower; 1 a regression; 3 the runs cannot show either.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(choice[string]{&format, []string{"text", "markdown", "html", "json"}}, "format", "how to show it; by default as -o's file name ends, or else text")
+	flags.Var(choice[string]{&format, []string{"text", "markdown", "html", "json"}}, "format", "the format; by default, the extension of the -o file decides, and otherwise it is text")
 	flags.StringVarP(&outputFile, "output", "o", "", "write to this `file` instead of standard output")
-	flags.Var((*share)(&sensitivity.Large.Flag), "flag", "a significant change of this much is a regression or an improvement")
-	flags.Var((*share)(&sensitivity.Large.RuleOut), "rule-out", "a key is unchanged only if a slowdown of this much is ruled out")
-	flags.Var((*share)(&sensitivity.Small.Flag), "small-flag", "--flag for small sizes")
-	flags.Var((*share)(&sensitivity.Small.RuleOut), "small-rule-out", "--rule-out for small sizes")
+	flags.Var((*share)(&sensitivity.Large.Flag), "flag", "the smallest significant change that counts as a regression or an improvement")
+	flags.Var((*share)(&sensitivity.Large.RuleOut), "rule-out", "a measurement counts as unchanged only if a slowdown of this size is ruled out")
+	flags.Var((*share)(&sensitivity.Small.Flag), "small-flag", "like --flag, for small sizes")
+	flags.Var((*share)(&sensitivity.Small.RuleOut), "small-rule-out", "like --rule-out, for small sizes")
 	flags.Var((*size)(&sensitivity.SmallUpTo), "small-up-to", "the largest size that counts as small")
 	return cmd
 }

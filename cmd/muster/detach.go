@@ -24,7 +24,7 @@ const detachedVariable = "MUSTER_DETACHED"
 // The command starts itself again in a session of its own. That process reads the input, which
 // may be a pipe that can be read only once, and reports mistakes through this one.
 func addDetachFlag(cmd *cobra.Command, mode *outputMode) {
-	detach := cmd.Flags().Bool("detach", false, "print the run's directory and go on in the background; muster status shows the run")
+	detach := cmd.Flags().Bool("detach", false, "print the run's directory and continue in the background; follow it with muster status")
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {

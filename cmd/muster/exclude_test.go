@@ -31,7 +31,7 @@ func TestExcludeRefusesMistakes(t *testing.T) {
 		"--exclude gpu3,gpu05":          "--exclude: there is no node \"gpu05\"; did you mean",
 		"--exclude gpu[1-":              "unmatched bracket",
 		"--exclude=":                    "names no host",
-		"--exclude gpu1 --exclude=gpu2": "leaves 2 nodes, but 6 ranks at 2 a node need 3; add spares",
+		"--exclude gpu1 --exclude=gpu2": "leaves 2 nodes, but 6 ranks at 2 per node need 3; add spares",
 		"--exclude gpu[1-4] --shrink":   "leaves no node",
 		"--exclude gpu[1-2] --shrink":   "there is no rank 5",
 		"--shrink":                      "--shrink has nothing to do",

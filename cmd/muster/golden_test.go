@@ -136,7 +136,7 @@ func TestGoldenPlanAndValidate(t *testing.T) {
 func TestGoldenHelp(t *testing.T) {
 	b := parallelBed(t)
 	goldenfile.Text(t, "help.txt", b.transcript("--help"))
-	commands := "init validate plan run preflight diagnose ab transport perf report verify judge thresholds compare import schema version"
+	commands := "init convert validate plan run preflight diagnose ab transport perf report verify judge thresholds compare import schema version"
 	for command := range strings.FieldsSeq(commands) {
 		goldenfile.Text(t, "help-"+command+".txt", b.transcript(command+" --help"))
 	}

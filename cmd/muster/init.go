@@ -48,7 +48,7 @@ func newInitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			next := fmt.Sprintf("Edit the three, then: muster run %s --cluster %s", written[0], written[1])
+			next := fmt.Sprintf("Edit these three files, then run: muster run %s --cluster %s", written[0], written[1])
 			if kind == "host" {
 				next = "Try it on this machine: muster run " + written[0]
 			}

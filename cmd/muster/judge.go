@@ -22,10 +22,10 @@ func newJudgeCommand() *cobra.Command {
 	var outputDir string
 	cmd := &cobra.Command{
 		Use:   "judge RUN --thresholds FILE",
-		Short: "Hold an archived run to other thresholds",
-		Long: `Hold an archived run to other thresholds. The file has the shape of a config's
-validation.thresholds. The run is never changed, and what failed in it for another
-reason than a threshold still fails.`,
+		Short: "Judge an archived run against other thresholds",
+		Long: `Judge an archived run against other thresholds. The file has the same form as
+validation.thresholds in a config. The run itself is never changed. Anything that
+failed for a reason other than a threshold still fails.`,
 		Example: "  muster judge runs/2026-04-03T10-15-00Z --thresholds contract.yaml --tolerance 0",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -58,8 +58,8 @@ reason than a threshold still fails.`,
 	flags.StringVar((*string)(&given.ThresholdsFile), "thresholds", "", "read the limits from this YAML or JSON `file`")
 	flags.Var((*share)(&given.Tolerance), "tolerance", "how far a measurement may miss its limit")
 	flags.Lookup("tolerance").DefValue = "the run's"
-	flags.Var(choice[schemas.Placement]{&given.Placement, given.Placement.Choices()}, "placement", "which rows are gated (default the run's)")
-	flags.Var(choice[schemas.Profile]{&given.Profile, []string{string(schemas.ProfileThresholds), string(schemas.ProfileStrict)}}, "profile", "strict also looks for dips (default strict if the run was)")
+	flags.Var(choice[schemas.Placement]{&given.Placement, given.Placement.Choices()}, "placement", "which rows are compared with the limits (default the run's)")
+	flags.Var(choice[schemas.Profile]{&given.Profile, []string{string(schemas.ProfileThresholds), string(schemas.ProfileStrict)}}, "profile", "strict also fails a drop from one size to the next (default strict if the run was)")
 	flags.StringVar(&outputDir, "output-dir", "", "also write a copy with the new verdict into this `directory`, for a report")
 	return cmd
 }

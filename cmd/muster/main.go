@@ -67,11 +67,16 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
 		Short: "Accept a GPU cluster by running collectives on it",
-		Long: `muster runs collectives on RCCL or NCCL across a cluster, checks their data and
-speed, and leaves one run.json with the verdict. Start with "muster init".
+		Long: `muster tells you whether a GPU cluster can be accepted. It audits the nodes, burns in
+the GPUs, tests the RDMA links and runs collectives on RCCL or NCCL. Every run leaves
+one run.json with the results and the verdict. Start with "muster init".
 
-Exit codes: 0 passed; 1 a check or case failed; 2 bad input, nothing started;
-3 no verdict; 130 interrupted.`,
+Exit codes:
+  0    Everything passed.
+  1    A check or a case failed.
+  2    The input is wrong, and nothing was started.
+  3    muster could not reach a verdict.
+  130  The run was interrupted.`,
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	addVersionFlag(root)
@@ -87,9 +92,13 @@ func withUsage(cmd *cobra.Command, err error) error {
 // arguments accepts from least to most arguments.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return withUsage(cmd, errors.New("wrong number of arguments"))
+		switch {
+		case len(args) < least:
+			return withUsage(cmd, errors.New("an argument is missing"))
+		case len(args) > most:
+			return withUsage(cmd, fmt.Errorf("there are too many arguments, starting with %q", args[most]))
+		default:
+			return nil
 		}
-		return nil
 	}
 }

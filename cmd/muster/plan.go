@@ -21,7 +21,7 @@ func newPlanCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "plan CONFIG",
-		Short: "Print the stages, topology, cases, sizes and gates of a run",
+		Short: "Print the stages, nodes, cases, sizes and limits that a run would have",
 		Args:  arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			preview, plan, err := loadPreview(cmd, sources, args[0])
@@ -38,7 +38,7 @@ func newPlanCommand() *cobra.Command {
 		},
 	}
 	addClusterFlags(cmd, &sources)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the plan as JSON")
 	return cmd
 }
 
@@ -76,7 +76,7 @@ func printPlan(w io.Writer, preview runner.Plan, plan *config.Plan) {
 		printCases(w, plan.Stages[0], preview.Nodes, preview.Cases)
 		return
 	}
-	stages := newTable(w, "STAGE", "KIND", "SCOPE", "ON", "UNITS", "CASES A UNIT", "ON FAILURE", "AT LEAST")
+	stages := newTable(w, "STAGE", "KIND", "SCOPE", "ON", "UNITS", "CASES PER UNIT", "ON FAILURE", "AT LEAST")
 	for i, stage := range preview.Stages {
 		least := "-"
 		if stage.LeastDuration > 0 {
@@ -120,7 +120,7 @@ func printCases(w io.Writer, stage config.Stage, nodes []string, cases []runner.
 	facts := newTable(w)
 	facts.row("Topology", fmt.Sprintf("%s, backend %s", topologyText(stage, nodes), stage.Config.Run.Backend))
 	if len(nodes) > 0 {
-		facts.row("Nodes", strings.Join(nodes, ", "))
+		facts.row("Nodes", strings.Join(words.Hosts(nodes), ","))
 	}
 	printMethod(facts, stage)
 	printCaseTables(w, cases)
@@ -133,16 +133,12 @@ func printMethod(facts *table, stage config.Stage) {
 		return
 	}
 	run := stage.Config.Run
-	var sizes []string
-	for _, size := range run.Method().RequestedSizes() {
-		sizes = append(sizes, size.String())
-	}
-	facts.row("Sizes", strings.Join(sizes, ", "))
+	facts.row("Sizes", sizesText(run))
 	length := words.Count(run.Cycles, "cycle")
 	if run.Duration > 0 {
 		length = "cycling for " + run.Duration.String()
 	}
-	facts.row("Calls", fmt.Sprintf("%s and %s a size, %s", words.Count(run.Warmups, "warm-up"), words.Count(run.Iterations, "iteration"), length))
+	facts.row("Calls", fmt.Sprintf("%s and %s for each size, %s", words.Count(run.Warmups, "warm-up"), words.Count(run.Iterations, "iteration"), length))
 	switch groups := run.Split.Groups(run.NumRanks, run.RanksPerNode); {
 	case run.Split == "":
 	case stage.Entry.Scope == schemas.ScopeCluster:
@@ -152,17 +148,4 @@ func printMethod(facts *table, stage config.Stage) {
 	}
 	validation := stage.Config.Validation
 	facts.row("Profile", fmt.Sprintf("%s, tolerance %.4g%%", validation.Profile, 100*validation.Tolerance))
-}
-
-func printCaseTables(w io.Writer, planned []runner.PlannedCase) {
-	cases := newTable(w, "CASE", "NAME")
-	gates := newTable(w, "CASE", "GATE", "SIZE", "PLACEMENT", "LIMIT")
-	for _, c := range planned {
-		cases.row(c.CaseID, c.Name)
-		for _, gate := range c.Gates {
-			gates.row(c.CaseID, string(gate.Name), gate.RequestedSize.String(), words.Placement(*gate.InPlace), words.Limit(gate))
-		}
-	}
-	cases.end()
-	gates.end()
 }

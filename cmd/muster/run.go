@@ -70,7 +70,7 @@ func newNodeCommand(cmd *cobra.Command, task runner.Task) *nodeCommand {
 		sources: config.Sources{Local: true, Kind: task.Kind()}, flags: config.Flags{Kind: task.Kind()},
 	}
 	addClusterFlags(cmd, &c.sources)
-	cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\nWith neither --cluster nor --hosts, the nodes are those of the Slurm allocation,\nor outside one this machine."
+	cmd.Long = cmp.Or(cmd.Long, cmd.Short+".") + "\n\nWithout --cluster or --hosts, muster uses the nodes of the Slurm allocation.\nOutside an allocation, it uses this machine."
 	cmd.Flags().StringVar(&c.sources.OutputDir, "output-dir", "", "put the run in this `directory` instead of artifacts.output_dir")
 	cmd.Flags().Var(c.mode.flag(), "output", "how much to print")
 	cmd.Args = arguments(1, 1)
@@ -105,7 +105,7 @@ const defaultConfig = "rccl: {artifacts: {output_dir: runs}}"
 
 // addStageFlags adds the flags that choose among a plan's stages and results.
 func (c *nodeCommand) addStageFlags() {
-	c.Flags().StringSliceVar(&c.flags.Only, "stage", nil, "run only the stage of this `name`, so that the whole is no pass; may be repeated")
+	c.Flags().StringSliceVar(&c.flags.Only, "stage", nil, "run only the stage of this `name`; may be repeated; a run that skips stages cannot pass")
 	c.Flags().StringVar(&c.resume, "resume", "", "run only what has not passed in this `run`, or in the newest of a directory of runs")
 	c.Flags().StringVar(&c.options.Note, "note", "", "record this `text` with the run, such as what was repaired")
 }

@@ -29,10 +29,13 @@ func newSignCommand() *cobra.Command {
 SHA256SUMS.sig. Write the reports first, since nothing can be added afterwards.
 A second signer runs the same command, and gets SHA256SUMS.2.sig.
 
-"muster verify --signers" checks them, and so do sha256sum and ssh-keygen alone.
+"muster verify --signers" checks the signatures. Without muster, use sha256sum and ssh-keygen.
 
-Exit codes: 0 signed, whatever the run's own verdict; 1 the run or its files were
-changed; 2 bad input, or the run has not ended; 3 the signature cannot be written.`,
+Exit codes:
+  0  The run is signed, whatever its verdict.
+  1  The run or one of its files was changed.
+  2  The input is wrong, or the run has not ended.
+  3  The signature cannot be written.`,
 		Example: "  muster sign runs/2026-04-03T10-15-00Z --key ~/.ssh/id_ed25519",
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

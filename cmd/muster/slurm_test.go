@@ -150,7 +150,7 @@ func TestSlurmFaults(t *testing.T) {
 			p := s.salloc(t, "--nodes=2").soaking("heartbeat: 4s")
 			p.signalOn("n2", "muster worker ", signal)
 			o := p.finish().exits(1).says("node n2 is gone")
-			o.expect(!strings.Contains(o.Error, "more nodes failed") && o.Cleanup.Status == schemas.Passed, "got %s", asJSON(o.Run))
+			o.expect(!strings.Contains(o.Error, "failed after it") && o.Cleanup.Status == schemas.Passed, "got %s", asJSON(o.Run))
 		})
 	}
 	t.Run("a rank is killed", func(t *testing.T) {
@@ -277,6 +277,6 @@ func TestABadAllocationIsNeverThisMachine(t *testing.T) {
 		b.muster(append([]string{"run", config}, strings.Fields(c.flags)...)...).exits(2).says(c.problem)
 	}
 	b.env = slices.Concat(outside, strings.Fields(job+"SLURM_STEP_NUM_TASKS=2 SLURM_PTY_PORT=1 PATH="))
-	b.muster("plan", config).exits(0).says("n1, n2")
+	b.muster("plan", config).exits(0).says("n[1-2]")
 	b.run(spec{}).exits(3).says("scontrol is not in PATH").statuses(skipped)
 }

@@ -32,8 +32,10 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status RUN",
 		Short: "Show where a run stands, or how it ended",
-		Long: `Show where a run stands, or how it ended. RUN may be a directory of runs, for its newest.
-The exit code is the run's own. It is 3 while the run goes on, and if its runner was killed.`,
+		Long: `Show where a run stands, or how it ended. If RUN holds several runs, the newest is shown.
+
+The exit code is that of the run. It is 3 if the run has not ended yet, or if the muster
+process that ran it was killed.`,
 		Example: "  muster status runs\n  muster status runs --wait --output json",
 		Args:    arguments(1, 1),
 	}

@@ -19,11 +19,15 @@ func newStopCommand() *cobra.Command {
 		Use:   "stop RUN",
 		Short: "Interrupt a run, and wait until it has ended",
 		Long: `Interrupt a run as Ctrl-C would, and wait until it has cleaned up and saved its results.
-RUN may be a directory of runs, of which one goes on. It works on any machine that shares the directory.
-Exit codes: 0 the run goes on no longer; 3 its runner did not end in time, or cannot be reached.`,
+If RUN holds several runs, the one that is still running is stopped. You can do this from any
+machine that shares the directory.
+
+Exit codes:
+  0  The run has ended.
+  3  The run did not end in time, or its muster process cannot be reached.`,
 		Args: arguments(1, 1),
 	}
-	timeout := cmd.Flags().Duration("timeout", 3*time.Minute, "wait at most this `long` for the runner to end")
+	timeout := cmd.Flags().Duration("timeout", 3*time.Minute, "the longest `time` to wait for the run to end")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *timeout <= 0 {
 			return errors.New("--timeout must be above 0, such as 30s or 5m")

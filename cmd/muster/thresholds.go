@@ -23,9 +23,9 @@ func newThresholdsCommand() *cobra.Command {
 		Use:   "thresholds RUN...",
 		Short: "Derive a thresholds file from good runs",
 		Long: `Derive a thresholds file from runs that have passed. Each limit is the worst
-measurement of all their cycles and units, eased by the margin. Each stage, data
-type, operation and set of variables gets its own limits. A RUN may also be a
-directory of runs.`,
+measurement in those runs, with the margin taken off a bandwidth or added to a latency.
+Each stage, data type, operation and set of variables gets its own limits. A RUN may
+also be a directory of runs.`,
 		Example: "  muster thresholds golden-runs/ --margin 5% -o thresholds.yaml",
 		Args:    arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -59,8 +59,8 @@ directory of runs.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var((*share)(&derivation.Margin), "margin", "how much easier than the worst measurement each limit is")
-	flags.StringSliceVar(&sizes, "sizes", nil, "gate this `list` of sizes, such as 8,1G,16G, instead of the largest three")
+	flags.Var((*share)(&derivation.Margin), "margin", "how much room each limit leaves beyond the worst measurement")
+	flags.StringSliceVar(&sizes, "sizes", nil, "write limits for this `list` of sizes, such as 8,1G,16G, instead of the three largest")
 	flags.Var(choice[schemas.Placement]{&derivation.Placement, derivation.Placement.Choices()}, "placement", "which rows the limits are for (default the first run's)")
 	flags.StringVarP(&outputFile, "output", "o", "", "write to this `file` instead of standard output")
 	return cmd
@@ -68,7 +68,7 @@ directory of runs.`,
 
 func provenance(derivation verdict.Derivation, runs []*schemas.Run) string {
 	lines := []string{
-		fmt.Sprintf("The worst measurement of these runs, eased by a margin of %s:", (*share)(&derivation.Margin)),
+		fmt.Sprintf("The worst measurement of these runs, with a margin of %s:", (*share)(&derivation.Margin)),
 	}
 	for _, run := range runs {
 		lines = append(lines, strings.TrimRight("  "+run.RunID+" "+run.Checksum, " "))

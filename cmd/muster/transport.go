@@ -11,7 +11,7 @@ func newTransportCommand() *cobra.Command {
 		Use:   "transport CONFIG",
 		Short: "Stress the network layer with concurrent threads, and test a net plugin",
 		Long: "Stress the network layer under the collective library with concurrent threads.\n" +
-			"If rccl.transport.plugin names a net plugin, also drive that directly. See docs/reference/transport.md.",
+			"If rccl.transport.plugin names a net plugin, muster also tests that plugin directly.\nSee docs/reference/transport.md.",
 		Example: "  muster transport config.yaml --hosts gpu01,gpu02",
 	}, runner.TaskTransport).Command
 }

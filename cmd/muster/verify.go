@@ -23,14 +23,16 @@ func newVerifyCommand() *cobra.Command {
 		Use:   "verify RUN...",
 		Short: "Check that archived runs are whole and unedited",
 		Long: `Check runs against their checksums and the schema. RUN is a run.json, its directory,
-or a directory of runs. All files of a signed run are also held to its SHA256SUMS.
+or a directory of runs. All files of a signed run are also checked against its SHA256SUMS.
 
 A checksum shows truncation and edits, but whoever can change a file can also compute
 a new one. Only --signers shows who has signed the files.
 
-Exit codes: 0 all are intact, whatever their own verdicts; 1 one is damaged or edited,
-or has no signature that --signers allows; 2 missing, or of another format;
-3 valid, but from before there were checksums.`,
+Exit codes:
+  0  All runs are intact, whatever their verdicts.
+  1  A run is damaged or edited, or has no signature that --signers allows.
+  2  A run is missing, or has another format.
+  3  A run is valid, but comes from a release that wrote no checksum.`,
 		Example: "  muster verify runs\n  muster verify runs/2026-04-03T10-15-00Z --signers allowed_signers",
 		Args:    arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

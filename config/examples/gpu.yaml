@@ -23,7 +23,7 @@ rccl:
   #   dimensions: {datatype: [float, bfloat16], env.NCCL_PROTO: [Simple, LL128]}
   validation:
     profile: thresholds         # none | smoke | thresholds | strict
-    tolerance: 0.05             # how far a measurement may miss its limit
+    tolerance: 5%               # how far a measurement may miss its limit
     thresholds:
       all_reduce:
         # GB/s, at least. Put the figure from your contract here; AMD's
@@ -33,3 +33,4 @@ rccl:
     transport: rdma             # fail if the library falls back to sockets
   artifacts:
     output_dir: runs
+    reports: [html]             # written beside run.json; also junit, markdown, csv

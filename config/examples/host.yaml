@@ -25,3 +25,4 @@ rccl:
     #     bus_bw: {4M: 1.0}     # GB/s, at least
   artifacts:
     output_dir: runs
+    reports: [html]             # written beside run.json; also junit, markdown, csv

@@ -2,7 +2,6 @@ package verdict
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -59,7 +58,7 @@ func withGroupsOf(kept, other schemas.Check) schemas.Check {
 		lines = append(lines, group.Reason)
 	}
 	if len(groups) > maxReasonLines {
-		lines = append(lines, fmt.Sprintf("and %d more groups", len(groups)-maxReasonLines))
+		lines = append(lines, "and "+words.Count(len(groups)-maxReasonLines, "more group"))
 	}
 	kept.FailedGroups = groups
 	kept.Reason = strings.Join(lines, "\n")

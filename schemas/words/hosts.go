@@ -10,18 +10,46 @@ import (
 	"muster/schemas"
 )
 
+const (
+	decimalDigits = "0123456789"
+	// maxDigits is as many as a range may have.
+	maxDigits = 8
+)
+
 // Nodes words a set of nodes for a reader, as in "gpu[01-04,07], spare". It sorts them, and leaves none out.
 func Nodes(names []string) string {
 	sorted := slices.Compact(slices.SortedFunc(slices.Values(names), compareNames))
 	return strings.Join(Hosts(sorted), ", ")
 }
 
-// compareNames puts n9 before n10.
+// compareNames puts n9 before n10, wherever the number stands in the names.
 func compareNames(a, b string) int {
-	stemA, digitsA := splitNumber(a)
-	stemB, digitsB := splitNumber(b)
-	return cmp.Or(cmp.Compare(stemA, stemB), cmp.Compare(len(digitsA), len(digitsB)), cmp.Compare(digitsA, digitsB))
+	for a != "" && b != "" {
+		pieceA := firstPiece(a)
+		pieceB := firstPiece(b)
+		order := cmp.Compare(pieceA, pieceB)
+		if isDigit(rune(a[0])) && isDigit(rune(b[0])) {
+			order = cmp.Or(cmp.Compare(len(pieceA), len(pieceB)), order)
+		}
+		if order != 0 {
+			return order
+		}
+		a = a[len(pieceA):]
+		b = b[len(pieceB):]
+	}
+	return cmp.Compare(a, b)
 }
+
+// firstPiece gives the number that starts a name, or else the text before its first number.
+func firstPiece(name string) string {
+	end := strings.IndexFunc(name, func(r rune) bool { return isDigit(r) != isDigit(rune(name[0])) })
+	if end < 0 {
+		return name
+	}
+	return name[:end]
+}
+
+func isDigit(r rune) bool { return r >= '0' && r <= '9' }
 
 // Group names a group of a split, as in "n2", "rail 1" or "group 2 (n[5-6])".
 // nodes is what [schemas.Split.GroupNodes] gives for it.
@@ -48,18 +76,26 @@ func Hosts(names []string) (patterns []string) {
 	return patterns
 }
 
-// firstPattern folds the first names that have one stem, and says how many those are.
+// firstPattern folds the first names that differ only in one number, and says how many those are.
 func firstPattern(names []string) (pattern string, count int) {
-	stem, _ := splitNumber(names[0])
-	var ranges []string
-	for count < len(names) {
-		ownStem, first := splitNumber(names[count])
-		if ownStem != stem || first == "" {
-			break
+	if len(names) < 2 {
+		return names[0], 1
+	}
+	stem, suffix := aroundNumber(names[0], names[1])
+	number := func(name string) string {
+		rest, hasStem := strings.CutPrefix(name, stem)
+		digits, hasSuffix := strings.CutSuffix(rest, suffix)
+		if !hasStem || !hasSuffix || len(digits) > maxDigits || strings.Trim(digits, decimalDigits) != "" {
+			return ""
 		}
+		return digits
+	}
+	var ranges []string
+	for count < len(names) && number(names[count]) != "" {
+		first := number(names[count])
 		last := first
 		count++
-		for count < len(names) && names[count] == stem+successor(last, len(first)) {
+		for count < len(names) && number(names[count]) == successor(last, len(first)) {
 			last = successor(last, len(first))
 			count++
 		}
@@ -71,14 +107,18 @@ func firstPattern(names []string) (pattern string, count int) {
 	if count < 2 {
 		return names[0], 1
 	}
-	return stem + "[" + strings.Join(ranges, ",") + "]", count
+	return stem + "[" + strings.Join(ranges, ",") + "]" + suffix, count
 }
 
-// splitNumber cuts off the digits that end a name, as many as a range may have.
-func splitNumber(name string) (stem, digits string) {
-	const maxDigits = 8
-	cut := max(len(strings.TrimRight(name, "0123456789")), len(name)-maxDigits)
-	return name[:cut], name[cut:]
+// aroundNumber gives the text of a before and after the number in which it first differs from b.
+func aroundNumber(a, b string) (stem, suffix string) {
+	same := 0
+	for same < len(a) && same < len(b) && a[same] == b[same] {
+		same++
+	}
+	end := len(a) - len(strings.TrimLeft(a[same:], decimalDigits))
+	start := max(len(strings.TrimRight(a[:end], decimalDigits)), end-maxDigits)
+	return a[:start], a[end:]
 }
 
 func successor(digits string, width int) string {

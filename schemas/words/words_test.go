@@ -11,6 +11,8 @@ func TestNodesAreSortedAndFolded(t *testing.T) {
 		"n1 n10 n11 n12 n2 n3 n4 n5 n6 n7 n8 n9": "n[1-12]",
 		"n9 n5 n5":                               "n[5,9]",
 		"spare gpu10 gpu09 gpu12":                "gpu[09-10,12], spare",
+		"gpu10.dc1.example gpu9.dc1.example":     "gpu[9-10].dc1.example",
+		"r2n1 r1n2 r1n1 r2n2 r10n1-ib r10n2-ib":  "r1n[1-2], r2n[1-2], r10n[1-2]-ib",
 		"n1":                                     "n1",
 	} {
 		if got := Nodes(strings.Fields(names)); got != want {

@@ -188,7 +188,7 @@ func auditGPULinks(in input, f *Findings) string {
 		case !known:
 			unknown.add(part, "the state of the links cannot be read")
 		case up < usual && len(links) >= leastForMesh && 2*holders > len(links):
-			a.fail(f, part, count(usual, "link"), "%d links are up, but %d on most GPUs of the node", up, usual)
+			a.fail(f, part, count(usual, "link"), "%s up, but %d on most GPUs of the node", count(up, "link"), usual)
 		}
 		if errors := gpu.Counters[schemas.LinkUncorrected]; errors > 0 {
 			a.fail(f, part, "no uncorrectable error", "%s on its links", count(errors, "uncorrectable error"))

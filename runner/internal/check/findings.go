@@ -124,10 +124,15 @@ func sentences(findings []schemas.Finding) []string {
 	var texts []string
 	for _, finding := range all[:min(len(all), maxSentences)] {
 		nodes := append([]string{finding.Node}, finding.SameOn...)
-		texts = append(texts, nodeList(nodes)+": "+finding.Text())
+		text := finding.Text()
+		// Such a sentence has one node for its subject.
+		if verb, _, _ := strings.Cut(text, " "); len(nodes) > 1 && slices.Contains([]string{"is", "has", "shows"}, verb) {
+			text = "each " + text
+		}
+		texts = append(texts, nodeList(nodes)+": "+text)
 	}
 	if len(all) > maxSentences {
-		texts = append(texts, fmt.Sprintf("and %d more findings", len(all)-maxSentences))
+		texts = append(texts, "and "+words.Count(len(all)-maxSentences, "more finding"))
 	}
 	return texts
 }

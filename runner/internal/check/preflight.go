@@ -26,7 +26,7 @@ func tls(in input, f *Findings) string {
 		case n.Info.KeyProblem != "":
 			f.Failf(n.Name, "%s", n.Info.KeyProblem)
 		case n.Info.KeyProof == "":
-			f.Failf(n.Name, "has no TLS key, but %d nodes have one; set %s on all or on none", len(proofs), schemas.TLSKeyVariable)
+			f.Failf(n.Name, "has no TLS key, unlike %s; set %s on all or on none", words.Count(len(proofs), "other node"), schemas.TLSKeyVariable)
 		case n.Info.KeyProof != common:
 			f.Failf(n.Name, "has a different TLS key from %d of the nodes; give all nodes the same key", count)
 		}

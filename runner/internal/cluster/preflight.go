@@ -160,7 +160,7 @@ func (p *preflight) startRanks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.addCheck(schemas.CheckRanks, fmt.Sprintf("all %d ranks started", p.Config.Run.NumRanks), failures)
+	p.addCheck(schemas.CheckRanks, allStarted(p.Config.Run.NumRanks), failures)
 	return nil
 }
 
@@ -182,7 +182,7 @@ func (p *preflight) startRankForEachGPU(ctx context.Context) error {
 	for _, n := range p.Nodes {
 		ranks += len(n.Ranks)
 	}
-	p.addCheck(schemas.CheckRanks, fmt.Sprintf("all %d ranks started", ranks), failures)
+	p.addCheck(schemas.CheckRanks, allStarted(ranks), failures)
 	return nil
 }
 
@@ -246,4 +246,11 @@ func (p *preflight) unfitNodes(checks []schemas.Check) map[string]Unfit {
 		}
 	}
 	return unfit
+}
+
+func allStarted(ranks int) string {
+	if ranks == 1 {
+		return "the one rank started"
+	}
+	return fmt.Sprintf("all %d ranks started", ranks)
 }

@@ -8,6 +8,7 @@ import (
 
 	"muster/runner/internal/wire"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 type nodeFault struct {
@@ -88,7 +89,7 @@ func (e evidence) fromFaults() *schemas.Failure {
 			failure.Rank = &first.Rank
 		}
 		if len(names) > 1 {
-			failure.Message += fmt.Sprintf("; %d more nodes failed after it, first %s", len(names)-1, names[1])
+			failure.Message += fmt.Sprintf("; %s failed after it, first %s", words.Count(len(names)-1, "more node"), names[1])
 		}
 	}
 	// The last report of a lost node may be a beat old, so the ranks that wait for it know better where it was.

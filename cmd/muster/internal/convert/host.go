@@ -3,6 +3,7 @@ package convert
 import (
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -110,6 +111,7 @@ func (r *reader) firmware(table field) (firmware []string) {
 			firmware = append(firmware, name+"="+version)
 		}
 	}
+	slices.Sort(firmware)
 	if len(firmware) > 0 {
 		r.note(differs, table, "The firmware has its names from sysfs, such as smc for PM. CVS ignores an entry that the GPUs do not have, "+
 			"and muster fails it.")

@@ -50,7 +50,7 @@ func reasonToLeaveOut(f field) string {
 	case "rccl_tests_dir", "rccl_dir":
 		return "muster calls RCCL itself, and needs no rccl-tests."
 	case "rocm_path_var", "rccl_path_var":
-		return "The env script says where ROCm and RCCL are, in ROCM_PATH and LD_LIBRARY_PATH."
+		return "The env script says where ROCm and RCCL are, in ROCM_PATH and RCCL_HOME."
 	case "rccl_result_file", "pairwise_results_file":
 		return "All results go to one run.json under artifacts.output_dir, on the machine where you start muster."
 	case "cvs_exec_timeout":

@@ -128,11 +128,12 @@ func (r *reader) readRanks(keys rcclKeys, s *sweep) {
 }
 
 func (r *reader) readSizes(test *section, s *sweep) {
+	step := test.take("step_function")
 	end := test.take("end_msg_size")
 	run := schemas.RunConfig{
 		StartSize:  value(r, test.take("start_msg_size"), schemas.Size(1<<10)),
 		EndSize:    value(r, end, schemas.Size(16<<30)),
-		StepFactor: r.count(test.take("step_function"), 2, 1),
+		StepFactor: r.count(step, 2, 1),
 	}
 	s.run.set("start_size", plain(sizeText(run.StartSize)))
 	s.run.set("end_size", plain(sizeText(run.EndSize)))
@@ -146,6 +147,11 @@ func (r *reader) readSizes(test *section, s *sweep) {
 	}
 	if run.EndSize < run.StartSize {
 		r.failf(cmp.Or(end, test.field), "the last size, %v, is less than the first, %v; correct one of them", run.EndSize, run.StartSize)
+		run.EndSize = run.StartSize
+	}
+	const maxSteps = 4096
+	if run.StepBytes > 0 && (run.EndSize-run.StartSize)/run.StepBytes >= maxSteps {
+		r.failf(step, "1 adds 1 MiB to each size, which gives more than %d sizes; use 2 or more", maxSteps)
 		run.EndSize = run.StartSize
 	}
 	s.sizes = run.Method().RequestedSizes()

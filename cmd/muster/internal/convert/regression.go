@@ -30,6 +30,7 @@ func (r *reader) regressionStage(keys rcclKeys, s sweep, limits *limitTable) (re
 	if !keys.grouped && !table.given() {
 		axes = r.earlierAxes(keys.top)
 	}
+	slices.SortFunc(axes, func(a, b axis) int { return strings.Compare(a.variable, b.variable) })
 	rules := r.unpairedChannels(axes)
 	var dimensions mapping
 	for _, a := range axes {

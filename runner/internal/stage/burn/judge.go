@@ -36,7 +36,7 @@ func (n *nodeRun) allGPUs() schemas.Check {
 	switch {
 	case shown > len(n.ledger.gpus):
 		result.Status = schemas.NotChecked
-		result.Reason = fmt.Sprintf("the runtime now shows %d GPUs, but only %d have a rank", shown, len(n.ledger.gpus))
+		result.Reason = fmt.Sprintf("the runtime now shows %d GPUs, but the node has only %s", shown, words.Count(len(n.ledger.gpus), "rank"))
 	case len(left) > 0 && n.config.AllowHiddenGPUs:
 		result.Status = schemas.NotChecked
 		result.Ignored = true

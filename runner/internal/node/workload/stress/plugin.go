@@ -11,6 +11,7 @@ import (
 	"muster/runner/internal/node/backend/netplugin"
 	"muster/runner/internal/stage/transport/suite"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
 // A pluginSuite drives a net plugin between two ranks. In each case, each thread
@@ -200,7 +201,7 @@ func (s *pluginSuite) chooseDevice(request suite.Request, result *suite.Result) 
 		return err
 	}
 	if request.Plugin.Device >= s.physical {
-		return fmt.Errorf("plugin.device is %d, but the plugin has %d devices", request.Plugin.Device, s.physical)
+		return fmt.Errorf("plugin.device is %d, but the plugin has %s", request.Plugin.Device, words.Count(s.physical, "device"))
 	}
 	device, _, err := s.endpoints[0].Properties(request.Plugin.Device)
 	result.Plugin.Devices = []schemas.PluginDevice{device}
@@ -219,7 +220,7 @@ func (s *pluginSuite) fuse(asked []int) (skip string, err error) {
 	case slices.Max(members) >= s.physical && asked == nil:
 		return "the plugin has one device, so none to fuse it with", nil
 	case slices.Max(members) >= s.physical:
-		return "", fmt.Errorf("plugin.fuse lists device %d, but the plugin has %d devices", slices.Max(members), s.physical)
+		return "", fmt.Errorf("plugin.fuse lists device %d, but the plugin has %s", slices.Max(members), words.Count(s.physical, "device"))
 	}
 	index, err := s.endpoints[0].Fuse(members)
 	if err != nil && asked == nil {
