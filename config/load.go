@@ -41,6 +41,10 @@ func (l loader) decode(d *document, waived []string) schemas.Config {
 	}{defaults()}
 	d.decode(&file, l.names)
 	d.checkBounds("rccl", file.RCCL)
+	respellDataTypes(&file.RCCL.Matrix)
+	for i := range file.RCCL.Stages {
+		respellDataTypes(&file.RCCL.Stages[i].Matrix)
+	}
 	file.RCCL.Artifacts.OutputDir = cmp.Or(schemas.Path(l.sources.OutputDir), file.RCCL.Artifacts.OutputDir)
 	return file.RCCL
 }

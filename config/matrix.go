@@ -85,6 +85,24 @@ func (p *parameters) matches(selector schemas.Selector) bool {
 	return true
 }
 
+// respellDataTypes gives the data types their recorded names, also in a matrix that only the stages will check.
+func respellDataTypes(matrix *schemas.Matrix) {
+	respelled := func(name string) string {
+		if datatype, err := ParseValue[schemas.DataType](name); err == nil {
+			return string(datatype)
+		}
+		return name
+	}
+	for i, name := range matrix.Dimensions[datatypeDimension] {
+		matrix.Dimensions[datatypeDimension][i] = respelled(name)
+	}
+	for _, selector := range matrix.Exclude {
+		if name, given := selector[datatypeDimension]; given {
+			selector[datatypeDimension] = respelled(name)
+		}
+	}
+}
+
 // checkMatrix checks the matrix and gives its values their normal spelling.
 func checkMatrix(d *document, config *schemas.Config) {
 	matrix := &config.Matrix

@@ -190,7 +190,7 @@ func TestASizeThatDoesNotFitIsRefusedByName(t *testing.T) {
 	b := parallelBed(t)
 	b.run(spec{run: "start_size: 1T, end_size: 1T"}).exits(3).says("size 1 TiB does not fit").statuses(skipped)
 	tooLarge := spec{standIn: schemas.RCCL, run: "end_size: 512M"}
-	b.run(tooLarge).exits(3).says("size 512 MiB does not fit", "GPU at ffff:00:00.0")
+	b.run(tooLarge).exits(3).says("size 512 MiB does not fit", "2 GPUs have at most 1 GiB free")
 	tooLarge.checks = "ignore: [memory]"
 	b.run(tooLarge).exits(1).says("size 512 MiB does not fit").statuses(failed)
 }

@@ -96,7 +96,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 func TestTheManualsConfigsAreValid(t *testing.T) {
 	b := parallelBed(t)
 	wholeConfig := regexp.MustCompile("(?s)```yaml\n(rccl:.*?)```")
-	for _, page := range []string{"guides/regression.md", "reference/diagnosis.md", "reference/stages.md"} {
+	for _, page := range []string{"guides/regression.md", "reference/config.md", "reference/diagnosis.md", "reference/stages.md"} {
 		examples := wholeConfig.FindAllStringSubmatch(testbed.Read(t, "../../docs/"+page), -1)
 		if len(examples) == 0 {
 			t.Errorf("%s shows no config", page)

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -119,6 +120,7 @@ func memory(in input, f *Findings) string {
 	need := in.Needs.Bytes
 	claimed := map[string]schemas.Size{}
 	for _, n := range in.started(f) {
+		var short []pool
 		for _, rank := range n.Ranks {
 			p, known := in.poolOf(n, rank.GPU)
 			if !known {
@@ -126,9 +128,12 @@ func memory(in input, f *Findings) string {
 				continue
 			}
 			claimed[p.id] += need
-			if claimed[p.id] > p.free {
-				f.Fail(in.Needs.doesNotFit(n, p))
+			if claimed[p.id] > p.free && !slices.ContainsFunc(short, func(other pool) bool { return other.id == p.id }) {
+				short = append(short, p)
 			}
+		}
+		if len(short) > 0 {
+			f.Fail(in.Needs.doesNotFit(n, short))
 		}
 	}
 	if in.Needs.Largest == 0 {
@@ -137,16 +142,25 @@ func memory(in input, f *Findings) string {
 	return fmt.Sprintf("each rank has the %v that size %v needs", need, in.Needs.Largest)
 }
 
-func (needs Needs) doesNotFit(n Node, p pool) schemas.Finding {
+// doesNotFit makes one finding of all the pools that are short on a node, since a size that is too large is so for every GPU.
+func (needs Needs) doesNotFit(n Node, short []pool) schemas.Finding {
 	const mebibyte = 1 << 20
-	free := p.free / mebibyte * mebibyte
-	shortage := fmt.Sprintf("each rank needs %v, and %s has %v free", needs.Bytes, p.noun, free)
+	var subjects []string
+	var free schemas.Size
+	for _, p := range short {
+		subjects = append(subjects, p.subject)
+		free = max(free, p.free/mebibyte*mebibyte)
+	}
+	shortage := fmt.Sprintf("each rank needs %v, and %s has %v free", needs.Bytes, short[0].noun, free)
+	if len(short) > 1 {
+		shortage = fmt.Sprintf("each rank needs %v, and %d GPUs have at most %v free", needs.Bytes, len(short), free)
+	}
 	message := fmt.Sprintf("size %v does not fit: %s; lower end_size, or stop other processes there", needs.Largest, shortage)
 	if needs.Largest == 0 {
 		message = fmt.Sprintf("the buffers do not fit: %s; stop other processes there", shortage)
 	}
 	return schemas.Finding{
-		Node: n.Name, Subject: p.subject, Message: message,
+		Node: n.Name, Subject: strings.Join(subjects, ", "), Message: message,
 		Expected: fmt.Sprintf("%v free for each rank", needs.Bytes), Found: fmt.Sprintf("%v free", free),
 	}
 }

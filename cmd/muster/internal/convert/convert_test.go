@@ -274,7 +274,7 @@ func TestThePlatformChecksPassAndFailTheSameNodes(t *testing.T) {
 }
 
 func TestAPlaceholderKeepsTheConfigFromRunning(t *testing.T) {
-	for _, value := range []string{`"3"`, `"4", "mpi`, `"/home`, `"Ring"`} {
+	for _, value := range []string{`"3", "no_of_local`, `"4", "mpi`, `"/home`, `"Ring"`} {
 		result, err := convertTexts(t, fixture(t, "rccl", value, `"<changeme>-`+value[1:]))
 		if err != nil {
 			t.Fatal(err)
