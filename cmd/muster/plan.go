@@ -89,7 +89,7 @@ func printPlan(w io.Writer, preview runner.Plan, plan *config.Plan) {
 
 	facts := newTable(w)
 	if preview.Nodes != nil {
-		facts.row("Nodes", strings.Join(words.Hosts(preview.Nodes), ","))
+		facts.row("Nodes", strings.Join(words.Hosts(preview.Nodes), ", "))
 	}
 	if preview.LeastDuration > 0 {
 		facts.row("Time", fmt.Sprintf("at least %v; stages without a duration take as long as the cluster needs", preview.LeastDuration))
@@ -120,7 +120,7 @@ func printCases(w io.Writer, stage config.Stage, nodes []string, cases []runner.
 	facts := newTable(w)
 	facts.row("Topology", fmt.Sprintf("%s, backend %s", topologyText(stage, nodes), stage.Config.Run.Backend))
 	if len(nodes) > 0 {
-		facts.row("Nodes", strings.Join(words.Hosts(nodes), ","))
+		facts.row("Nodes", strings.Join(words.Hosts(nodes), ", "))
 	}
 	printMethod(facts, stage)
 	printCaseTables(w, cases)

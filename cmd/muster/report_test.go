@@ -53,7 +53,7 @@ func TestReportNeverOverwritesARun(t *testing.T) {
 	old := b.write("old.md", "an older report")
 	for want, args := range map[string][]string{
 		"give --format":          {run},
-		"use one of html, junit": {run, "--format", "pdf"},
+		"use one of html, junit": {run, "--format", "docx"},
 		"missing.json":           {"missing.json", "-o", old},
 		"cut.json":               {"cut.json", "-o", old},
 	} {

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	"muster/runner/internal/check"
 	"muster/runner/internal/fleet"
@@ -109,7 +111,7 @@ func (p *preflight) greet(ctx context.Context) error {
 		if launchErr == nil {
 			continue
 		}
-		failure := &schemas.Failure{Kind: schemas.FailureError, Node: &n.Name, Phase: launchErr.Phase, Message: launchErr.Error()}
+		failure := &schemas.Failure{Kind: schemas.FailureError, Node: &n.Name, Phase: launchErr.Phase, Message: withoutOwnName(n.Name, launchErr.Error())}
 		unreachable[place] = failure
 		if launchErr.WrongArchitecture {
 			unreachable[place] = nil
@@ -119,6 +121,17 @@ func (p *preflight) greet(ctx context.Context) error {
 	p.addCheck(schemas.CheckReachable, "every node answers", unreachable)
 	p.addCheck(schemas.CheckArchitecture, "every node runs this binary", foreign)
 	return nil
+}
+
+var leadingPort = regexp.MustCompile(`^[0-9]+[:,] `)
+
+// withoutOwnName turns "n9:22: ..." into "port 22: ...", since every message is shown after its node's name.
+// Nodes that fail in the same way then also share one line.
+func withoutOwnName(node, message string) string {
+	if rest, found := strings.CutPrefix(message, node+":"); found && leadingPort.MatchString(rest) {
+		return "port " + rest
+	}
+	return message
 }
 
 func (p *preflight) configure(ctx context.Context) error {
