@@ -69,6 +69,7 @@ func TestEveryFileHasALimit(t *testing.T) {
 		"an endless include":  {schemas.SSH{ConfigFile: schemas.Path(dir + "/loop")}, "Too many recursive"},
 		"endless certificate": {schemas.SSH{ConfigFile: write("certified", "CertificateFile /dev/zero\n")}, ""},
 		"huge known hosts":    {schemas.SSH{KnownHosts: huge}, "huge: it is larger than the limit of 128 MiB"},
+		"known hosts, a key":  {schemas.SSH{KnownHosts: key}, "no valid entries"},
 		"known hosts, a pipe": {schemas.SSH{KnownHosts: pipe}, "pipe: it is not a regular file"},
 	} {
 		if c.settings.KeyFile == "" {

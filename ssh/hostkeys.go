@@ -89,9 +89,14 @@ func strictnessOf(policy schemas.HostKeyPolicy, config hostConfig) strictness {
 	}
 }
 
+// fileDatabases insists on a file that the cluster file names, so that a wrong path never gets keys appended to it.
+func (c hostKeyCheck) fileDatabases() ([]*knownhosts.HostKeyDB, error) {
+	return c.dialer.knownHosts.databases(c.files, c.dialer.settings.KnownHosts != "")
+}
+
 // databases returns all that is known of hosts. key is nil until the host has shown one.
 func (c hostKeyCheck) databases(ctx context.Context, key cryptossh.PublicKey) ([]*knownhosts.HostKeyDB, error) {
-	databases, err := c.dialer.knownHosts.databases(c.files)
+	databases, err := c.fileDatabases()
 	if err != nil || c.command == "" {
 		return databases, err
 	}

@@ -50,8 +50,9 @@ func newKnownHostsFiles() *knownHostsFiles {
 	return &knownHostsFiles{files: map[string]knownHostsFile{}, added: map[addedHost]string{}}
 }
 
-// databases returns the content of those of the files that have any.
-func (k *knownHostsFiles) databases(paths []string) ([]*knownhosts.HostKeyDB, error) {
+// databases returns the content of those of the files that have any. Unless they are required,
+// it passes over the same faults as ssh.
+func (k *knownHostsFiles) databases(paths []string, required bool) ([]*knownhosts.HostKeyDB, error) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	var databases []*knownhosts.HostKeyDB
@@ -62,7 +63,7 @@ func (k *knownHostsFiles) databases(paths []string) ([]*knownhosts.HostKeyDB, er
 			file.database, file.err = readKnownHosts(path)
 			k.files[path] = file
 		}
-		if file.err != nil {
+		if file.err != nil && (required || !ignoredBySSH(file.err)) {
 			return nil, fmt.Errorf("cannot read the known hosts: %s: %w; correct that file", path, file.err)
 		}
 		if file.database != nil {
@@ -83,17 +84,21 @@ func (k *knownHostsFiles) forgetChanged(paths []string) {
 	}
 }
 
-// readKnownHosts passes over a file that is missing, is not the user's to read or has no valid line, as ssh does.
+// readKnownHosts returns nil for a file that is missing.
 func readKnownHosts(path string) (*knownhosts.HostKeyDB, error) {
-	var database *knownhosts.HostKeyDB
 	err := checkFile(path, maxKnownHostsBytes)
-	if err == nil {
-		database, err = knownhosts.NewDB(path)
-	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || err != nil && strings.Contains(err.Error(), "no valid entries") {
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return database, err
+	if err != nil {
+		return nil, err
+	}
+	return knownhosts.NewDB(path)
+}
+
+// ignoredBySSH reports whether an error is that of a file which is not the user's to read, or has no valid line.
+func ignoredBySSH(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || err != nil && strings.Contains(err.Error(), "no valid entries")
 }
 
 var errChangedDuringRun = errors.New("its host key has changed during this run")
@@ -169,7 +174,11 @@ func askKnownHostsCommand(ctx context.Context, line string, t tokens, address st
 	if err := errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}
-	return readKnownHosts(file.Name())
+	database, err := readKnownHosts(file.Name())
+	if ignoredBySSH(err) {
+		return nil, nil
+	}
+	return database, err
 }
 
 // A keyStatus is what the known hosts say of a key. Of two answers the greater one counts.

@@ -101,7 +101,7 @@ func (d *Dialer) route(ctx context.Context, to destination, depth int) (*Route, 
 	if _, err := d.keys.choose(r.keys, r.advice); err != nil {
 		return nil, err
 	}
-	if _, err := d.knownHosts.databases(r.hostKey.files); err != nil {
+	if _, err := r.hostKey.fileDatabases(); err != nil {
 		return nil, err
 	}
 	return r, nil

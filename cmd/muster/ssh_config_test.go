@@ -142,6 +142,7 @@ func TestSSHAgreesOnTheSyntaxOfAConfig(t *testing.T) {
 		"match user":      {config: "Match user nobody-here\n Port 1\nMatch user @USER@\n" + elsewhere + usualNode},
 		"included match final": {config: "Include @DIR@/*.inc\n" + reachNode + trustNode,
 			files: `printf 'Match exec "test -e /nonexistent"\n Port 1\nMatch final all\n IdentityFile @KEY@\n' >a.inc`},
+		"match canonical": {config: "CanonicalizeHostname yes\n" + reachNode + "Match canonical host 127.0.0.2\n IdentityFile @KEY@\n" + trustNode},
 		"negation":        {config: "Host * !n1\n Port 1\n" + usualNode},
 		"another user":    {config: "User no-such-user\n" + usualNode, refusal: "login as no-such-user was refused"},
 		"a bad keyword":   {config: "Prot 22\n" + usualNode, refusal: "line 1: Bad configuration option: prot"},

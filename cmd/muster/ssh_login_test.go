@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -160,4 +161,23 @@ func TestAProxyCommandThatFailsDuringARun(t *testing.T) {
 func TestValidateWarnsOfUnusedNodes(t *testing.T) {
 	b := parallelBed(t)
 	b.muster("validate", b.config(spec{}), "--cluster", b.write("hosts", "n[1-12] slots=8\n")).exits(0).says("uses 1 of the cluster's 12 nodes")
+}
+
+func TestAProxyCommandCanUseAnOpenLogin(t *testing.T) {
+	b := newConfigBed(t, nil)
+	b.withConfig("Host n1\n"+throughBastion+useBastion+" ControlPath master\n"+usualNode, "", "n1")
+	master := exec.Command(testbed.Program(t, "ssh"), "-F", "ssh_config", "-MN", "bastion")
+	master.Dir = b.dir
+	testbed.Must(t, master.Start())
+	t.Cleanup(func() {
+		_ = master.Process.Kill()
+		_ = master.Wait()
+	})
+	testbed.Eventually(t, "the login", func() bool {
+		_, err := os.Stat(b.path("master"))
+		return err == nil
+	})
+	// Nobody can log in to the bastion again, as if that took a one-time code.
+	b.shell("rm @BKEY@")
+	b.run(spec{}).exits(0)
 }
