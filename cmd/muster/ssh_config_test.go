@@ -265,7 +265,7 @@ func TestSSHAgreesOnProxies(t *testing.T) {
 		"a failing command":  {config: "ProxyCommand sh -c 'echo token of %n expired >&2; exit 7'\n" + usualNode, refusal: "its ProxyCommand ended with exit status 7: token of n1 expired"},
 		"a missing command":  {config: "ProxyCommand no-such-proxy %h\n" + usualNode, refusal: "no-such-proxy: not found"},
 		"a command that writes the host key": {files: "rm -f known",
-			config: "Host n1\n UserKnownHostsFile @DIR@/known\n ProxyCommand sh -c 'sleep 0.2; cp @KNOWN@ known; exec ssh -F ssh_config -W %h:%p bastion'\n" + useBastion + usualNode},
+			config: "Host n1\n UserKnownHostsFile @DIR@/known\n ProxyCommand sh -c 'cp @KNOWN@ known; exec ssh -F ssh_config -W %h:%p bastion'\n" + useBastion + usualNode},
 	})
 }
 
