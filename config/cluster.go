@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"muster/config/launcher"
 	"muster/schemas"
 )
 
@@ -23,6 +24,8 @@ type loadedCluster struct {
 	cluster *schemas.Cluster
 	// document holds the mistakes. It is nil for a run on this machine.
 	document *document
+	// template holds the mistakes of the pod template, if there is one.
+	template *document
 	// pick holds the mistakes of --hosts beside a cluster file, and notPicked names the nodes that it leaves out.
 	pick      *document
 	notPicked []string
@@ -35,7 +38,11 @@ type loadedCluster struct {
 func loadCluster(sources Sources) (loadedCluster, error) {
 	names := defaultPlaceholders()
 	d, cluster, entries := readCluster(sources, &names)
-	allocation, err := chooseLauncher(sources, cluster)
+	namesNodes := len(entries) > 0 || sources.Hosts != ""
+	template, templateDoc := loadKubernetes(d, &cluster, namesNodes)
+	sources.Launch.PodTemplate = template
+	hasMistakes := report([]*document{d, templateDoc}) != nil
+	allocation, err := chooseLauncher(sources, launcher.Request{Cluster: cluster, NamesNodes: namesNodes || hasMistakes, HasMistakes: hasMistakes})
 	if err != nil {
 		return loadedCluster{}, err
 	}
@@ -44,13 +51,16 @@ func loadCluster(sources Sources) (loadedCluster, error) {
 	}
 	if d == nil {
 		d = newDocument(allocation.Title)
-		for _, host := range allocation.Hosts {
-			entries = append(entries, nodeEntry{Node: schemas.Node{Host: host}})
-		}
+	}
+	if len(entries) == 0 {
+		entries = impliedNodes(sources, allocation)
 	}
 	cluster.Nodes = expandNodes(d, entries)
 	cluster.AllowSharedNodes = cluster.AllowSharedNodes || sources.Launch.AllowSharedNodes
-	loaded := loadedCluster{document: d, names: names}
+	loaded := loadedCluster{document: d, template: templateDoc, names: names}
+	if hasMistakes {
+		return loaded, nil
+	}
 	if sources.ClusterFile != "" && sources.Hosts != "" && len(d.problems) == 0 {
 		loaded.pick = newDocument("--hosts")
 		cluster.Nodes, loaded.notPicked = pickNodes(loaded.pick, cluster.Nodes, sources.Hosts)
@@ -67,6 +77,19 @@ func loadCluster(sources Sources) (loadedCluster, error) {
 		loaded.cluster = &cluster
 	}
 	return loaded, nil
+}
+
+// impliedNodes are the nodes of a run whose cluster file, if it has one, lists none.
+func impliedNodes(sources Sources, allocation *launcher.Allocation) []nodeEntry {
+	hosts := []string{cmp.Or(sources.Hosts, "localhost")}
+	if allocation != nil {
+		hosts = allocation.Hosts
+	}
+	var entries []nodeEntry
+	for _, host := range hosts {
+		entries = append(entries, nodeEntry{Node: schemas.Node{Host: host}})
+	}
+	return entries
 }
 
 // pickNodes keeps the nodes that a list means, in the file's order, and names the others.
@@ -119,6 +142,10 @@ func decodeCluster(d *document, names *placeholders) (schemas.Cluster, []nodeEnt
 	d.decode(&file, *names)
 	cluster := file.Cluster
 	d.checkBounds("cluster", cluster)
+	mayOmitNodes := d.has(kubernetesPath) || d.has("cluster.container")
+	if !d.has("cluster.nodes") && !mayOmitNodes && d.sound("cluster.nodes") {
+		d.failf("cluster.nodes", "is required; add it")
+	}
 	d.localize("cluster.ssh.key_file", &cluster.SSH.KeyFile, d.dir())
 	d.localize("cluster.ssh.known_hosts", &cluster.SSH.KnownHosts, d.dir())
 	d.localize("cluster.ssh.config_file", &cluster.SSH.ConfigFile, d.dir())

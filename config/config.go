@@ -21,6 +21,9 @@ const (
 	maxDuration  = 1000 * time.Hour
 )
 
+// DefaultRemoteWorkDir is where a node keeps muster's binary unless the config names another directory.
+const DefaultRemoteWorkDir = "{home}/.cache/muster"
+
 // Sources names what to load.
 type Sources struct {
 	ConfigFile string
@@ -85,7 +88,7 @@ func Load(sources Sources) (*Setup, error) {
 	clusterDoc, names := loaded.document, loaded.names
 
 	doc := readConfig(sources)
-	documents := []*document{doc, clusterDoc, loaded.pick}
+	documents := []*document{doc, clusterDoc, loaded.template, loaded.pick}
 	if doc.root != nil && !refuseOtherLayouts(doc) {
 		l := loader{sources: sources, names: names, clusterDoc: clusterDoc}
 		documents = append(documents, l.load(doc, &setup)...)
@@ -119,6 +122,6 @@ func defaults() schemas.Config {
 		},
 		AB:         abDefaults(),
 		Validation: schemas.ValidationConfig{Tolerance: 0.05, Placement: schemas.PlacementAuto},
-		Artifacts:  schemas.ArtifactsConfig{RemoteWorkDir: "{home}/.cache/muster", Reports: []schemas.ReportFormat{}},
+		Artifacts:  schemas.ArtifactsConfig{RemoteWorkDir: DefaultRemoteWorkDir, Reports: []schemas.ReportFormat{}},
 	}
 }

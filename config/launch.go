@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,16 +35,14 @@ type Launch struct {
 	AllowSharedNodes bool
 	// SlurmJob is the id of the scheduler's allocation, if there is one. Load sets it.
 	SlurmJob string
+	// PodTemplate is the content of the cluster file's kubernetes.pod_template. Load sets it.
+	PodTemplate PodTemplate
 }
 
 // chooseLauncher records the launcher in sources.Launch, and returns its allocation if it has one.
-func chooseLauncher(sources Sources, cluster schemas.Cluster) (*launcher.Allocation, error) {
-	request := launcher.Request{
-		NamesNodes:  sources.ClusterFile != "" || sources.Hosts != "",
-		Cluster:     cluster,
-		WillRun:     sources.Local,
-		ExpandHosts: func(list string) ([]string, error) { return expandHosts(list, maxNodes) },
-	}
+func chooseLauncher(sources Sources, request launcher.Request) (*launcher.Allocation, error) {
+	request.WillRun = sources.Local
+	request.ExpandHosts = func(list string) ([]string, error) { return expandHosts(list, maxNodes) }
 	name := sources.Launch.Launcher
 	kind := launcher.Named(string(name))
 	if name == "" || name == LauncherAuto {
@@ -51,6 +50,10 @@ func chooseLauncher(sources Sources, cluster schemas.Cluster) (*launcher.Allocat
 	}
 	if kind == nil {
 		return nil, fmt.Errorf("--launcher: %q is not a launcher; %s", name, suggest(string(name), name.Choices()))
+	}
+	// A pass on the bare nodes would say nothing about the libraries in the image.
+	if request.Cluster.Kubernetes != nil && kind != &launcher.Kubernetes {
+		return nil, fmt.Errorf("--launcher %s would not use the image that %s names under `kubernetes`; leave out one of the two", kind.Name, sources.ClusterFile)
 	}
 	sources.Launch.Launcher = Launcher(kind.Name)
 	allocation, err := kind.Allocate(request)
@@ -60,7 +63,7 @@ func chooseLauncher(sources Sources, cluster schemas.Cluster) (*launcher.Allocat
 	return allocation, err
 }
 
-// keepAllocated drops the nodes that are outside the allocation. That is a mistake if none
+// keepAllocated gives the nodes their racks, and drops those that are outside the allocation. That is a mistake if none
 // is left, or if needAll is set: a cluster file may describe a whole site, but --hosts asks
 // for each of its nodes.
 func keepAllocated(d *document, allocation *launcher.Allocation, nodes []schemas.Node, needAll bool) []schemas.Node {
@@ -70,7 +73,8 @@ func keepAllocated(d *document, allocation *launcher.Allocation, nodes []schemas
 		allocated[host] = true
 	}
 	var outside []string
-	for _, node := range nodes {
+	for i, node := range nodes {
+		nodes[i].Rack = cmp.Or(node.Rack, allocation.Racks[node.Host])
 		if !allocated[node.Host] {
 			outside = append(outside, node.Host)
 		}
@@ -78,7 +82,7 @@ func keepAllocated(d *document, allocation *launcher.Allocation, nodes []schemas
 	nodes = slices.DeleteFunc(nodes, func(node schemas.Node) bool { return !allocated[node.Host] })
 	switch {
 	case len(outside) == 0:
-	case needAll || len(nodes) == 0:
+	case needAll || allocation.Whole || len(nodes) == 0:
 		d.failf("", "%s", allocation.Lacks(strings.Join(outside[:min(len(outside), maxNamed)], ", ")))
 	case len(d.problems) == 0:
 		// A message about too few nodes must say that only these were counted.

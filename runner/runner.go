@@ -76,7 +76,7 @@ type run struct {
 func newRun(options Options, store record.Store, newLauncher func(launch.Options) launch.Launcher) *run {
 	r := &run{Options: options, store: store, steps: stepsOf(options.Plan, options.PreflightOnly)}
 	r.progress = newProgress(options, r.steps, r.log)
-	r.launcher = newLauncher(launch.Options{RunFile: store.RunFile(), Passphrase: options.Passphrase, Warn: r.progress.Warn, Log: r.log})
+	r.launcher = newLauncher(launch.Options{RunFile: store.RunFile(), Passphrase: options.Passphrase, GPUs: gpuNeed(r.steps), Warn: r.progress.Warn, Log: r.log})
 	site := cluster.Site{Run: nameOfRun(store.RunID()), Warn: r.progress.Warn}
 	if named := options.Setup.Cluster; named != nil {
 		site.Env = named.Env

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"muster/config"
+	"muster/runner/internal/launch"
 	"muster/runner/internal/record"
 	"muster/runner/internal/resume"
 	"muster/runner/internal/stage"
@@ -44,6 +45,19 @@ func stepsOf(plan *config.Plan, preflightOnly bool) []step {
 		steps = append(steps, s)
 	}
 	return steps
+}
+
+// gpuNeed sums up what the steps use on one node.
+func gpuNeed(steps []step) (need launch.GPUNeed) {
+	for _, s := range steps {
+		needs := s.work.Needs()
+		need.Ranks = max(need.Ranks, s.Config.Run.RanksPerNode)
+		// A stage without ranks looks at the whole node.
+		if need.AllFor == "" && !s.Deselected && (needs.AllGPUs || !needs.Ranks) {
+			need.AllFor = s.Entry.Name
+		}
+	}
+	return need
 }
 
 // planned is the stage's record before it has begun, with the units that it would have on these nodes.

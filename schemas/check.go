@@ -116,6 +116,7 @@ const (
 const (
 	CheckDistinctNodes CheckName = "distinct_nodes"
 	CheckOtherRuns     CheckName = "other_runs"
+	CheckImage         CheckName = "image"
 	CheckGPUs          CheckName = "gpus"
 	CheckMemory        CheckName = "memory"
 	CheckRDMAPorts     CheckName = "rdma_ports"
@@ -137,7 +138,7 @@ type HealthCheck CheckName
 
 // Choices lists the valid values.
 func (HealthCheck) Choices() []string {
-	return names(CheckDistinctNodes, CheckOtherRuns, CheckGPUs, CheckMemory, CheckRDMAPorts, CheckMemlock, CheckOpenFiles,
+	return names(CheckDistinctNodes, CheckOtherRuns, CheckImage, CheckGPUs, CheckMemory, CheckRDMAPorts, CheckMemlock, CheckOpenFiles,
 		CheckFirewall, CheckLibrary, CheckDriver, CheckNetPlugin, CheckGPUModel, CheckVariables,
 		CheckKernelLog, CheckRDMACounters, CheckGPUCounters, CheckTransport,
 		CheckGPUECC, CheckGPULinks, CheckGPUState, CheckPCIeLinks, CheckPCIeErrors, CheckACS, CheckHostECC, CheckMajority)

@@ -3,12 +3,14 @@ package schemas
 // Cluster is what stands under the key "cluster" of a cluster file.
 type Cluster struct {
 	SSH SSH `json:"ssh,omitzero"`
+	// Run a pod on each node, through kubectl, in place of a login.
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
 	// Let several nodes be one machine, as in a test bed.
 	AllowSharedNodes bool `json:"allow_shared_nodes"`
 	// Variables for every node, set before the env script.
 	Env Env `json:"env,omitempty" config:"nullable"`
-	// A run uses the first num_ranks / ranks_per_node of these.
-	Nodes []Node `json:"nodes" config:"required" validate:"min=1,dive"`
+	// A run uses the first num_ranks / ranks_per_node of these. They may be left out beside `kubernetes` or `container`.
+	Nodes []Node `json:"nodes,omitempty" validate:"min=1,dive"`
 }
 
 // SSH says how to log in. What is left out comes from OpenSSH's client config.

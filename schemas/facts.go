@@ -68,6 +68,7 @@ func NodeFacts() []NodeFact {
 			Name: "kernel", Label: "Kernel", Read: kernel,
 			Audited: ofHost(VersionFact, Setting, func(h AuditedHost) string { return h.Kernel }),
 		},
+		{Name: "image", Label: "Image", Read: image},
 
 		// Only an audit reads the rest.
 		{Name: "os", Audited: ofHost(TextFact, Setting, func(h AuditedHost) string { return h.OS })},
@@ -147,6 +148,13 @@ func libraryFile(n Inventory) string  { return n.Library.describe() }
 func libraryBuild(n Inventory) string { return n.Library.build() }
 func pluginFile(n Inventory) string   { return n.NetPlugin.describe() }
 func pluginBuild(n Inventory) string  { return n.NetPlugin.build() }
+
+func image(n Inventory) string {
+	if n.Image == nil {
+		return ""
+	}
+	return joinPresent(", ", n.Image.Name, n.Image.Digest)
+}
 
 func libraryVersion(n Inventory) string {
 	if n.Library == nil {

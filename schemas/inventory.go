@@ -8,11 +8,13 @@ type ClusterRecord struct {
 	UnusedNodes []string `json:"unused_nodes,omitempty"`
 	// Each node's data_ip, or else its host.
 	LaunchHosts []string `json:"launch_hosts"`
-	// "local", "ssh" or "slurm".
+	// "local", "ssh", "slurm" or "kubernetes".
 	Launcher string `json:"launcher"`
 	// The id of the job, under Slurm.
-	SlurmJob         string `json:"slurm_job,omitempty"`
-	AllowSharedNodes bool   `json:"allow_shared_nodes"`
+	SlurmJob string `json:"slurm_job,omitempty"`
+	// The settings for the pods, under Kubernetes, with the context and namespace that were used.
+	Kubernetes       *Kubernetes `json:"kubernetes,omitempty"`
+	AllowSharedNodes bool        `json:"allow_shared_nodes"`
 	// The variables that the cluster file sets for every node. Releases before 0.3.0 did not record them.
 	Env   Env         `json:"env,omitempty"`
 	Nodes []Inventory `json:"nodes"`

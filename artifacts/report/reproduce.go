@@ -95,6 +95,12 @@ func (v *view) writableConfig() schemas.Config {
 // writableCluster folds the neighbouring nodes that differ only in their host's number.
 func (v *view) writableCluster() schemas.Cluster {
 	cluster := schemas.Cluster{AllowSharedNodes: v.Cluster.AllowSharedNodes, Env: v.Cluster.Env}
+	if recorded := v.Cluster.Kubernetes; recorded != nil {
+		// The nodes are listed with their racks, since their labels may have changed since.
+		cluster.Kubernetes = new(*recorded)
+		cluster.Kubernetes.NodeSelector = ""
+		cluster.Kubernetes.RackLabel = ""
+	}
 	var hosts []string
 	var settings schemas.Node
 	flush := func() {

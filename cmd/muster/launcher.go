@@ -19,7 +19,7 @@ import (
 func addLauncherFlags(cmd *cobra.Command, launch *config.Launch) {
 	flags := cmd.Flags()
 	launch.Launcher = config.LauncherAuto
-	flags.Var(choice[config.Launcher]{&launch.Launcher, launch.Launcher.Choices()}, "launcher", "how to start the workers; auto is ssh for named nodes, else slurm inside a job, else local")
+	flags.Var(choice[config.Launcher]{&launch.Launcher, launch.Launcher.Choices()}, "launcher", "how to start the workers; auto is kubernetes if the cluster file has that key, else ssh for named nodes, else slurm inside a job, else local")
 	_ = cmd.RegisterFlagCompletionFunc("launcher", cobra.FixedCompletions(launch.Launcher.Choices(), cobra.ShellCompDirectiveNoFileComp))
 	launch.WorkerBinaries = map[string]string{}
 	flags.Var(workerBinaries(launch.WorkerBinaries), "worker-binary", "this muster as built for nodes of another architecture or system; may be repeated")

@@ -16,6 +16,7 @@ var kinds = []*Kind{
 	&Local,
 	&SSH,
 	&Slurm,
+	&Kubernetes,
 }
 
 // A Kind describes one launcher.
@@ -36,8 +37,10 @@ type Kind struct {
 
 // A Request is what the user has said about the nodes.
 type Request struct {
-	// NamesNodes is set if --cluster or --hosts is given.
+	// NamesNodes is set if the cluster file or --hosts names nodes, or may have been meant to.
 	NamesNodes bool
+	// HasMistakes is set if the cluster file will be refused, so that its settings must not be used.
+	HasMistakes bool
 	// Cluster holds the settings of the cluster file, if there is one.
 	Cluster schemas.Cluster
 	// WillRun is false if the config is only being checked or previewed.
@@ -54,6 +57,10 @@ type Allocation struct {
 	Title string
 	// Hosts are in the scheduler's order.
 	Hosts []string
+	// Racks has the rack of each host, where the scheduler knows it.
+	Racks map[string]string
+	// Whole says that the allocation is the whole cluster, so that any other host is a mistake.
+	Whole bool
 	// Lacks words the problem that the user has named hosts outside the allocation.
 	Lacks func(hosts string) string
 }

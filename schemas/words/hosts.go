@@ -18,12 +18,12 @@ const (
 
 // Nodes words a set of nodes for a reader, as in "gpu[01-04,07], spare". It sorts them, and leaves none out.
 func Nodes(names []string) string {
-	sorted := slices.Compact(slices.SortedFunc(slices.Values(names), compareNames))
+	sorted := slices.Compact(slices.SortedFunc(slices.Values(names), CompareNodes))
 	return strings.Join(Hosts(sorted), ", ")
 }
 
-// compareNames puts n9 before n10, wherever the number stands in the names.
-func compareNames(a, b string) int {
+// CompareNodes orders the names of nodes, and puts n9 before n10, wherever the number stands in the names.
+func CompareNodes(a, b string) int {
 	for a != "" && b != "" {
 		pieceA := firstPiece(a)
 		pieceB := firstPiece(b)

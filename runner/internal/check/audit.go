@@ -14,6 +14,8 @@ type Audited struct {
 	schemas.NodeAudit
 	// SudoProblem says why sudo, though allowed, did not work.
 	SudoProblem string
+	// InContainer says that the node was read from a container or a pod.
+	InContainer bool
 	// differences are those from the majority.
 	differences *Findings
 }
@@ -295,7 +297,9 @@ func auditPCIeErrors(in input, f *Findings) string {
 func auditACS(in input, f *Findings) string {
 	a := in.audited
 	why := "only root can read it; log in as root, or allow `sudo: true`"
-	if a.SudoProblem != "" {
+	if a.InContainer {
+		why = "a container can read it only if it runs as root and is privileged"
+	} else if a.SudoProblem != "" {
 		why = "only root can read it, and sudo -n failed: " + a.SudoProblem
 	} else if a.Host.Virtual {
 		why = "a virtual machine does not see the bridges of its host, and only root sees its own"

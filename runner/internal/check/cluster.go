@@ -15,6 +15,8 @@ import (
 // Node is what is known of one node.
 type Node struct {
 	schemas.Node
+	// Image is nil unless the node's worker runs in a container or a pod.
+	Image *schemas.Image
 	// Info is nil until the env script has worked.
 	Info *lifecycle.NodeInfo
 	// Ranks is empty until all of the node's ranks have started.
@@ -25,7 +27,7 @@ type Node struct {
 
 // Inventory is the node as run.json records it.
 func (n Node) Inventory() schemas.Inventory {
-	inventory := schemas.Inventory{Name: n.Name, Host: n.Host, Rack: n.Rack, Env: n.Env, EnvScript: n.EnvScript}
+	inventory := schemas.Inventory{Name: n.Name, Host: n.Host, Rack: n.Rack, Env: n.Env, EnvScript: n.EnvScript, Image: n.Image}
 	if n.Info != nil {
 		inventory.Machine = n.Info.Machine
 		inventory.NICs = n.Info.NICs

@@ -47,10 +47,14 @@ func Expect(node schemas.NodeAudit, expectations schemas.Expectations) schemas.C
 }
 
 func whyUnread(fact schemas.NodeFact) string {
-	if fact.Name == "acs" {
-		return "; it needs root or `sudo: true`, and no hypervisor"
+	switch fact.Name {
+	case "acs":
+		return "; it needs root or `sudo: true`, and no hypervisor; a container must be privileged"
+	case "os":
+		return "; a container sees only the system of its image"
+	default:
+		return ""
 	}
-	return ""
 }
 
 // byText groups the values that are equal.

@@ -176,6 +176,7 @@ func rdmaPorts(in input, f *Findings) string {
 	var nodes []nodePorts
 	for _, n := range in.configured(f) {
 		nodes = append(nodes, in.portsOf(n))
+		reportWithheldDevices(f, n)
 	}
 	fab := surveyFabric(nodes)
 	for _, n := range nodes {
@@ -200,10 +201,11 @@ func judgeEntries(f *Findings, n nodePorts) {
 	}
 	for _, entry := range n.filter.Entries {
 		if !slices.ContainsFunc(n.Info.NICs, func(nic schemas.NIC) bool { return n.filter.Matches(entry, nic) }) {
-			f.Fail(schemas.Finding{
-				Node: n.Name, Subject: entry.Text, Expected: "present", Found: "missing",
-				Message: fmt.Sprintf("NCCL_IB_HCA names %s, which is not there", entry.Text),
-			})
+			message := fmt.Sprintf("NCCL_IB_HCA names %s, which is not there", entry.Text)
+			if slices.ContainsFunc(n.Info.WithheldNICs, func(nic schemas.NIC) bool { return n.filter.Matches(entry, nic) }) {
+				message = fmt.Sprintf("NCCL_IB_HCA names %s, which the node has but the container may not open; %s", entry.Text, giveRDMADevices)
+			}
+			f.Fail(schemas.Finding{Node: n.Name, Subject: entry.Text, Expected: "present", Found: "missing", Message: message})
 		}
 	}
 }

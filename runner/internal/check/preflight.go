@@ -210,6 +210,8 @@ func firewall(in input, f *Findings) string {
 	for _, n := range in.configured(f) {
 		services := strings.Join(n.Info.Firewall.Active, " and ")
 		switch {
+		case n.Image != nil:
+			f.Unknownf(n.Name, "a container does not see the node's firewall; check that and any network policy by other means")
 		case services != "":
 			f.Fail(schemas.Finding{
 				Node: n.Name, Subject: services, Expected: "off", Found: "on",

@@ -55,6 +55,7 @@ func definitions() []definition {
 	return []definition{
 		{name: schemas.CheckDistinctNodes, when: beforeStage, needs: always, judge: distinctNodes},
 		{name: schemas.CheckOtherRuns, when: beforeStage, needs: hasOtherRuns, judge: otherRuns},
+		{name: schemas.CheckImage, when: beforeStage, needs: hasImages, judge: image},
 		{name: schemas.CheckGPUs, when: beforeStage, needs: needsGPUs, inapplicable: onHostBackend, judge: gpus},
 		{name: schemas.CheckMemory, when: beforeStage, needs: needsMemory, judge: memory},
 		{name: schemas.CheckRDMAPorts, when: afterPortChoice, needs: needsNetwork, inapplicable: withoutRDMA, judge: rdmaPorts, impliedBy: asksForRate},

@@ -64,6 +64,7 @@ func (c *Cluster) Connect(ctx context.Context, options fleet.Options) error {
 	c.fleet = fleet.Start(ctx, options)
 	for i, node := range c.Nodes {
 		node.worker = c.fleet.Nodes[i]
+		node.Image = node.worker.Image()
 	}
 	return nil
 }

@@ -199,6 +199,7 @@ func (g *Group) configureRequests(override Override) fleet.Requests[lifecycle.No
 	return func(place int, _ *fleet.Node) *lifecycle.NodeSetup {
 		node := g.Nodes[place]
 		setup := common
+		setup.InContainer = node.Image != nil
 		switch {
 		case override.ScriptPath != "":
 			setup.ScriptPath = override.ScriptPath

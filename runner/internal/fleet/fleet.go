@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -159,8 +160,33 @@ func (f *Fleet) Loss() *schemas.Failure {
 // never started. It is also nil if the node is not to blame, and the run's context has then ended.
 func (f *Fleet) LossOf(n *Node) *schemas.Failure {
 	loss := n.loss()
-	if loss == nil || f.CheckInterrupted() != nil {
+	if loss == nil {
 		return nil
 	}
-	return evidence{nodes: f.Nodes, faults: []nodeFault{*loss}}.blame()
+	failure := f.explain(evidence{nodes: f.Nodes, faults: []nodeFault{*loss}})
+	if f.CheckInterrupted() != nil {
+		return nil
+	}
+	return failure
+}
+
+// explain finds the failure in the evidence, and adds what the cluster says of the workers that are
+// lost. It ends the run if one of them was taken away, so the caller must call CheckInterrupted next.
+func (f *Fleet) explain(e evidence) *schemas.Failure {
+	failure := e.blame()
+	for _, fault := range e.faults {
+		n := fault.node
+		if n.loss() == nil || n.link.Explain == nil || f.interruption.Load() != nil {
+			continue
+		}
+		explanation := n.link.Explain()
+		blamed := failure.Node != nil && *failure.Node == n.Name
+		switch {
+		case explanation.Revocation != nil:
+			f.interrupt(&Revoked{*explanation.Revocation})
+		case blamed && !strings.Contains(failure.Message, explanation.Text):
+			failure.Message += "; " + explanation.Text
+		}
+	}
+	return failure
 }

@@ -77,6 +77,14 @@ func (n *Node) Alive() bool { return n.link != nil && n.loss() == nil }
 // Address returns the Address and the Peer of a living node's link.
 func (n *Node) Address() (address, peer string) { return n.link.Address, n.link.Peer }
 
+// Image returns the image that the worker runs in. It is nil on a bare node, and if the worker never started.
+func (n *Node) Image() *schemas.Image {
+	if n.link == nil {
+		return nil
+	}
+	return n.link.Image
+}
+
 func (n *Node) launch(ctx context.Context, node schemas.Node) {
 	link, err := n.run.options.Launcher.Start(ctx, node, func(line string) { n.log([]string{line}) })
 	if err != nil {

@@ -83,11 +83,11 @@ func CallAll[Q, U, R any](
 	if c.faulted {
 		c.awaitCause(ctx)
 	}
-	evidence := c.abort(ctx)
+	failure := f.explain(c.abort(ctx))
 	if err := f.CheckInterrupted(); err != nil {
 		return replies, err
 	}
-	return replies, &Error{evidence.blame()}
+	return replies, &Error{failure}
 }
 
 // CallEach has every node do work on its own, with a timeout of its own. A node that fails
@@ -116,7 +116,7 @@ func CallEach[Q, U, R any](
 		c.ask(id, commands)
 		c.wait(ctx, limit, c.answered)
 		if c.faulted || !c.answered() {
-			failures[place] = c.abort(ctx).blame()
+			failures[place] = f.explain(c.abort(ctx))
 		}
 	})
 	if ctx.Err() != nil {

@@ -51,8 +51,18 @@ type Options struct {
 	Passphrase func(keyFile string) (string, error)
 	// Warn shows the user a warning. It may be nil.
 	Warn func(text string)
+	// GPUs says what the plan's stages use on each node.
+	GPUs GPUNeed
 	// Log keeps lines under the name of a node, or of "runner".
 	Log func(source string, lines []string)
+}
+
+// A GPUNeed is for a launcher that must ask for a node's GPUs.
+type GPUNeed struct {
+	// Ranks is the largest number of ranks that a stage starts on one node.
+	Ranks int
+	// AllFor names a stage that tests all GPUs of a node, however many it has. It is empty if there is none.
+	AllFor string
 }
 
 // A Link is the connection to a running worker.
@@ -71,10 +81,21 @@ type Link struct {
 
 	// Wait returns how the worker ended. Call it after Reports has ended.
 	Wait func() error
+	// Explain asks the cluster what has become of a worker that was lost. It may take some seconds
+	// the first time, and gives the same answer after that. It is nil if there is nobody to ask.
+	Explain func() Explanation
 	// Sweep kills what is left of the worker and its ranks. Only a nil error confirms that nothing is left.
 	Sweep func(ctx context.Context) error
 	// Close disconnects from the worker, which then exits by itself.
 	Close func()
+}
+
+// An Explanation is a cluster's own account of a lost worker.
+type Explanation struct {
+	// Text is added to the node's failure. It may be empty.
+	Text string
+	// Revocation is nil unless the worker was lost for a reason that is not its node's fault.
+	Revocation *Revocation
 }
 
 // Loopback is the Address of a node that is alone in its run.

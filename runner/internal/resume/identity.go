@@ -1,6 +1,7 @@
 package resume
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -52,11 +53,15 @@ func IdentityOf(node schemas.Inventory, parts probe.Parts, scriptSHA256 string, 
 	}
 	firmware := []string{parts.Product, parts.Board, parts.BIOS}
 	kernel := []string{node.Kernel, parts.KernelCmdline}
+	software := digestOfBoth(kernel, node.Software)
+	if node.Image != nil {
+		software = digestOfBoth(software, cmp.Or(node.Image.Digest, node.Image.Name))
+	}
 	return schemas.Identity{
 		Machine:     digestOfBoth(machine, firmware),
 		GPUs:        digestOfBoth(gpus, parts.GPUs),
 		NICs:        digestOfBoth(nics, parts.GUIDs),
-		Software:    digestOfBoth(kernel, node.Software),
+		Software:    software,
 		Environment: digestOfBoth(scriptSHA256, []schemas.Env{variables, node.Env}),
 	}
 }
@@ -69,7 +74,7 @@ func changed(before, now schemas.Identity) (aspects []string) {
 		{"the machine", before.Machine, now.Machine},
 		{"its GPUs", before.GPUs, now.GPUs},
 		{"its NICs", before.NICs, now.NICs},
-		{"its kernel, driver or library", before.Software, now.Software},
+		{"its kernel, image, driver or library", before.Software, now.Software},
 		{"its env script or variables", before.Environment, now.Environment},
 	} {
 		if aspect.before != aspect.now {

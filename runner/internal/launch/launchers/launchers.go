@@ -5,6 +5,7 @@ import (
 	"muster/config"
 	"muster/config/launcher"
 	"muster/runner/internal/launch"
+	"muster/runner/internal/launch/kubernetes"
 	"muster/runner/internal/launch/local"
 	"muster/runner/internal/launch/slurm"
 	"muster/runner/internal/launch/ssh"
@@ -18,9 +19,10 @@ type row struct {
 
 // table has a row for each launcher that package launcher describes.
 var table = map[string]row{
-	launcher.Local.Name: {new: local.New},
-	launcher.SSH.Name:   {new: ssh.New},
-	launcher.Slurm.Name: {new: slurm.New, main: slurm.CloserMain},
+	launcher.Kubernetes.Name: {new: kubernetes.New},
+	launcher.Local.Name:      {new: local.New},
+	launcher.SSH.Name:        {new: ssh.New},
+	launcher.Slurm.Name:      {new: slurm.New, main: slurm.CloserMain},
 }
 
 // New returns the launcher that config.Load has chosen. It starts nothing and reads no file.

@@ -36,6 +36,8 @@ type NodeSetup struct {
 	Capture []schemas.Variable
 	// WatchGPUs has an inspection report the growth of the GPUs' error counters.
 	WatchGPUs bool
+	// InContainer says that the worker runs in a container or a pod, which sees only a part of its node.
+	InContainer bool `json:",omitempty"`
 	// Run is the name that the worker shows to other musters on the node.
 	Run probe.RunName
 }

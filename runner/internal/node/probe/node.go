@@ -19,9 +19,11 @@ import (
 type Node struct {
 	Machine schemas.Machine
 	NICs    []schemas.NIC
-	GIDs    GIDTables
-	PCI     PCIPaths
-	Parts   Parts
+	// WithheldNICs are the ports that a container sees in sysfs, but was not given. They are not in NICs.
+	WithheldNICs []schemas.NIC `json:",omitempty"`
+	GIDs         GIDTables
+	PCI          PCIPaths
+	Parts        Parts
 	// AvailableBytes is the host memory that can be had without swapping or passing a cgroup's limit; 0 if unknown.
 	AvailableBytes schemas.Size
 	Firewall       Firewall

@@ -87,11 +87,17 @@ func (w *worker) configure(ctx context.Context, setup lifecycle.NodeSetup, _ fun
 	root := os.DirFS("/")
 	info := env.describe(setup, &w.out.redactor)
 	info.Node = probe.Look(root)
+	if setup.InContainer {
+		info.WithholdNICs(root)
+	}
 	info.Parts.GPUs = w.lookAtGPUs(ctx, root, setup.WatchGPUs)
 	info.OtherRuns = w.nameplate.Others(root)
 	// The kernel log is opened only once, so that no line is lost between two configurations.
 	if w.watch == nil {
 		w.watch = probe.NewWatch(root, "/dev/kmsg")
+		if setup.InContainer {
+			w.watch.AdviseForContainer()
+		}
 	}
 	w.watch.Configure(info.NICs, setup.IgnoreKernelLog)
 	return info, nil

@@ -85,6 +85,13 @@ func New(setup *config.Setup) (*Bootstrap, error) {
 	}, nil
 }
 
+// DefaultTo names the directory for the binary, unless the config has named one.
+func (b *Bootstrap) DefaultTo(dir string) {
+	if b.workDir == config.DefaultRemoteWorkDir {
+		b.workDir = dir
+	}
+}
+
 // Start starts the worker in a shell. The shell is closed with the link, or at once on an error.
 func (b *Bootstrap) Start(ctx context.Context, shell Shell, log func(string)) (*launch.Link, error) {
 	s := &session{Bootstrap: b, shell: shell, marker: rand.Text(), log: log}
