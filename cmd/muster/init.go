@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	siteKinds = []string{"host", "cx7", "thor2", "ainic"}
+	siteKinds = []string{"host", "cx7", "thor2", "ainic", "kubernetes"}
 	// plans are the whole acceptances among the examples, each in a file acceptance-NAME.yaml.
 	plans = []string{"mi300x", "mi355x", "h100", "host"}
 	// exampleScript is how the examples refer to a script in the source tree.
@@ -41,14 +41,14 @@ func newInitCommand() *cobra.Command {
 			if err != nil {
 				return withUsage(cmd, err)
 			}
-			written, err := writeSite(example, kind+".sh", dir)
+			written, err := writeSite(example, kind, dir)
 			if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
 				return noVerdictError{err}
 			}
 			if err != nil {
 				return err
 			}
-			next := fmt.Sprintf("Edit these three files, then run: muster run %s --cluster %s", written[0], written[1])
+			next := fmt.Sprintf("Edit these files, then run: muster run %s --cluster %s", written[0], written[1])
 			if kind == "host" {
 				next = "Try it on this machine: muster run " + written[0]
 			}
@@ -75,13 +75,21 @@ func exampleConfig(kind, plan string) (string, error) {
 	return "acceptance-" + plan + ".yaml", nil
 }
 
-// writeSite writes the config, the cluster file and the script: all or none.
-func writeSite(example, script, dir string) (paths []string, err error) {
-	files := []struct {
-		name   string
-		source fs.FS
-		from   string
-	}{{"config.yaml", examples.Files, example}, {"cluster.yaml", examples.Files, "cluster.yaml"}, {script, envscripts.Files, script}}
+// A siteFile is one of the files that init writes.
+type siteFile struct {
+	name   string
+	source fs.FS
+	from   string
+}
+
+// writeSite writes the config, the cluster file, the script and any manifests: all or none.
+func writeSite(example, kind, dir string) (paths []string, err error) {
+	script := kind + ".sh"
+	files := []siteFile{{"config.yaml", examples.Files, example}, {"cluster.yaml", examples.Files, "cluster.yaml"}, {script, envscripts.Files, script}}
+	if kind == "kubernetes" {
+		files[1].from = "kubernetes/cluster.yaml"
+		files = append(files, siteFile{"pod.yaml", examples.Files, "kubernetes/pod.yaml"}, siteFile{"rbac.yaml", examples.Files, "kubernetes/rbac.yaml"})
+	}
 
 	if err := os.MkdirAll(filepath.Clean(dir), 0o777); err != nil {
 		return nil, err

@@ -88,7 +88,7 @@ func TestVariablesApplyInOrder(t *testing.T) {
 func TestShippedEnvScripts(t *testing.T) {
 	t.Parallel()
 	scripts, _ := filepath.Glob("../../env_scripts/*.sh")
-	testbed.Command(t, "shellcheck", append(scripts, "../../runner/internal/launch/internal/bootstrap/bootstrap.sh")...)
+	testbed.Command(t, "shellcheck", append(scripts, "../../runner/internal/launch/internal/bootstrap/bootstrap.sh", "internal/testbed/kubernetes_node.sh")...)
 
 	run := func(kind, before string) *outcome {
 		return newBed(t).run(spec{script: "set -eu\n" + before + "\n" + testbed.Read(t, "../../env_scripts/"+kind+".sh")})

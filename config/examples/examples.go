@@ -5,5 +5,5 @@ import "embed"
 
 // Files holds the example configs and the example cluster file.
 //
-//go:embed *.yaml
+//go:embed *.yaml kubernetes
 var Files embed.FS

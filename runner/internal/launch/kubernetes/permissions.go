@@ -25,7 +25,7 @@ func (p permission) String() string {
 }
 
 var (
-	// requiredPermissions must agree with the Role in config/examples/kubernetes-rbac.yaml.
+	// requiredPermissions must agree with the Role in config/examples/kubernetes/rbac.yaml.
 	requiredPermissions = []permission{
 		{Verb: "create", Group: "batch", Resource: "jobs"},
 		{Verb: "get", Group: "batch", Resource: "jobs"},
