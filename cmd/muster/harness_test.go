@@ -64,9 +64,7 @@ func prepareBinary() error {
 		return err
 	}
 	binary = filepath.Join(buildDir, "muster")
-	// As .ci/release builds it.
-	build := exec.Command("go", "build", "-tags=validator_novalidatefn", "-ldflags=-s", "-o", binary, ".")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build := exec.Command("../../.ci/build", binary)
 	build.Stderr = os.Stderr
 	return build.Run()
 }
@@ -127,9 +125,9 @@ func (b *bed) overSSH(nodes int, sshdOptions ...string) *bed {
 	return b.nodes(make([]string, nodes)...)
 }
 
-// cachedBinary is a copy of the binary, under the name that it has on nodes.
+// cachedBinary is the program that a node is sent, under the name that it has there.
 var cachedBinary = sync.OnceValues(func() (string, error) {
-	content, err := os.ReadFile(binary)
+	content, err := testbed.ProgramForNodes(binary)
 	if err != nil {
 		return "", err
 	}

@@ -140,6 +140,8 @@ func TestAWorkerBinaryMustBeOfThisBuild(t *testing.T) {
 	b.overSSH(1, fmt.Sprintf(`ForceCommand %s sh -c "$SSH_ORIGINAL_COMMAND"`, claimingARM(b))).withEmptyCache()
 	own := testbed.Read(t, binary)
 	altered := func(name, from, to string) string { return b.write(name, strings.ReplaceAll(own, from, to)) }
+	// Without the worker that .ci/build appends, this is like the result of a plain `go build`.
+	own = own[:strings.LastIndex(own, testbed.WorkerSeparator)]
 	arm := altered("arm64", "GOARCH=amd64", "GOARCH=arm64")
 	refused := map[string][]string{
 		"no such file":         {"missing"},
@@ -157,7 +159,7 @@ func TestAWorkerBinaryMustBeOfThisBuild(t *testing.T) {
 	b.run(spec{}).exits(3).says("the node is Linux aarch64", "--worker-binary", "GOARCH=arm64")
 	b.run(spec{}, "--worker-binary", binary, "--worker-binary", arm).exits(0)
 	cached, _ := filepath.Glob(b.sshd.Home + "/.cache/muster/*")
-	if len(cached) != 1 || testbed.Read(t, cached[0]) != testbed.Read(t, arm) {
+	if len(cached) != 1 || !strings.HasPrefix(testbed.Read(t, arm), testbed.Read(t, cached[0])) {
 		t.Errorf("the node has %q, which is not the binary for its architecture", cached)
 	}
 }

@@ -265,7 +265,7 @@ func TestANoexecWorkDirectory(t *testing.T) {
 
 func TestAFullDiskOnANode(t *testing.T) {
 	t.Parallel()
-	o := newBed(t).overSSH(1, behindMounts(t, "mount -t tmpfs -o size=2m none $HOME")).run(spec{})
+	o := newBed(t).overSSH(1, behindMounts(t, "mount -t tmpfs -o size=1m none $HOME")).run(spec{})
 	o.exits(3).says("No space left", "remote_work_dir").blames(o.Failure, "n1", -1, schemas.PhaseUpload)
 }
 

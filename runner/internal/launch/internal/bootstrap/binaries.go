@@ -1,9 +1,13 @@
 package bootstrap
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
+	"debug/elf"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"maps"
 	"math"
 	"math/bits"
@@ -11,13 +15,75 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 )
 
-// A binary is muster as built for one kind of node.
+// A binary is what one kind of node needs of muster.
 type binary struct {
-	content []byte
-	// identity is its file name on the nodes, and what cksum prints for it.
-	identity string
+	// content is the program that the node runs, and compressed is the same in gzip's format.
+	content    []byte
+	compressed func() []byte
+	// identity is the program's file name on the nodes, and what cksum prints for it.
+	// wholeIdentity is the same for the file that the program came from, which a node may have installed.
+	identity, wholeIdentity string
+}
+
+// workerSeparator comes between muster's program and the worker that .ci/build appends to it.
+const workerSeparator = "\nmuster-worker.gz\n"
+
+// maxWorkerBytes bounds the appended worker once it is decompressed.
+const maxWorkerBytes = 256 << 20
+
+// newBinary takes the appended worker from a file of muster. If there is none,
+// it takes the program itself, without its symbols and debugging data.
+func newBinary(file []byte) (binary, error) {
+	program, err := elf.NewFile(bytes.NewReader(file))
+	if err != nil {
+		return binary{}, err
+	}
+	var loaded uint64
+	for _, segment := range program.Progs {
+		loaded = max(loaded, segment.Off+segment.Filesz)
+	}
+	if loaded > uint64(len(file)) {
+		return binary{}, io.ErrUnexpectedEOF
+	}
+
+	content := file[:loaded]
+	compressed := sync.OnceValue(func() []byte { return compress(content) })
+	if _, worker, appended := bytes.Cut(file[loaded:], []byte(workerSeparator)); appended {
+		worker = bytes.Clone(worker)
+		compressed = func() []byte { return worker }
+		if content, err = decompress(worker); err != nil {
+			return binary{}, err
+		}
+	}
+	hash, wholeSum := sha256.Sum256(content), cksum(file)
+	return binary{
+		content: content, compressed: compressed,
+		identity:      fmt.Sprintf("muster-%x %d %d", hash[:8], cksum(content), len(content)),
+		wholeIdentity: fmt.Sprintf("muster-%x%08x %[2]d %d", hash[:4], wholeSum, len(file)),
+	}, nil
+}
+
+func compress(content []byte) []byte {
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	_, _ = writer.Write(content) // Writing to a buffer cannot fail.
+	_ = writer.Close()
+	return compressed.Bytes()
+}
+
+func decompress(compressed []byte) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		return nil, err
+	}
+	content, err := io.ReadAll(io.LimitReader(reader, maxWorkerBytes+1))
+	if len(content) > maxWorkerBytes {
+		return nil, fmt.Errorf("its worker is larger than the limit of %d MiB", maxWorkerBytes>>20)
+	}
+	return content, err
 }
 
 // binaries are keyed by what `uname -sm` prints where they run.
@@ -46,8 +112,10 @@ func readBinaries(supplied map[string]string) (binaries, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the worker's binary: %w", err)
 		}
-		identity := fmt.Sprintf("muster-%.8x %d %d", sha256.Sum256(content), cksum(content), len(content))
-		all[platform(goarch)] = binary{content, identity}
+		all[platform(goarch)], err = newBinary(content)
+		if err != nil {
+			return nil, fmt.Errorf("the worker's binary %s is damaged: %w", file, err)
+		}
 	}
 	return all, nil
 }
@@ -56,7 +124,7 @@ func readBinaries(supplied map[string]string) (binaries, error) {
 func (b binaries) declaration() string {
 	var entries []string
 	for _, machine := range slices.Sorted(maps.Keys(b)) {
-		entries = append(entries, "["+quote(machine)+"]="+quote(b[machine].identity))
+		entries = append(entries, "["+quote(machine)+"]="+quote(b[machine].identity+" "+b[machine].wholeIdentity))
 	}
 	return "declare -A binaries=(" + strings.Join(entries, " ") + ")\n"
 }
@@ -66,7 +134,7 @@ func noBinaryError(machine string) error {
 	remedy := "muster's workers run on Linux x86_64 and Linux aarch64"
 	for goarch, known := range platforms {
 		if known == machine {
-			remedy = fmt.Sprintf("give --worker-binary with the file muster from this release's linux-%s archive, or built at the same commit by `CGO_ENABLED=0 GOOS=linux GOARCH=%[1]s go build -buildvcs=true ./cmd/muster`", goarch)
+			remedy = fmt.Sprintf("give --worker-binary with the file muster from this release's linux-%s archive, or built at the same commit by `GOARCH=%[1]s .ci/build FILE`", goarch)
 		}
 	}
 	return fmt.Errorf("the node is %s, and this muster is built for %s/%s; %s", machine, runtime.GOOS, runtime.GOARCH, remedy)

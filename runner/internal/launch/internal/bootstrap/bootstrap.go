@@ -11,9 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,14 +31,6 @@ var bootstrapScript string
 // and fish. It runs a script that comes on stdin, after an empty line and up to
 // a NUL. Only that line is timed, since bash pays for a timeout on every byte.
 const remoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 && read -r -d "" script && eval "$script"'`
-
-const (
-	// Each chunk of the upload must be sent within the connect timeout.
-	uploadChunk = 1 << 20
-	// The node applies one deadline to several chunks, because each deadline costs it
-	// processes. It needs the deadline only to avoid waiting forever.
-	chunksAtOnce = 4
-)
 
 // A Shell runs command lines on one node. A container is a Shell that wraps another.
 type Shell interface {
@@ -68,6 +60,10 @@ type Bootstrap struct {
 	workDir            string
 	connect, heartbeat time.Duration
 	binaries           binaries
+	// runID tells this run's claims on a directory from those of other runs.
+	runID string
+	// ended has a channel for each session, by its marker, which is closed when its start has ended.
+	ended sync.Map
 }
 
 // New prepares to upload the running binary, or the file that was given for a node's architecture.
@@ -82,6 +78,7 @@ func New(setup *config.Setup) (*Bootstrap, error) {
 		connect:   time.Duration(timeouts.Connect),
 		heartbeat: time.Duration(timeouts.Heartbeat),
 		binaries:  binaries,
+		runID:     rand.Text(),
 	}, nil
 }
 
@@ -95,6 +92,9 @@ func (b *Bootstrap) DefaultTo(dir string) {
 // Start starts the worker in a shell. The shell is closed with the link, or at once on an error.
 func (b *Bootstrap) Start(ctx context.Context, shell Shell, log func(string)) (*launch.Link, error) {
 	s := &session{Bootstrap: b, shell: shell, marker: rand.Text(), log: log}
+	ended := make(chan struct{})
+	defer close(ended)
+	b.ended.Store(s.marker, ended)
 	link, err := s.start(ctx)
 	if err != nil {
 		shell.Close()
@@ -135,7 +135,7 @@ func (s *session) start(parent context.Context) (*launch.Link, error) {
 		}
 	case <-ctx.Done():
 	}
-	return nil, &launch.Error{Phase: schemas.PhaseUpload, Err: fmt.Errorf("%s began, but then nothing moved for %v (timeouts.connect)%s", s.shell.Name(), s.connect, s.lastStderr())}
+	return nil, &launch.Error{Phase: schemas.PhaseUpload, Err: fmt.Errorf("%s began, but muster's worker did not start, and no data was sent for %v (timeouts.connect)%s", s.shell.Name(), s.connect, s.lastStderr())}
 }
 
 // handshake answers the bootstrap script until it execs the worker.
@@ -169,9 +169,11 @@ func (s *session) handshake(ctx context.Context, moved func()) (*launch.Link, er
 		}
 		word, detail, _ := strings.Cut(string(line), " ")
 		switch word {
+		case "muster:claimed":
+			go s.awaitOtherNode(ctx, command.Stdin, detail, moved)
 		case "muster:send":
 			// Reading goes on meanwhile, since a node that fails halfway prints the reason.
-			go upload(command.Stdin, s.binaries[detail].content, moved)
+			go s.upload(ctx, command.Stdin, detail, moved)
 		case "muster:error":
 			return failed(errors.New(detail))
 		case "muster:architecture":
@@ -222,7 +224,7 @@ func (s *session) script() string {
 	var script strings.Builder
 	script.WriteString("address=\n" + s.shell.Prelude() + "\n")
 	for name, value := range map[string]string{
-		"dir": s.workDir, "marker": s.marker, "heartbeat": s.heartbeat.String(),
+		"dir": s.workDir, "run": s.runID, "marker": s.marker, "heartbeat": s.heartbeat.String(),
 		"chunk": fmt.Sprint(chunksAtOnce * uploadChunk), "timeout": fmt.Sprintf("%.1f", chunksAtOnce*s.connect.Seconds()),
 	} {
 		fmt.Fprintf(&script, "%s=%s\n", name, quote(value))
@@ -231,15 +233,6 @@ func (s *session) script() string {
 		fmt.Fprintf(&script, "export %s=1\n", wire.SealVariable)
 	}
 	return script.String() + s.binaries.declaration() + bootstrapScript
-}
-
-func upload(stdin io.Writer, binary []byte, moved func()) {
-	for chunk := range slices.Chunk(binary, uploadChunk) {
-		if _, err := stdin.Write(chunk); err != nil {
-			return
-		}
-		moved()
-	}
 }
 
 func (s *session) sweep(ctx context.Context, binary string) error {

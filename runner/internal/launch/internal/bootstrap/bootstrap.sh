@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Runs on a node: puts muster's binary in place and execs it. The runner sets
-# dir, binaries, address, chunk, timeout, marker and heartbeat first, and
-# sends the binary on stdin if asked. Lines starting with "muster:" are for it.
+# dir, binaries, address, chunk, timeout, run, marker and heartbeat first.
+# Lines starting with "muster:" are for it, and it answers on stdin.
 
 say() { printf '\nmuster:%s\n' "$*"; }
 fail() {
@@ -25,17 +25,64 @@ enter() {
   return 1
 }
 
-receive() {
-  (umask 077 && : >"$partial")
-  say send "$machine"
-  for ((left = size; left > 0; left -= chunk)); do
-    error=$(timeout "$timeout" dd bs=256K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none 2>&1 >>"$partial") ||
-      fail "cannot write muster's binary to $PWD (${error##*: }); free some space, or set artifacts.remote_work_dir"
+cached() { [[ -x ./$name ]] && intact "./$name"; }
+cannot_write() { fail "cannot write muster's binary to $PWD (${error##*: }); free some space, or set artifacts.remote_work_dir"; }
+
+# The runner says "wait" for as long as it has nothing else to say.
+hear() {
+  while read -r -t "$timeout" answer; do
+    [[ $answer == wait ]] || return 0
   done
+  exit 1
+}
+
+read_bytes() {
+  for ((left = $1; left > 0; left -= chunk)); do
+    timeout "$timeout" dd bs=256K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none || return
+  done
+}
+
+receive() {
+  if type -P gzip >/dev/null; then
+    say send gzip "$machine"
+    hear
+    error=$({ read_bytes "$answer" | gzip -d >>"$partial"; } 2>&1) || cannot_write
+  else
+    say send plain "$machine"
+    hear
+    error=$(read_bytes "$answer" 2>&1 >>"$partial") || cannot_write
+  fi
+  put_in_place
+}
+
+# A node or an image may have this very build installed. It is copied, so that an upgrade cannot disturb a long run.
+copy_installed() {
+  installed=$(type -P muster) && [[ $(cksum <"$installed") == "$2 $3" ]] || return
+  name=$1 crc=$2 size=$3
+  cached && return
+  error=$(cat -- "$installed" 2>&1 >>"$partial") || cannot_write
+  put_in_place
+}
+
+# Of the nodes that share this directory, the first to make the link receives the binary, and the others wait for it.
+await_or_receive() {
+  if ln -sT "$marker" "./.$run-$name" 2>/dev/null; then
+    claim=./.$run-$name
+  elif first=$(readlink "./.$run-$name"); then
+    say claimed "$first"
+    hear
+    # A change to the directory makes an NFS client forget that it did not find the file.
+    rm -f "$partial"
+    (umask 077 && : >"$partial")
+  fi
+  cached || receive
+}
+
+put_in_place() {
   chmod 700 "$partial"
   intact "$partial" || fail "muster's binary arrived damaged in $PWD"
   # On a shared home another node may be running its copy: never replace a good one.
-  ln -T "$partial" "./$name" 2>/dev/null || { [[ -x ./$name ]] && intact "./$name"; } || mv -fT "$partial" "./$name" ||
+  ln -T "$partial" "./$name" 2>/dev/null || cached || mv -fT "$partial" "./$name" ||
     fail "cannot put muster's binary in place in $PWD"
   # Builds that have not been started for longer than any run may last.
   find . -maxdepth 1 -type f -user "$UID" -regextype posix-extended -regex '\./muster-[0-9a-f]{16}' -atime +60 -delete 2>/dev/null
@@ -46,11 +93,11 @@ machine=$(uname -sm)
   say architecture "$machine"
   exit 1
 }
-# shellcheck disable=SC2086 # three plain words; a here-string would need a temporary file
+# shellcheck disable=SC2086 # six plain words; a here-string would need a temporary file
 set -- ${binaries[$machine]}
 name=$1 crc=$2 size=$3
 
-start=$PWD partial=./.$marker
+start=$PWD partial=./.$marker claim=
 # Compute nodes often have no home directories.
 [[ $dir == '{home}'* && ! -d $HOME ]] && dir=/var/tmp
 dir=${dir//\{home\}/"$HOME"}
@@ -60,10 +107,13 @@ dir=${dir//\{home\}/"$HOME"}
 enter "$dir" || enter "$dir/muster-$UID" || enter "/var/tmp/muster-$UID" || enter "/tmp/muster-$UID" || enter "/dev/shm/muster-$UID" ||
   fail "neither $dir nor a temporary directory is private and allows execution; set artifacts.remote_work_dir to one that is"
 
-trap 'rm -f "$partial"' EXIT
+trap 'rm -f "$partial" ${claim:+"$claim"}' EXIT
 trap 'exit 1' PIPE
-{ [[ -x ./$name ]] && intact "./$name"; } || receive
-[[ ! -e $partial ]] || rm -f "$partial"
+if ! cached; then
+  (umask 077 && : >"$partial")
+  copy_installed "$4" "$5" "$6" || await_or_receive
+fi
+[[ ! -e $partial && ! $claim ]] || rm -f "$partial" ${claim:+"$claim"}
 # A file system need not note reads itself. Without -c, touch opens the file for writing, and nobody can start it meanwhile.
 touch -ac "./$name" 2>/dev/null
 read -r _ _ _ _ _ session _ </proc/$$/stat && say session "$session"
