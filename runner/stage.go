@@ -94,10 +94,16 @@ func (s *stageRun) execute(ctx context.Context) error {
 func (s *stageRun) checkNodes(ctx context.Context) (err error) {
 	s.progress.announce("checking the nodes")
 	independent := s.Entry.Scope != schemas.ScopeCluster
-	s.preflight, err = s.group.Preflight(ctx, cluster.PreflightOptions{Override: s.needs.Override, Ranks: s.needs.FirstRanks, EachAlone: independent})
+	options := cluster.PreflightOptions{Override: s.needs.Override, Ranks: s.needs.FirstRanks, EachAlone: independent}
+	lowered := ""
+	if s.Task == TaskPerf {
+		options.BeforeChecks = func() { lowered = s.lowerSizes() }
+	}
+	s.preflight, err = s.group.Preflight(ctx, options)
 	if err != nil {
 		return err
 	}
+	noteOnMemory(s.preflight.Checks, lowered)
 	s.Observe(Event{Checked: true})
 	canGoOn := s.preflight.Failure == nil || s.preflight.OthersPass && (independent || s.needs.ToleratesUnfit)
 	environment := s.group.Environment()

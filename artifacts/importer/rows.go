@@ -38,6 +38,8 @@ func isCell(text string) bool   { return cellText.MatchString(text) }
 
 func startsAsNumber(word string) bool { return word[0] == '-' || isDigits(word[:1]) }
 
+func endsAsCell(word string) bool { return strings.ContainsAny(word[len(word)-1:], "0123456789A*") }
+
 // fits reports whether a word may be the cell of a column.
 func fits(column, text string) bool {
 	switch column {
@@ -90,11 +92,7 @@ func (c *columns) extend(row *printedRow, fields []string) bool {
 		}
 	}
 	complete := len(row.cells) == len(c.names)
-	last := len(row.cells) - 1
-	if last < 0 {
-		return false
-	}
-	certain := row.cells[last] != "" && c.beforeForeignText(c.names[last], row.cells[last]) == row.cells[last]
+	certain := c.endsForCertain(row)
 	if complete && !stuck && (len(fields) == c.tail || len(fields) < c.tail && certain) {
 		return true
 	}
@@ -106,8 +104,14 @@ func (c *columns) extend(row *printedRow, fields []string) bool {
 	if c.tail > 0 && len(fields) > c.tail || !stuck && isCell(fields[0]) {
 		return false
 	}
-	row.needsLineEnd = strings.ContainsAny(lastWord[len(lastWord)-1:], "0123456789A*")
+	row.needsLineEnd = endsAsCell(lastWord)
 	return true
+}
+
+// endsForCertain reports whether a row's last cell so far is one that text after it cannot have changed.
+func (c *columns) endsForCertain(row *printedRow) bool {
+	last := len(row.cells) - 1
+	return last >= 0 && row.cells[last] != "" && c.beforeForeignText(c.names[last], row.cells[last]) == row.cells[last]
 }
 
 // rowStart finds a size, a count and a type among the fields, or returns -1.
@@ -199,7 +203,18 @@ func (p *printer) continueRow(fields []string) bool {
 // isRestOfRow finds cells that are left over. Then the last row has taken foreign numbers in their place.
 func (p *printer) isRestOfRow(fields []string) bool {
 	read := fields[:max(0, len(fields)-p.columns.tail)]
-	return len(read) > 0 && !slices.ContainsFunc(read, func(field string) bool { return !cellPiece.MatchString(field) })
+	if len(read) == 0 {
+		return false
+	}
+	if !slices.ContainsFunc(read, func(field string) bool { return !cellPiece.MatchString(field) }) {
+		return true
+	}
+	// They may also follow the last line of a message, if that has no line end.
+	last := read[len(read)-1]
+	if !p.columns.endsForCertain(p.row) {
+		return endsAsCell(last)
+	}
+	return len(read) > 1 && endsAsCell(read[len(read)-2]) && p.columns.beforeForeignText("#wrong", last) == last
 }
 
 // isPieceOfRow finds the end of a row whose start is past recognition.

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -54,6 +55,7 @@ failed, could not start or was cut short, and 2 if a file cannot be used.`,
 			for _, note := range run.Imported.Notes {
 				cmd.PrintErrln("note: " + words.OneLine(note))
 			}
+			keepSummarizedRows(run)
 			saved := &savedRun{Result: runner.Result{Run: run, Path: path}}
 			saved.printSummary(cmd, compact)
 			saved.printError(cmd.ErrOrStderr())
@@ -63,6 +65,23 @@ failed, could not start or was cut short, and 2 if a file cannot be used.`,
 	cmd.Flags().StringVar(&outputDir, "output-dir", "", "put the run in this `directory`")
 	cmd.Flags().StringSliceVar(&collectives, "collective", nil, "the `name` of the collective, for tests that do not print it; a list gives one name for each such test")
 	return cmd
+}
+
+// keepSummarizedRows drops from a saved run the rows that its summary does not show. The summary
+// would make two more copies of each, and a large import has a million.
+func keepSummarizedRows(run *schemas.Run) {
+	for i := range run.Cases {
+		metrics := &run.Cases[i].Metrics
+		var largest schemas.Size
+		for _, row := range metrics.Rows {
+			largest = max(largest, row.RequestedSize)
+		}
+		shown := slices.DeleteFunc(metrics.Rows, func(row schemas.Row) bool { return row.RequestedSize < largest && (row.Wrong == nil || *row.Wrong == 0) })
+		if len(shown) < len(metrics.Rows)/2 {
+			shown = slices.Clone(shown) // This frees the memory of the others.
+		}
+		metrics.Rows = shown
+	}
 }
 
 func importFiles(stdin io.Reader, paths, collectiveFlags []string) (*schemas.Run, error) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -118,6 +119,7 @@ func TestPerfsFailuresNeverReadAsSuccess(t *testing.T) {
 			timeout := map[bool]string{true: " -T 5"}[fault == "hang@timed@1"]
 			o := b.perf("all_reduce -b 1K -e 4K -f 2 -n 2 -g 2 -o all -J report.json -Z csv -x records" + timeout + b.onStandIn("export STANDIN_FAULT="+fault)).exits(1)
 			o.expect(strings.Contains(o.stdout, says) && !strings.Contains(o.stdout, "OK"), "want %q, and no OK", says)
+			o.expect(!strings.Contains(o.stdout+o.stderr+testbed.Read(t, b.path("report.json")), "timeouts."), "a key of the config is named")
 			b.imported(b.write("table", o.stdout)).exits(1)
 			b.imported("report.json").exits(1)
 			if testbed.Read(t, b.path("records")) != "" {
@@ -145,25 +147,88 @@ func TestPerfPrintsEndlessCyclesAsTheyCome(t *testing.T) {
 	o.expect(!strings.Contains(testbed.Read(t, table.Name()), "OK"), "there is a footer")
 }
 
+func TestPerfHonoursASplit(t *testing.T) {
+	b := parallelBed(t)
+	b.env = append(b.env, "NCCL_TESTS_SPLIT_MASK=0x1")
+	o := b.perf("all_gather -b 1K -e 2K -f 2 -g 4 -t 1 -z 0 -J report.json").exits(0).says("Rank  3 Group  1", "sums up 2 groups")
+	rows := o.Cases[0].Metrics.Rows
+	o.expect(o.Cases[0].Key == "all_gather float split=mod 2" && len(rows) == 8 && rows[0].Ranks == 2, "got %s", asJSON(o.Cases[0]))
+	for _, file := range []string{b.write("table", o.stdout), "report.json"} {
+		back := b.imported(file).exits(0).Cases[0]
+		mean := (rows[0].Time + rows[1].Time) / 2
+		o.expect(len(back.Metrics.Rows) == 4 && back.Metrics.Rows[0].Ranks == 2 && math.Abs(back.Metrics.Rows[0].Time-mean) <= max(0.01, mean/1e5), "got %s", asJSON(back))
+	}
+
+	// Rank 1 is in the second group.
+	wrong := b.perf("all_reduce -b 1K -e 4K -f 2 -n 2 -g 4" + b.onStandIn("export STANDIN_FAULT=corrupt@timed@1")).exits(1)
+	wrong.expect(strings.Contains(wrong.stdout, "FAILED") && !strings.Contains(wrong.stdout, "OK"), "the footer hides a group")
+}
+
+func TestPerfLowersASizeThatDoesNotFit(t *testing.T) {
+	b := parallelBed(t)
+	small := b.onStandIn("export STANDIN_MEMORY=" + fmt.Sprint(64<<20))
+	o := b.perf("all_reduce -b 1M -e 1G -f 4 -n 1 -g 2 -J report.json"+small).exits(0).
+		says("# Reducing maxBytes to 16777216 due to memory limitation", "lowered from 1 GiB to 16 MiB", "has 64 MiB free")
+	o.expect(o.Config.Run.EndSize == 16<<20 && o.Cases[0].Resolved.EndSize == 16<<20 && len(o.Cases[0].Metrics.Rows) == 6, "got %s", asJSON(o.Run))
+	o.givesBack(b.write("table", o.stdout), 2)
+	o.givesBack("report.json", 12)
+	b.muster("verify", o.runDir).exits(0)
+	judged := b.muster("judge", o.runDir, "--thresholds", b.write("limits.yaml", "all_reduce: {bus_bw: {1G: 0.0001}}"))
+	judged.expect(judged.code != 0, "a limit for a size that was left out is met")
+
+	// As in nccl-tests, a first size that does not fit is lowered too.
+	o = b.perf("all_reduce -b 1G -e 1G -n 1 -g 2" + small).exits(0)
+	o.expect(o.Config.Run.StartSize == o.Config.Run.EndSize && o.Cases[0].Metrics.Rows[0].Size == o.Config.Run.EndSize && o.Config.Run.EndSize < 32<<20, "got %s", asJSON(o.Run))
+	o.givesBack(b.write("table", o.stdout), 2)
+
+	b.perf("all_reduce -b 1G -e 1G -n 1 -g 2 --ignore-check memory"+small).exits(1).says("size 1 GiB does not fit", "lower -e")
+	printed := b.preparePerf("all_reduce -b 1M -e 1G -f 4 -g 2 --print-config" + small)
+	printed.outputDir = ""
+	b.prepareRun("run", b.write("printed.yaml", printed.start().wait().exits(0).stdout)).start().finish().exits(3).says("size 1 GiB does not fit", "lower end_size")
+}
+
+func TestPerfSetsVariablesWithoutAScript(t *testing.T) {
+	b := parallelBed(t).overSSH(1)
+	b.env = append(b.env, "STANDIN_DIR="+b.dir, "NCCL_ALGO=Ring")
+	// The stand-in is found and told to fail only through the flags.
+	flags := "all_reduce -b 1K -e 1K -g 2 --backend rccl -x STANDIN_DIR -x NCCL_ALGO --env MY_TOKEN=hunter2-x --env EMPTY= -x LD_LIBRARY_PATH=" + standIn(b, schemas.RCCL)
+	o := b.perf(flags + " -J report.json").exits(0)
+	o.expect(o.Cases[0].Resolved.Env["NCCL_ALGO"] == "Ring" && !strings.Contains(o.stderr, "Set here"), "got %s", asJSON(o.Cases[0].Resolved))
+	o.expect(!strings.Contains(o.stdout+o.stderr+testbed.Read(t, o.runDir+"/run.json")+testbed.Read(t, b.path("report.json")), "hunter2"), "a secret is shown")
+	b.perf(flags + " -e 4K -f 2 -n 2 -x STANDIN_FAULT=corrupt@timed@1").exits(1).says("FAILED")
+}
+
+func TestPerfsFailuresSpeakOfFlags(t *testing.T) {
+	b := parallelBed(t)
+	for flags, says := range map[string]string{
+		"--env-script missing.sh": "or use --env-script-local",
+		"--init-timeout 1s --env-script " + b.write("slow.sh", "sleep 60"):        "(--init-timeout)",
+		"--env-script " + b.write("split.sh", "export NCCL_TESTS_SPLIT_MASK=0x1"): "give it with --env",
+		"-g 2" + b.onStandIn("export STANDIN_GPUS=1"):                             "but -g is 2",
+		"--output-dir " + b.write("file", ""):                                     "; set --output-dir to",
+	} {
+		p := b.prepare(strings.Fields("perf all_reduce -b 8 -e 8 --backend host " + flags)...)
+		o := p.start().wait().exits(3).says(says)
+		o.expect(!regexp.MustCompile(`timeouts\.|rccl\.run|artifacts\.|ranks_per_node|env_script_local`).MatchString(o.stdout+o.stderr), "%s names a key", flags)
+	}
+}
+
 func TestPerfRefusesByName(t *testing.T) {
 	b := parallelBed(t)
 	refusals := map[string]string{
 		"-x 1": "-x (--cta_policy)", "-Z csv -X a -x 1": "-x (--cta_policy)", "-Z csv -J a.json": "-Z needs a file", "-Z xml -X a": "csv, json",
 		"-o mulsum": `-o: "mulsum"`, "-d fp4": `-d: "fp4"`, "-r x": "-r: give a rank", "-r 1": "-r: there is no rank 1", "-a 4": "-a: is 4", "-R 3": "-R: is 3", "-c -1": "-c: is -1",
 		"-e 1K": "-e: 1 KiB is less than -b", "-b 0 -f 2": "-b: 0 times -f", "-b 0 -e 0": "-e: the only size", "-b 8x": "-b, --minbytes", "-i 0": "-i: is 0", "-e 0": "-e: is 0", "-T -1": "-T: is -1", "-n 0": "-n: is 0", "-g 0": "-g: is 0",
-		"-G 1 --backend host": "-G: the host backend", "--delay 3": "-q (--delay_inout_place)",
-	}
-	for _, letter := range "tmpzyCSMYDVuOIKqFEA" {
-		refusals[fmt.Sprintf("-%c 1", letter)] = fmt.Sprintf("-%c (--", letter)
+		"-G 1 --backend host": "-G: the host backend", "--delay 3": "-q (--delay_inout_place)", "-A 1": "asks for the algorithm",
 	}
 	for flags, says := range refusals {
 		b.muster(strings.Fields("perf broadcast " + flags)...).exits(2).says(says)
 	}
 	for variable, says := range map[string]string{
 		"OMPI_COMM_WORLD_SIZE=8": "Start it once", "PMI_SIZE=2": "Start it once", "SLURM_STEP_NUM_TASKS=2": "Start it once", "PMIX_RANK=1": "Start it once",
-		"NCCL_TESTS_SPLIT=MOD 8": "NCCL_TESTS_SPLIT is not supported", "NCCL_TESTS_MIN_BW=9": "NCCL_TESTS_MIN_BW is not supported",
+		"NCCL_TESTS_SPLIT=MOD 2": "NCCL_TESTS_SPLIT: gives groups of one rank", "NCCL_TESTS_MIN_BW=9": `NCCL_TESTS_MIN_BW: "9" asks for`,
 	} {
-		p := b.prepare("perf", "broadcast", "--backend", "host")
+		p := b.prepare("perf", "broadcast", "--backend", "host", "-g", "2")
 		p.cmd.Env = append(slices.Clip(p.cmd.Env), variable)
 		p.start().wait().exits(2).says(says)
 	}

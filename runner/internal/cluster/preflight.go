@@ -24,6 +24,8 @@ type PreflightOptions struct {
 	Ranks RankOptions
 	// EachAlone starts each node's ranks as a group of their own.
 	EachAlone bool
+	// BeforeChecks, if set, is called when the ranks have started. It may change the group's settings.
+	BeforeChecks func()
 }
 
 // A Preflight is what was found on the nodes before any work.
@@ -63,6 +65,9 @@ func (g *Group) Preflight(ctx context.Context, options PreflightOptions) (Prefli
 		if err := step(ctx); err != nil {
 			return Preflight{}, err
 		}
+	}
+	if options.BeforeChecks != nil {
+		options.BeforeChecks()
 	}
 	result := Preflight{Checks: append(p.checks, g.Checks().Preflight()...)}
 	result.Failure = cmp.Or(p.earliestFailure(), failureOfChecks(result.Checks))

@@ -2,11 +2,8 @@ package perf
 
 import (
 	"cmp"
-	"errors"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"muster/config"
@@ -15,6 +12,9 @@ import (
 
 // configName stands for the file in the mistakes that config.Load finds.
 const configName = "the flags"
+
+// maxRanks bounds the work that is done for a count of ranks. More are refused on loading.
+const maxRanks = 1 << 16
 
 // Load returns the config that the flags stand for, as text and loaded for the nodes of the sources.
 func (f *Flags) Load(sources config.Sources) (text string, setup *config.Setup, err error) {
@@ -66,7 +66,8 @@ func (f *Flags) config(nodes int) schemas.Config {
 	c.Run.EnvScriptLocal = schemas.Path(f.envScriptLocal)
 	c.Run.NumRanks = f.gpus * nodes
 	c.Run.RanksPerNode = f.gpus
-	if dimensions := f.dimensions(c.Run.NumRanks); len(dimensions) > 0 {
+	c.Run.Split = f.splitFor(c.Run.NumRanks)
+	if dimensions := f.dimensions(c.Run.NumRanks / groupCount(c.Run)); len(dimensions) > 0 {
 		c.Matrix = schemas.Matrix{Kind: schemas.Cartesian, Dimensions: dimensions}
 	}
 	c.Validation.Profile = schemas.ProfileSmoke
@@ -118,9 +119,12 @@ func (f *Flags) setCalls(run *schemas.RunConfig) {
 	if f.timeoutSeconds != 0 {
 		run.Timeouts.Progress = schemas.Duration(time.Duration(f.timeoutSeconds) * time.Second)
 	}
+	run.Timeouts.Connect = cmp.Or(schemas.Duration(f.connectTimeout), run.Timeouts.Connect)
+	run.Timeouts.Init = cmp.Or(schemas.Duration(f.initTimeout), run.Timeouts.Init)
+	run.Timeouts.Heartbeat = cmp.Or(schemas.Duration(f.heartbeatTimeout), run.Timeouts.Heartbeat)
 }
 
-// dimensions spells out each "all". A matrix goes through them in the order of rccl-tests.
+// dimensions spells out each "all", and has the variables. A matrix goes through them in the order of rccl-tests.
 func (f *Flags) dimensions(ranks int) schemas.Dimensions {
 	dimensions := schemas.Dimensions{}
 	if f.datatype == all {
@@ -130,41 +134,12 @@ func (f *Flags) dimensions(ranks int) schemas.Dimensions {
 		dimensions["op"] = []string{string(schemas.Sum), string(schemas.Prod), string(schemas.Max), string(schemas.Min), string(schemas.Avg)}
 	}
 	if f.rootRank == allRoots && f.collective.Rooted() {
-		const maxRanks = 1 << 16 // More are refused on loading.
 		for root := range max(1, min(ranks, maxRanks)) {
 			dimensions["root"] = append(dimensions["root"], strconv.Itoa(root))
 		}
 	}
+	for name, value := range f.env {
+		dimensions[schemas.Dimension("env."+name)] = []string{value}
+	}
 	return dimensions
-}
-
-// flagOfKey gives the flag that a key of the config comes from, or else the key.
-func flagOfKey(key string) string {
-	return cmp.Or(map[string]string{
-		"num_ranks": "-g", "ranks_per_node": "-g", "start_size": "-b", "end_size": "-e", "step_factor": "-f", "step_bytes": "-i",
-		"warmups": "-w", "iterations": "-n", "cycles": "-N", "root": "-r", "graph_launches": "-G", "register": "-R", "progress": "-T",
-		"env_script": "--env-script", "env_script_local": "--env-script-local", "ignore": "--ignore-check", "output_dir": "--output-dir",
-		"matrix": "all",
-	}[key], key)
-}
-
-// inTermsOfFlags words the mistakes in a config that the user has never seen. Those of a cluster file stay as they are.
-func inTermsOfFlags(err error) error {
-	mistakes, ok := errors.AsType[config.Mistakes](err)
-	if !ok {
-		return err
-	}
-	// These are the keys that the message of another key may mention.
-	replacements := []string{"`duration`", "-N 0"}
-	for _, key := range []string{"num_ranks", "ranks_per_node", "start_size", "end_size", "step_factor", "step_bytes", "env_script_local", "env_script"} {
-		replacements = append(replacements, "`"+key+"`", flagOfKey(key), " "+key, " "+flagOfKey(key))
-	}
-	replacer := strings.NewReplacer(replacements...)
-	reworded := slices.Clone(mistakes)
-	for i, mistake := range mistakes {
-		if mistake.File == configName {
-			reworded[i] = config.Mistake{File: cmp.Or(flagOfKey(mistake.Key()), configName), Message: replacer.Replace(mistake.Message)}
-		}
-	}
-	return slices.Compact(reworded) // Two keys may come from one flag.
 }

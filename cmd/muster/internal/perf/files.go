@@ -84,7 +84,7 @@ func formatRecords(run *schemas.Run, csv bool) string {
 	}
 	var lines []string
 	for _, c := range run.Cases {
-		for _, r := range c.Metrics.Rows {
+		for _, r := range printedRows(run.Config.Run, c.Metrics.Rows) {
 			lines = append(lines, fmt.Sprintf(format, r.NumCycle, r.Name, r.Nodes, r.Ranks, r.RanksPerNode, r.GPUsPerRank, r.Size,
 				r.Type, r.RedOp, r.InPlace, r.Time, r.AlgBW, r.BusBW, wrongCount(r)))
 		}
@@ -162,19 +162,21 @@ func newReport(f *Flags, run *schemas.Run, outcome outcome) jsonReport {
 	_, _ = fmt.Sscanf(settings["library"], "%d.%d.%d", &major, &minor, &patch) // 0 on the host backend
 	report := jsonReport{
 		Version: 1, StartTime: run.StartedAt.Local().Format(time.DateTime), EndTime: run.FinishedAt.Local().Format(time.DateTime),
-		Args: append([]string{f.program()}, f.args...), Env: []string{}, NCCLVersion: major*10000 + minor*100 + patch, Muster: settings,
+		Args: append([]string{f.program()}, f.shownArgs()...), Env: []string{}, NCCLVersion: major*10000 + minor*100 + patch, Muster: settings,
 		Config: reportConfig{
-			Threads: 1, GPUs: f.gpus, MinBytes: f.minBytes, MaxBytes: f.maxBytes, StepFactor: method.StepFactor, StepBytes: method.StepBytes,
+			Threads: 1, GPUs: f.gpus, MinBytes: min(f.minBytes, size(method.StartSize)), MaxBytes: size(method.EndSize), StepFactor: method.StepFactor, StepBytes: method.StepBytes,
 			Warmups: f.warmups, Iterations: f.iterations, Aggregated: 1, Validation: f.checks, Graph: f.graphLaunches, Devices: devicesOf(run),
 		},
 		Results: []reportResult{}, Errors: append([]string{}, outcome.failures...),
 	}
-	env := run.Environment.CapturedVars
+	env := schemas.Env{}
+	maps.Copy(env, run.Environment.CapturedVars)
+	maps.Copy(env, f.env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		report.Env = append(report.Env, string(name)+"="+env.Shown(name))
 	}
 	for _, c := range run.Cases {
-		for _, row := range c.Metrics.Rows {
+		for _, row := range printedRows(run.Config.Run, c.Metrics.Rows) {
 			figures := &reportPlacement{row.Time, row.AlgBW, row.BusBW, row.Wrong}
 			if row.InPlace == 1 {
 				report.Results[len(report.Results)-1].InPlace = figures

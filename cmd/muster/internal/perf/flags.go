@@ -3,11 +3,11 @@ package perf
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -29,7 +29,16 @@ type Flags struct {
 	rootRank int
 
 	// reportFile is -J. The records of -Z go to recordsFile, which is -X, or formerly -x.
-	reportFile, recordsFormat, recordsFile, formerRecordsFile string
+	reportFile, recordsFormat, recordsFile string
+	// xValues has each -x, which has had four meanings, and envValues each --env.
+	xValues, envValues []string
+	// env is what those flags set for the ranks, and split is from the variables of the vendors' tests.
+	env   schemas.Env
+	split schemas.Split
+	// outOfPlaceAsked says that -O 1 was given.
+	outOfPlaceAsked bool
+
+	connectTimeout, initTimeout, heartbeatTimeout time.Duration
 
 	backend, envScript, envScriptLocal string
 	ignoredChecks                      []string
@@ -44,29 +53,9 @@ const allRoots = -1
 
 const all = "all"
 
-// refusedFlags are the others that some release of rccl-tests or nccl-tests has.
-var refusedFlags = []struct{ short, long, remedy string }{
-	{"t", "nthreads", "every rank is a process, and -g gives all the ranks of a node"},
-	{"m", "agg_iters", ""}, {"p", "parallel_init", ""}, {"z", "blocking", ""}, {"y", "stream_null", ""},
-	{"C", "report_cputime", ""}, {"S", "report_timestamps", ""}, {"M", "memory_report", ""}, {"Y", "memory_type", ""},
-	{"D", "device_implementation", ""}, {"V", "device_cta_count", ""}, {"u", "cumask", ""}, {"", "unalign", ""},
-	{"", "cta_policy", "set NCCL_CTA_POLICY in the env script"},
-	{"O", "out_of_place", "both placements are always measured"},
-	{"I", "per_iter_timing", "add `per_iteration: true` to what --print-config gives, and use muster run"},
-	{"K", "per_iter_skip", ""}, {"q", "delay_inout_place", ""}, {"F", "cache_flush", ""}, {"E", "rotating_tensor", ""},
-	{"A", "output_algo_proto_channels", ""}, {"", "enable_multiranks", ""}, {"", "ranks_per_gpu", ""}, {"s", "stress_cycles", "use -N"},
-}
-
 // flagSpellings are the names that flags have in other releases.
 var flagSpellings = map[string]string{
 	"hipgraph": "cudagraph", "output_format": "rccl_output_format", "memory": "memory_report", "delay": "delay_inout_place",
-}
-
-// refusedVariables change what rccl-tests does, and would be lost on muster.
-var refusedVariables = [][2]string{
-	{"NCCL_TESTS_SPLIT", "use `split` in a config"}, {"NCCL_TESTS_SPLIT_MASK", "use `split` in a config"},
-	{"NCCL_TESTS_MIN_BW", "use thresholds, in a config or with muster judge"},
-	{"NCCL_TESTS_DEVICE", "set HIP_VISIBLE_DEVICES or CUDA_VISIBLE_DEVICES in the env script"},
 }
 
 // AddFlags defines the flags in set. choice makes the value of a flag that takes one of a few words.
@@ -79,35 +68,37 @@ func AddFlags(set *pflag.FlagSet, choice func(value *string, choices []string) p
 		}
 		return pflag.NormalizedName(name)
 	})
-	set.VarP(&f.minBytes, "minbytes", "b", "the first size")
-	set.VarP(&f.maxBytes, "maxbytes", "e", "the last size")
+	set.VarP(&f.minBytes, "minbytes", "b", "start at this size")
+	set.VarP(&f.maxBytes, "maxbytes", "e", "end at this size, or at the largest one that fits in memory")
 	set.VarP(&f.stepBytes, "stepbytes", "i", "add this to get the next size, unless -f is above 1")
 	set.IntVarP(&f.stepFactor, "stepfactor", "f", 1, "multiply by this to get the next size")
-	set.IntVarP(&f.gpus, "ngpus", "g", 1, "ranks on each node")
-	set.IntVarP(&f.iterations, "iters", "n", 20, "timed calls")
-	set.IntVarP(&f.warmups, "warmup_iters", "w", 1, "untimed calls at each size")
-	set.IntVarP(&f.cycles, "run_cycles", "N", 1, "how often to go through the sizes; 0 goes on until Ctrl-C")
-	set.IntVarP(&f.checks, "check", "c", 1, "how often to check the data of each size and placement")
-	set.StringVarP(&f.datatype, "datatype", "d", string(schemas.Float), "a data `type`, or all")
-	set.StringVarP(&f.op, "op", "o", string(schemas.Sum), "the `operation`: sum, prod, max, min, avg or all")
-	set.StringVarP(&f.root, "root", "r", "0", "the root's `rank`, or all")
-	set.IntVarP(&f.average, "average", "a", 1, "the time to give: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
+	set.IntVarP(&f.gpus, "ngpus", "g", 1, "run this many ranks on each node, one for each GPU")
+	set.IntVarP(&f.iterations, "iters", "n", 20, "time this many calls at each size")
+	set.IntVarP(&f.warmups, "warmup_iters", "w", 1, "make this many untimed calls first at each size")
+	set.IntVarP(&f.cycles, "run_cycles", "N", 1, "go through the sizes this many times; 0 goes on until Ctrl-C")
+	set.IntVarP(&f.checks, "check", "c", 1, "check the data this many times for each size and placement")
+	set.StringVarP(&f.datatype, "datatype", "d", string(schemas.Float), "use this data `type`, or all types")
+	set.StringVarP(&f.op, "op", "o", string(schemas.Sum), "reduce with this `operation`: sum, prod, max, min, avg or all")
+	set.StringVarP(&f.root, "root", "r", "0", "take this `rank` as the root, or all ranks in turn")
+	set.IntVarP(&f.average, "average", "a", 1, "report rank 0's time (0), the mean (1), the minimum (2) or the maximum (3)")
 	set.IntVarP(&f.graphLaunches, "cudagraph", "G", 0, "capture the calls in a graph, and time this many launches")
-	set.IntVarP(&f.register, "local_register", "R", 0, "register the buffers: 0 no, 1 locally, 2 symmetrically")
-	set.IntVarP(&f.timeoutSeconds, "timeout", "T", 0, "fail after this many `seconds` without progress (default 120)")
+	set.IntVarP(&f.register, "local_register", "R", 0, "register the buffers locally (1) or symmetrically (2)")
+	set.IntVarP(&f.timeoutSeconds, "timeout", "T", 0, "fail after this many `seconds` without progress (default 120, and more above 64 ranks)")
 	set.StringVarP(&f.reportFile, "output_file", "J", "", "write the JSON report of nccl-tests to this `file`")
 	set.VarP(choice(&f.recordsFormat, []string{"csv", "json"}), "rccl_output_format", "Z", "write the records of rccl-tests in this format")
 	set.StringVarP(&f.recordsFile, "rccl_output_file", "X", "", "write the records of -Z to this `file`")
-	set.StringVarP(&f.formerRecordsFile, "former_output_file", "x", "", "with -Z, the same `file` as -X")
-	for _, refused := range refusedFlags {
-		set.StringP(refused.long, refused.short, "", "")
-		set.Lookup(refused.long).Hidden = true
-	}
+	addVendorFlags(set)
 
-	set.Var(choice(&f.backend, schemas.Auto.Choices()), "backend", "the collective library")
-	set.StringVar(&f.envScript, "env-script", "", "source this `file` of the nodes' before the ranks start")
-	set.StringVar(&f.envScriptLocal, "env-script-local", "", "instead, send this `file` to the nodes and source it")
+	set.StringArrayVar(&f.envValues, "env", nil, "set a variable for the ranks, as `NAME=VALUE`; NAME alone passes on its value from here")
+	set.StringArrayVarP(&f.xValues, "former_output_file", "x", nil, "")
+	set.Lookup("former_output_file").Hidden = true
+	set.Var(choice(&f.backend, schemas.Auto.Choices()), "backend", "use this collective library")
+	set.StringVar(&f.envScript, "env-script", "", "source this `file`, which is on the nodes, before the ranks start")
+	set.StringVar(&f.envScriptLocal, "env-script-local", "", "send this `file` to the nodes, and source it before the ranks start")
 	set.StringSliceVar(&f.ignoredChecks, "ignore-check", nil, "record the findings of these health `checks`, but fail nothing for them")
+	set.DurationVar(&f.connectTimeout, "connect-timeout", 0, "wait this `long` to log in to a node (default 20s)")
+	set.DurationVar(&f.initTimeout, "init-timeout", 0, "wait this `long` for the ranks to start and connect (default 2m, and more above 64 ranks)")
+	set.DurationVar(&f.heartbeatTimeout, "heartbeat-timeout", 0, "wait this `long` for a sign of life from a node or a rank (default 10s)")
 	set.StringVar(&f.OutputDir, "output-dir", "runs", "put the run in this `directory`")
 	return f
 }
@@ -115,7 +106,8 @@ func AddFlags(set *pflag.FlagSet, choice func(value *string, choices []string) p
 // Settle refuses what muster does not do, and gives the other flags their plain meaning.
 // args is the command line as it was typed, without the program's name.
 func (f *Flags) Settle(set *pflag.FlagSet, collective string, args []string) error {
-	mistakes := append([]error{refuseLaunchers()}, refusals(set)...)
+	mistakes := append([]error{refuseLaunchers()}, refuseVendorFlags(set)...)
+	f.outOfPlaceAsked = set.Changed("out_of_place")
 	note := func(what string, err error) {
 		if err != nil {
 			mistakes = append(mistakes, fmt.Errorf("%s: %w", what, err))
@@ -157,7 +149,7 @@ func (f *Flags) Settle(set *pflag.FlagSet, collective string, args []string) err
 	case f.stepBytes == 0 && f.stepFactor <= 1:
 		note("-i", errors.New("is 0, so the sizes would never grow; raise it, or give -f"))
 	}
-	return errors.Join(append(mistakes, f.settleFiles())...)
+	return errors.Join(append(mistakes, f.settleVariables(), f.settleFiles())...)
 }
 
 func within(value, limit int) error {
@@ -167,43 +159,16 @@ func within(value, limit int) error {
 	return nil
 }
 
-func refusals(set *pflag.FlagSet) (mistakes []error) {
-	for _, refused := range refusedFlags {
-		if !set.Changed(refused.long) {
-			continue
-		}
-		name, remedy := "--"+refused.long, "leave it out"
-		if refused.short != "" {
-			name = fmt.Sprintf("-%s (%s)", refused.short, name)
-		}
-		if refused.remedy != "" {
-			remedy += ": " + refused.remedy
-		}
-		mistakes = append(mistakes, fmt.Errorf("%s is not supported; %s", name, remedy))
-	}
-	for _, refused := range refusedVariables {
-		if os.Getenv(refused[0]) != "" {
-			mistakes = append(mistakes, fmt.Errorf("%s is not supported; unset it, and %s", refused[0], refused[1]))
-		}
-	}
-	return mistakes
-}
-
-// settleFiles follows both generations of rccl-tests. -x and --output_file once named the
-// file of -Z, and now stand for the CTA policy and for -J.
+// settleFiles follows both generations of rccl-tests. --output_file once named the file of -Z, and now stands for -J.
 func (f *Flags) settleFiles() error {
-	switch {
-	case f.formerRecordsFile != "" && (f.recordsFormat == "" || f.recordsFile != ""):
-		return errors.New("-x (--cta_policy) is not supported; as the name of a file, -x needs -Z and no -X")
-	case f.formerRecordsFile != "":
-		f.recordsFile = f.formerRecordsFile
-	case f.recordsFormat != "" && f.recordsFile == "":
-		isLong := func(arg string) bool { return strings.HasPrefix(arg, "--output_file") }
-		if f.reportFile == "" || !slices.ContainsFunc(f.args, isLong) {
-			return errors.New("-Z needs a file; give it with -X")
-		}
-		f.recordsFile, f.reportFile = f.reportFile, ""
+	if f.recordsFormat == "" || f.recordsFile != "" {
+		return nil
 	}
+	isLong := func(arg string) bool { return strings.HasPrefix(arg, "--output_file") }
+	if f.reportFile == "" || !slices.ContainsFunc(f.args, isLong) {
+		return errors.New("-Z needs a file; give it with -X")
+	}
+	f.recordsFile, f.reportFile = f.reportFile, ""
 	return nil
 }
 

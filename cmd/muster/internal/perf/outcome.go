@@ -14,17 +14,24 @@ func (f *Flags) Caveats(run *schemas.Run) (caveats []string) {
 	if f.op == all && f.collective.Reduces() {
 		caveats = append(caveats, "Not run: mulsum, which muster does not have.")
 	}
+	if f.outOfPlaceAsked {
+		caveats = append(caveats, "Both placements were measured. In recent releases of rccl-tests, -O 1 measures only out of place.")
+	}
+	if groups := groupCount(run.Config.Run); groups > 1 {
+		caveats = append(caveats, fmt.Sprintf("Each line of the table sums up %d groups of ranks. run.json has the figures of each group.", groups))
+	}
 	onNodes := run.Environment.CapturedVars
 	var local []string
 	for _, setting := range os.Environ() {
 		name, value, _ := strings.Cut(setting, "=")
 		ofLibrary := strings.HasPrefix(name, "NCCL_") || strings.HasPrefix(name, "RCCL_")
-		if ofLibrary && onNodes != nil && onNodes[schemas.Variable(name)] != value {
+		_, sent := f.env[schemas.Variable(name)]
+		if ofLibrary && !sent && onNodes != nil && onNodes[schemas.Variable(name)] != value {
 			local = append(local, name)
 		}
 	}
 	if len(local) > 0 {
-		const format = "Set here, but not so on the nodes: %s. The env script sets the ranks' variables."
+		const format = "Set here, but not so on the nodes: %s. To pass a variable on to the ranks, give --env NAME."
 		caveats = append(caveats, fmt.Sprintf(format, strings.Join(local, ", ")))
 	}
 	return caveats
@@ -44,24 +51,25 @@ func outcomeOf(run *schemas.Run) (o outcome) {
 	totalBusBW := 0.0
 	for i, c := range run.Cases {
 		wrongRows := 0
-		for _, row := range c.Metrics.Rows {
+		printed := printedRows(run.Config.Run, c.Metrics.Rows)
+		for _, row := range printed {
 			totalBusBW += row.BusBW
 			if row.Wrong != nil && *row.Wrong != 0 {
 				wrongRows++
 			}
 		}
-		rows += len(c.Metrics.Rows)
+		rows += len(printed)
 		o.wrongRows += wrongRows
 		wrongData := c.Failure != nil && c.Failure.Kind == schemas.FailureWrongData
 		toldByFooter := wrongData && wrongRows > 0 && c.Validation.Parse == schemas.CasePassed
 		if concluded.Cases[i] == schemas.CaseFailed && !toldByFooter {
-			o.failures = append(o.failures, c.Name+": "+c.Error)
+			o.failures = append(o.failures, c.Name+": "+InTermsOfFlags(c.Error))
 		}
 	}
 	o.averageBusBW = totalBusBW / float64(max(1, rows))
 	switch {
 	case run.Error != "":
-		o.failures = append(o.failures, run.Error)
+		o.failures = append(o.failures, InTermsOfFlags(run.Error))
 	case concluded.Status == schemas.RunInterrupted:
 		o.failures = append(o.failures, "the run was interrupted")
 	case concluded.Status != schemas.RunPassed && len(o.failures)+o.wrongRows == 0:

@@ -26,6 +26,8 @@ type Table struct {
 	flags *Flags
 	// roots has each case's root. It is nil until the table has begun.
 	roots []int
+	// config is the one that runs, in which the sizes may have been lowered.
+	config schemas.RunConfig
 	// outOfPlace is the first half of the line to come.
 	outOfPlace schemas.Row
 	// lastCycle is the case and the cycle of the last line.
@@ -62,6 +64,12 @@ func devicesOf(run *schemas.Run) (devices []device) {
 			devices = append(devices, d)
 		}
 	}
+	config := run.Config.Run
+	for group, ranks := range config.Split.Groups(len(devices), config.RanksPerNode) {
+		for _, rank := range ranks {
+			devices[rank].Group = group
+		}
+	}
 	return devices
 }
 
@@ -84,6 +92,7 @@ func oneWord(text string) string { return strings.ReplaceAll(words.OneLine(text)
 // Begin prints the header of a run that has passed its preflight.
 func (t *Table) Begin(run schemas.Run) {
 	f := t.flags
+	t.config = run.Config.Run
 	settings := settingsOf(&run)
 	for _, c := range run.Cases {
 		t.roots = append(t.roots, rootOf(c))
@@ -103,6 +112,9 @@ func (t *Table) Begin(run schemas.Run) {
 	for _, d := range devicesOf(&run) {
 		t.printf("#  Rank %2d Group %2d Pid %6d on %10s device %2d [%s] %s\n", d.Rank, d.Group, d.Pid, oneWord(d.Hostname), d.Device, oneWord(d.BusID), words.OneLine(d.Model))
 	}
+	if end := t.config.EndSize; end < schemas.Size(f.maxBytes) {
+		t.printf("#\n# Reducing maxBytes to %d due to memory limitation\n", end)
+	}
 	const header = "# %10s  %12s  %8s  %6s  %6s%[6]s%[6]s\n"
 	t.printf("#\n# %61s%-35s%s\n", "", "out-of-place", "in-place")
 	t.printf(header, "size", "count", "type", "redop", "root", fmt.Sprintf(halfLine, "time", "algbw", "busbw", "#wrong"))
@@ -114,7 +126,7 @@ const halfLine = "  %7s  %6s  %6s  %6s"
 
 // Add takes rows in the order of their measurement: each size out of place, and then in place.
 func (t *Table) Add(index int, rows []schemas.Row) {
-	for _, row := range rows {
+	for _, row := range printedRows(t.config, rows) {
 		if row.InPlace == 0 {
 			t.outOfPlace = row
 			continue
