@@ -24,17 +24,17 @@ func tooLargeError(limit int64) error {
 	return fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
 }
 
-// readLimited reads a file of at most limit bytes. It does not wait for a pipe that has no writer.
-func readLimited(path string, limit int64) ([]byte, error) {
+// readKeyText reads a key or a certificate. It does not wait for a pipe that has no writer.
+func readKeyText(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	_ = file.SetReadDeadline(time.Now().Add(pipeTimeout)) // a regular file has no deadlines
-	content, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if int64(len(content)) > limit {
-		return nil, tooLargeError(limit)
+	content, err := io.ReadAll(io.LimitReader(file, maxKeyBytes+1))
+	if len(content) > maxKeyBytes {
+		return nil, tooLargeError(maxKeyBytes)
 	}
 	return content, err
 }

@@ -47,7 +47,7 @@ type keyFile struct {
 
 func readKeyFile(path string) *keyFile {
 	f := &keyFile{path: path}
-	text, err := readLimited(path, maxKeyBytes)
+	text, err := readKeyText(path)
 	if err == nil {
 		f.signer, err = goph.GetSignerForRawKey(text, "")
 	}
@@ -69,7 +69,7 @@ func readKeyFile(path string) *keyFile {
 
 // readPublicKey returns nil unless the file holds a public key or a certificate.
 func readPublicKey(path string) cryptossh.PublicKey {
-	text, _ := readLimited(path, maxKeyBytes)
+	text, _ := readKeyText(path)
 	key, _, _, _, _ := cryptossh.ParseAuthorizedKey(text)
 	return key
 }

@@ -64,13 +64,11 @@ func startProcess(args []string, stdin, stdout *os.File) (*process, error) {
 	return p, nil
 }
 
-// endsWithin reports whether the process has ended by then.
-func (p *process) endsWithin(timeout time.Duration) bool {
+// awaitEnd gives the process a moment to end.
+func (p *process) awaitEnd() {
 	select {
 	case <-p.ended:
-		return true
-	case <-time.After(timeout):
-		return false
+	case <-time.After(exitTimeout):
 	}
 }
 
@@ -83,7 +81,7 @@ func (p *process) kill() {
 		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL)
 	}
 	_ = p.lifeline.Close()
-	p.endsWithin(exitTimeout)
+	p.awaitEnd()
 }
 
 // failure returns nil unless the process has ended by itself with an error.

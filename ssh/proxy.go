@@ -50,7 +50,7 @@ func (c *proxyConn) Close() error {
 	c.closing.Do(func() {
 		_ = c.input.Close()
 		_ = c.output.Close()
-		c.process.endsWithin(exitTimeout)
+		c.process.awaitEnd()
 		c.process.kill()
 	})
 	return nil
@@ -108,7 +108,7 @@ func receiveConn(ctx context.Context, line string) (net.Conn, error) {
 			return connFromDescriptor(descriptors[0])
 		}
 	}
-	p.endsWithin(exitTimeout)
+	p.awaitEnd()
 	if failure := p.failure(); failure != nil {
 		return nil, fmt.Errorf("its ProxyCommand ended with %w", failure)
 	}

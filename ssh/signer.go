@@ -37,7 +37,7 @@ type signingKeys struct {
 }
 
 func (k signingKeys) signerOf(file string) (cryptossh.Signer, error) {
-	text, err := readLimited(file, maxKeyBytes)
+	text, err := readKeyText(file)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use key %s: %w", file, err)
 	}
@@ -86,7 +86,7 @@ func (k signingKeys) privateHalf(file string, public cryptossh.PublicKey) (crypt
 	if _, err := os.Stat(private); private == file || errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is a public key that ssh-agent does not have; add it with ssh-add, or name the private key", file)
 	}
-	text, err := readLimited(private, maxKeyBytes)
+	text, err := readKeyText(private)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use key %s: %w", private, err)
 	}

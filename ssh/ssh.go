@@ -150,7 +150,7 @@ func (c *Client) explain(err error) error {
 	if _, lost := errors.AsType[*cryptossh.ExitMissingError](err); !lost || c.proxy == nil {
 		return err
 	}
-	c.proxy.process.endsWithin(exitTimeout)
+	c.proxy.process.awaitEnd()
 	if failure := c.proxy.process.failure(); failure != nil {
 		return fmt.Errorf("%w; its ProxyCommand ended with %w", err, failure)
 	}

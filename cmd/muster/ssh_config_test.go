@@ -86,7 +86,7 @@ func (b *configBed) logins() []string {
 }
 
 // agree has ssh and then muster log in to n1, each after reset. muster must say refusal, or log in if that is empty.
-func (b *configBed) agree(reset, refusal string, sshFlags ...string) *outcome {
+func (b *configBed) agree(reset, refusal string, sshFlags ...string) {
 	b.Helper()
 	b.shell(reset)
 	line := slices.Concat(b.wrapper, []string{testbed.Program(b, "ssh"), "-o", "BatchMode=yes"}, sshFlags, []string{"n1", "true"})
@@ -108,14 +108,13 @@ func (b *configBed) agree(reset, refusal string, sshFlags ...string) *outcome {
 	}
 	got := b.logins()
 	o.expect(slices.Equal(got, want), "muster has caused %q, but ssh %q", got, want)
-	return o
 }
 
-func (b *configBed) agreeOn(config, reset, refusal string) *outcome {
+func (b *configBed) agreeOn(config, reset, refusal string) {
 	b.Helper()
 	file := b.write("ssh_config", b.fill(config))
 	b.clusterFile("config_file: ssh_config", "n1")
-	return b.agree(reset, refusal, "-F", file)
+	b.agree(reset, refusal, "-F", file)
 }
 
 type configCase struct {
