@@ -22,7 +22,9 @@ type nodeEntry struct {
 type loadedCluster struct {
 	// cluster is nil for a run on this machine, and if a mistake leaves the nodes in doubt.
 	cluster *schemas.Cluster
-	// document holds the mistakes. It is nil for a run on this machine.
+	// container is known even if the nodes are not.
+	container *schemas.Container
+	// document holds the mistakes. It is nil for a run on this machine without a cluster file.
 	document *document
 	// template holds the mistakes of the pod template, if there is one.
 	template *document
@@ -52,13 +54,16 @@ func loadCluster(sources Sources) (loadedCluster, error) {
 	if d == nil {
 		d = newDocument(allocation.Title)
 	}
+	checkContainerLauncher(d, cluster.Container, sources)
 	if len(entries) == 0 {
 		entries = impliedNodes(sources, allocation)
 	}
 	cluster.Nodes = expandNodes(d, entries)
 	cluster.AllowSharedNodes = cluster.AllowSharedNodes || sources.Launch.AllowSharedNodes
-	loaded := loadedCluster{document: d, template: templateDoc, names: names}
-	if hasMistakes {
+	loaded := loadedCluster{container: cluster.Container, document: d, template: templateDoc, names: names}
+	// Without a job or --hosts, a preview of a file that has only a container leaves the number of nodes open.
+	nodesAreOpen := !namesNodes && allocation == nil && !sources.Local
+	if hasMistakes || nodesAreOpen {
 		return loaded, nil
 	}
 	if sources.ClusterFile != "" && sources.Hosts != "" && len(d.problems) == 0 {
@@ -142,6 +147,7 @@ func decodeCluster(d *document, names *placeholders) (schemas.Cluster, []nodeEnt
 	d.decode(&file, *names)
 	cluster := file.Cluster
 	d.checkBounds("cluster", cluster)
+	checkContainer(d, cluster.Container)
 	mayOmitNodes := d.has(kubernetesPath) || d.has("cluster.container")
 	if !d.has("cluster.nodes") && !mayOmitNodes && d.sound("cluster.nodes") {
 		d.failf("cluster.nodes", "is required; add it")

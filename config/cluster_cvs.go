@@ -32,11 +32,6 @@ func decodeCVSCluster(d *document, names *placeholders) (schemas.Cluster, []node
 	decoder.decodeRoot(&file)
 	d.localize("priv_key_file", &file.KeyFile, d.dir())
 
-	// A pass on the bare nodes would say nothing about the libraries in the image.
-	if orchestrator := lookup(d.root, "orchestrator"); orchestrator != nil && strings.EqualFold(orchestrator.Value, "container") {
-		d.failAt(orchestrator.Line, "orchestrator", "muster cannot run its ranks in a container; to test the libraries on the nodes themselves, use baremetal")
-	}
-
 	var entries []nodeEntry
 	for host, node := range file.Nodes {
 		if strings.EqualFold(node.VPCIP, "NA") {
@@ -48,5 +43,7 @@ func decodeCVSCluster(d *document, names *placeholders) (schemas.Cluster, []node
 	if len(entries) == 0 && d.sound("node_dict") {
 		d.failf("node_dict", "is empty; list at least one node")
 	}
-	return schemas.Cluster{SSH: schemas.SSH{User: file.Username, KeyFile: file.KeyFile}, Env: file.Env}, entries
+	cluster := schemas.Cluster{SSH: schemas.SSH{User: file.Username, KeyFile: file.KeyFile}, Env: file.Env}
+	decodeCVSContainer(d, *names, &cluster)
+	return cluster, entries
 }

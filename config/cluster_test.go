@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -77,10 +76,12 @@ func TestMistakesInTheNodes(t *testing.T) {
 
 func FuzzCluster(f *testing.F) {
 	f.Add(cvsClusterFile)
+	f.Add(cvsContainerFile)
+	f.Add("cluster:\n  nodes: [a, b]\n  container: {runtime: docker, image: a/b:1, flags: [--device, /dev/x], mounts: ['~/a:/b:ro']}\n")
 	f.Add("cluster:\n  ssh: {user: u, port: 22}\n  nodes:\n    - a[01-03,7]\n    - {host: '::1', name: n, env: {A: b}}\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		setup, err := Load(Sources{ConfigFile: inMemory(t, clean), ClusterFile: inMemory(t, text)})
-		if err != nil {
+		if err != nil || setup.Cluster == nil && setup.Container != nil {
 			return
 		}
 		names := map[string]bool{}
@@ -94,18 +95,4 @@ func FuzzCluster(f *testing.F) {
 			t.Fatalf("accepted %d nodes with %d names", len(setup.Cluster.Nodes), len(names))
 		}
 	})
-}
-
-func TestACVSClusterThatAsksForAContainerIsRefused(t *testing.T) {
-	for orchestrator, refused := range map[string]bool{"container": true, "baremetal": false} {
-		file := filepath.Join(t.TempDir(), "cluster.json")
-		text := `{"orchestrator": "` + orchestrator + `", "node_dict": {"n1": {}, "n2": {}}, "container": {"image": "site/rocm"}}`
-		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		_, err := loadStaged(stagedTop+"    - {name: a}\n", Sources{ClusterFile: file})
-		if refused != (err != nil) || refused && !strings.Contains(err.Error(), `cluster.json:1: orchestrator: muster cannot run its ranks in a container`) {
-			t.Errorf("%s: got %v", orchestrator, err)
-		}
-	}
 }

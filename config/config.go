@@ -49,10 +49,12 @@ type Sources struct {
 type Setup struct {
 	// Config has every default and threshold filled in.
 	Config schemas.Config
-	// Cluster has one entry for each node. It is nil for a run on this machine.
+	// Cluster has one entry for each node. It is nil for a run on this machine without a cluster file.
 	Cluster *schemas.Cluster
 	// NodeSource says what kind of input has named the nodes.
 	NodeSource NodeSource
+	// Container has every default filled in. It is nil if the workers run on the bare nodes.
+	Container *schemas.Container
 	// NotPicked names the nodes of the cluster file that --hosts has left out.
 	NotPicked []string
 	// Cases are in the order of the config, with id, key, name and parameters.
@@ -84,6 +86,7 @@ func Load(sources Sources) (*Setup, error) {
 	}
 	setup.Cluster = loaded.cluster
 	setup.NodeSource = nodeSource(loaded.document)
+	setup.Container = loaded.container
 	setup.NotPicked = loaded.notPicked
 	clusterDoc, names := loaded.document, loaded.names
 

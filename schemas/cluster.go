@@ -9,6 +9,8 @@ type Cluster struct {
 	AllowSharedNodes bool `json:"allow_shared_nodes"`
 	// Variables for every node, set before the env script.
 	Env Env `json:"env,omitempty" config:"nullable"`
+	// Run the workers in containers.
+	Container *Container `json:"container,omitempty"`
 	// A run uses the first num_ranks / ranks_per_node of these. They may be left out beside `kubernetes` or `container`.
 	Nodes []Node `json:"nodes,omitempty" validate:"min=1,dive"`
 }

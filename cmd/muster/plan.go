@@ -73,7 +73,7 @@ func topologyText(stage config.Stage, nodes []string) string {
 
 func printPlan(w io.Writer, preview runner.Plan, plan *config.Plan) {
 	if len(preview.Stages) == 0 {
-		printCases(w, plan.Stages[0], preview.Nodes, preview.Cases)
+		printCases(w, plan.Stages[0], preview)
 		return
 	}
 	stages := newTable(w, "STAGE", "KIND", "SCOPE", "ON", "UNITS", "CASES PER UNIT", "ON FAILURE", "AT LEAST")
@@ -91,6 +91,7 @@ func printPlan(w io.Writer, preview runner.Plan, plan *config.Plan) {
 	if preview.Nodes != nil {
 		facts.row("Nodes", strings.Join(words.Hosts(preview.Nodes), ", "))
 	}
+	addContainer(facts, preview.Container)
 	if preview.LeastDuration > 0 {
 		facts.row("Time", fmt.Sprintf("at least %v; stages without a duration take as long as the cluster needs", preview.LeastDuration))
 	} else {
@@ -116,14 +117,26 @@ func countOrDash(count int) string {
 }
 
 // printCases prints the plan of a config without stages.
-func printCases(w io.Writer, stage config.Stage, nodes []string, cases []runner.PlannedCase) {
+func printCases(w io.Writer, stage config.Stage, preview runner.Plan) {
+	nodes := preview.Nodes
 	facts := newTable(w)
 	facts.row("Topology", fmt.Sprintf("%s, backend %s", topologyText(stage, nodes), stage.Config.Run.Backend))
 	if len(nodes) > 0 {
 		facts.row("Nodes", strings.Join(words.Hosts(nodes), ", "))
 	}
+	addContainer(facts, preview.Container)
 	printMethod(facts, stage)
-	printCaseTables(w, cases)
+	printCaseTables(w, preview.Cases)
+}
+
+func addContainer(facts *table, container *runner.PlannedContainer) {
+	if container != nil {
+		facts.row("Container", containerText(container))
+	}
+}
+
+func containerText(container *runner.PlannedContainer) string {
+	return fmt.Sprintf("%s with %s", words.Printable(string(container.Image)), container.Runtime)
 }
 
 // printMethod adds to a table how a stage measures, and ends the table.

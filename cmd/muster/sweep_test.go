@@ -27,6 +27,8 @@ func holdExit(t *testing.T, pid int) {
 	seized := make(chan error)
 	go func() {
 		runtime.LockOSThread() // the tracer is this thread
+		// If the thread ended, the kernel would kill the beds' servers that it has started.
+		defer runtime.UnlockOSThread()
 		seized <- unix.PtraceSeize(thread)
 		<-t.Context().Done()
 		_ = unix.Kill(pid, unix.SIGKILL)

@@ -26,7 +26,11 @@ func newValidateCommand() *cobra.Command {
 				count = words.Count(len(preview.Stages), "stage")
 			}
 			widest := slices.MaxFunc(plan.Stages, func(a, b config.Stage) int { return a.Config.Run.NumRanks - b.Config.Run.NumRanks })
-			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", words.Printable(args[0]), count, topologyText(widest, preview.Nodes))
+			where := topologyText(widest, preview.Nodes)
+			if preview.Container != nil {
+				where += ", in containers of " + containerText(preview.Container)
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", words.Printable(args[0]), count, where)
 			return nil
 		},
 	}

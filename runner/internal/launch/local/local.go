@@ -21,6 +21,9 @@ type localLauncher struct{ heartbeat time.Duration }
 
 // New returns the launcher for a run on this machine.
 func New(setup *config.Setup, _ launch.Options) launch.Launcher {
+	if setup.Container != nil {
+		return &containerLauncher{setup: setup}
+	}
 	return localLauncher{heartbeat: time.Duration(setup.Config.Run.Timeouts.Heartbeat)}
 }
 

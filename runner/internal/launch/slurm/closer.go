@@ -38,7 +38,7 @@ func (l *slurmLauncher) startCloser(ctx context.Context) error {
 	if err := errors.Join(binaryErr, fileErr); err != nil {
 		return err
 	}
-	step, err := l.job.startStep(node, binary, closerRole, strconv.Itoa(os.Getpid()), runFile)
+	step, err := l.job.startStep(node, nil, binary, closerRole, strconv.Itoa(os.Getpid()), runFile)
 	if err != nil {
 		return err
 	}

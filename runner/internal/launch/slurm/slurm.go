@@ -13,6 +13,7 @@ import (
 	"muster/config/launcher"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/launch/internal/bootstrap"
+	"muster/runner/internal/launch/internal/container"
 	"muster/runner/internal/reexec"
 	"muster/schemas"
 )
@@ -25,10 +26,10 @@ type slurmLauncher struct {
 	options launch.Options
 	slots   chan struct{}
 
-	bootstrap *bootstrap.Bootstrap
-	job       *job
-	watch     *revocationWatch
-	closer    *launch.Process
+	starter container.Starter
+	job     *job
+	watch   *revocationWatch
+	closer  *launch.Process
 	// firstNode is the name of the run's first node.
 	firstNode string
 	// addresses are those of the first two nodes. They are nil in a run of one node.
@@ -47,7 +48,7 @@ func (l *slurmLauncher) Describe(record *schemas.ClusterRecord) {
 
 func (l *slurmLauncher) Open(ctx context.Context, nodes []schemas.Node) error {
 	var err error
-	l.bootstrap, err = bootstrap.New(l.setup)
+	l.starter, err = container.NewStarter(l.setup)
 	if err != nil {
 		return err
 	}
@@ -88,7 +89,7 @@ func (l *slurmLauncher) Start(ctx context.Context, node schemas.Node, log func(s
 		return nil, err
 	}
 	noteSignal := sync.OnceFunc(l.watch.noteSignal)
-	link, err := l.bootstrap.Start(ctx, &shell{job: l.job, node: node.Host, run: ctx}, func(line string) {
+	link, err := l.starter.Start(ctx, &shell{job: l.job, node: node.Host, run: ctx}, func(line string) {
 		if line == reexec.Terminated {
 			noteSignal()
 		}
@@ -139,12 +140,17 @@ func (*shell) Encrypts() bool  { return false }
 func (*shell) Prelude() string { return "" }
 
 func (s *shell) Start(_ context.Context, line string) (*bootstrap.Command, error) {
+	return s.StartWithFlags(nil, line)
+}
+
+// StartWithFlags implements [container.Srun].
+func (s *shell) StartWithFlags(flags []string, line string) (*bootstrap.Command, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.closed {
 		return nil, io.ErrClosedPipe
 	}
-	step, err := s.job.startStep(s.node, "/bin/sh", "-c", line)
+	step, err := s.job.startStep(s.node, flags, "/bin/sh", "-c", line)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
+	"slices"
 
 	"muster/runner/internal/launch"
 )
@@ -22,7 +23,7 @@ func shapesSteps(setting string) bool {
 
 // startStep runs a command on a node, with all of the job's resources there. Each step has an
 // srun of its own, so that a node that dies or stops reading holds up no other. Slurm kills a step whose srun is killed.
-func (j *job) startStep(node string, command ...string) (*launch.Process, error) {
+func (j *job) startStep(node string, flags []string, command ...string) (*launch.Process, error) {
 	args := []string{
 		"--jobid=" + j.id, "--job-name=muster", "--nodelist=" + node, "--nodes=1", "--ntasks=1",
 		"--overlap", "--mem=0", "--cpu-bind=none", "--mpi=none", "--export=ALL",
@@ -31,7 +32,7 @@ func (j *job) startStep(node string, command ...string) (*launch.Process, error)
 	if devices := j.devices[node]; devices != "" {
 		args = append(args, "--gres="+devices)
 	}
-	cmd := exec.Command("srun", append(args, command...)...)
+	cmd := exec.Command("srun", slices.Concat(args, flags, command)...)
 	cmd.Env = j.env
 	step, err := launch.StartProcess(cmd)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"muster/config/launcher"
 	"muster/runner/internal/launch"
 	"muster/runner/internal/launch/internal/bootstrap"
+	"muster/runner/internal/launch/internal/container"
 	"muster/schemas"
 	"muster/ssh"
 )
@@ -29,7 +30,7 @@ type sshLauncher struct {
 	warn       func(text string)
 	slots      chan struct{}
 
-	bootstrap *bootstrap.Bootstrap
+	starter   container.Starter
 	dialer    *ssh.Dialer
 	nodeCount int
 }
@@ -45,7 +46,7 @@ func (*sshLauncher) Describe(record *schemas.ClusterRecord) {
 
 func (l *sshLauncher) Open(_ context.Context, nodes []schemas.Node) error {
 	var err error
-	l.bootstrap, err = bootstrap.New(l.setup)
+	l.starter, err = container.NewStarter(l.setup)
 	if err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func (l *sshLauncher) Start(ctx context.Context, node schemas.Node, log func(str
 	if err != nil {
 		return nil, err
 	}
-	link, err := l.bootstrap.Start(ctx, login{client}, log)
+	link, err := l.starter.Start(ctx, login{client}, log)
 	if err == nil && link.Address == "" && l.nodeCount == 1 {
 		link.Address = launch.Loopback
 	}

@@ -124,7 +124,7 @@ func readBinaries(supplied map[string]string) (binaries, error) {
 func (b binaries) declaration() string {
 	var entries []string
 	for _, machine := range slices.Sorted(maps.Keys(b)) {
-		entries = append(entries, "["+quote(machine)+"]="+quote(b[machine].identity+" "+b[machine].wholeIdentity))
+		entries = append(entries, "["+Quote(machine)+"]="+Quote(b[machine].identity+" "+b[machine].wholeIdentity))
 	}
 	return "declare -A binaries=(" + strings.Join(entries, " ") + ")\n"
 }

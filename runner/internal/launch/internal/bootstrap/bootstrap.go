@@ -27,10 +27,10 @@ import (
 //go:embed bootstrap.sh
 var bootstrapScript string
 
-// remoteCommand is all that the node's shell sees, and means the same to sh, tcsh
+// RemoteCommand is all that the node's shell sees, and means the same to sh, tcsh
 // and fish. It runs a script that comes on stdin, after an empty line and up to
 // a NUL. Only that line is timed, since bash pays for a timeout on every byte.
-const remoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 && read -r -d "" script && eval "$script"'`
+const RemoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 && read -r -d "" script && eval "$script"'`
 
 // A Shell runs command lines on one node. A container is a Shell that wraps another.
 type Shell interface {
@@ -141,7 +141,7 @@ func (s *session) start(parent context.Context) (*launch.Link, error) {
 // handshake answers the bootstrap script until it execs the worker.
 func (s *session) handshake(ctx context.Context, moved func()) (*launch.Link, error) {
 	failed := func(err error) (*launch.Link, error) { return nil, &launch.Error{Phase: schemas.PhaseUpload, Err: err} }
-	command, err := s.run(ctx, s.script())
+	command, err := run(ctx, s.shell, s.script())
 	if err != nil {
 		return failed(err)
 	}
@@ -212,8 +212,8 @@ func (s *session) lastStderr() string {
 	return ""
 }
 
-func (s *session) run(ctx context.Context, script string) (*Command, error) {
-	command, err := s.shell.Start(ctx, remoteCommand)
+func run(ctx context.Context, shell Shell, script string) (*Command, error) {
+	command, err := shell.Start(ctx, RemoteCommand)
 	if err == nil {
 		_, err = io.WriteString(command.Stdin, "\n"+script+"\x00")
 	}
@@ -227,7 +227,7 @@ func (s *session) script() string {
 		"dir": s.workDir, "run": s.runID, "marker": s.marker, "heartbeat": s.heartbeat.String(),
 		"chunk": fmt.Sprint(chunksAtOnce * uploadChunk), "timeout": fmt.Sprintf("%.1f", chunksAtOnce*s.connect.Seconds()),
 	} {
-		fmt.Fprintf(&script, "%s=%s\n", name, quote(value))
+		fmt.Fprintf(&script, "%s=%s\n", name, Quote(value))
 	}
 	if !s.shell.Encrypts() {
 		fmt.Fprintf(&script, "export %s=1\n", wire.SealVariable)
@@ -236,12 +236,17 @@ func (s *session) script() string {
 }
 
 func (s *session) sweep(ctx context.Context, binary string) error {
+	// The file is opened before it is judged, so it cannot be swapped afterwards.
+	return Sweep(ctx, s.shell, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && /dev/fd/9 %s %s %d`, Quote(binary), reexec.Sweep, s.marker, s.id))
+}
+
+// Sweep runs a bash script that cleans up, and returns nil if its last command succeeds.
+func Sweep(ctx context.Context, shell Shell, script string) error {
 	// The sweep confirms its success in words, because srun's exit status is not always the task's.
 	const swept = "muster:swept"
 	done := make(chan error, 1)
 	go func() {
-		// The file is opened before it is judged, so it cannot be swapped afterwards.
-		command, err := s.run(ctx, fmt.Sprintf(`exec 9<%s && [[ -O /dev/fd/9 ]] && /dev/fd/9 %s %s %d && echo %s >&2`, quote(binary), reexec.Sweep, s.marker, s.id, swept))
+		command, err := run(ctx, shell, script+" && echo "+swept+" >&2")
 		if err == nil {
 			var lastLine string
 			confirmed := false
@@ -265,5 +270,5 @@ func (s *session) sweep(ctx context.Context, binary string) error {
 	}
 }
 
-// quote makes any text one word for bash.
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+// Quote makes any text one word for bash.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
