@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [gpu, kubernetes, vm]
+  build-tags: [containers, gpu, kubernetes, vm]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, modernize, nilerr, revive, unconvert, unparam]

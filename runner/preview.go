@@ -16,19 +16,13 @@ type Plan struct {
 	// Nodes is absent if several are needed and no cluster is given.
 	Nodes []string `json:"nodes,omitempty"`
 	// Container is absent if the workers run on the bare nodes.
-	Container *PlannedContainer `json:"container,omitempty"`
+	Container *schemas.Container `json:"container,omitempty"`
 	// Cases has those of one unit of each stage.
 	Cases []PlannedCase `json:"cases"`
 	// Stages is absent for a config without stages.
 	Stages []PlannedStage `json:"stages,omitempty"`
 	// LeastDuration is the time that the stages' durations add up to. The rest takes as long as the cluster needs.
 	LeastDuration schemas.Duration `json:"least_duration,omitempty"`
-}
-
-// A PlannedContainer is what the workers would run in. It leaves out the flags, which may hold secrets.
-type PlannedContainer struct {
-	Runtime schemas.ContainerRuntime `json:"runtime"`
-	Image   schemas.Path             `json:"image"`
 }
 
 // A PlannedStage is one stage of a plan.
@@ -63,10 +57,7 @@ func Preview(setup *config.Setup) Plan {
 	if err != nil {
 		return Plan{}
 	}
-	preview := Plan{Topology: plan.Config.Run.Topology(), Cases: []PlannedCase{}}
-	if c := setup.Container; c != nil {
-		preview.Container = &PlannedContainer{Runtime: c.Runtime, Image: c.Image}
-	}
+	preview := Plan{Topology: plan.Config.Run.Topology(), Container: setup.Container.Shown(), Cases: []PlannedCase{}}
 	for _, node := range selectNodes(setup, preview.Topology.RequiredNodes) {
 		preview.Nodes = append(preview.Nodes, node.Name)
 	}

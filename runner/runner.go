@@ -152,6 +152,7 @@ func (r *run) startRecord(started time.Time) (*record.Recorder, error) {
 // describeCluster records what is known so far of the nodes that the stages have used.
 func (r *run) describeCluster(run *schemas.Run) {
 	r.launcher.Describe(&run.Cluster)
+	run.Cluster.Container = r.Setup.Container.Shown()
 	cluster.Describe(r.nodes.used(), &run.Cluster)
 	for _, node := range run.Cluster.Nodes {
 		if run.Backend == "" {

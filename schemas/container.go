@@ -19,6 +19,14 @@ type Container struct {
 	PullTimeout Duration `json:"pull_timeout,omitempty"`
 }
 
+// Shown returns the part of a container that may be recorded, or nil for none. The flags and the command may hold secrets.
+func (c *Container) Shown() *Container {
+	if c == nil {
+		return nil
+	}
+	return &Container{Runtime: c.Runtime, Image: c.Image, Mounts: c.Mounts, Archive: c.Archive}
+}
+
 // ContainerRuntime is the program that starts containers.
 type ContainerRuntime string
 

@@ -13,8 +13,10 @@ type ClusterRecord struct {
 	// The id of the job, under Slurm.
 	SlurmJob string `json:"slurm_job,omitempty"`
 	// The settings for the pods, under Kubernetes, with the context and namespace that were used.
-	Kubernetes       *Kubernetes `json:"kubernetes,omitempty"`
-	AllowSharedNodes bool        `json:"allow_shared_nodes"`
+	Kubernetes *Kubernetes `json:"kubernetes,omitempty"`
+	// The cluster file's container, without its flags and its command.
+	Container        *Container `json:"container,omitempty"`
+	AllowSharedNodes bool       `json:"allow_shared_nodes"`
 	// The variables that the cluster file sets for every node. Releases before 0.3.0 did not record them.
 	Env   Env         `json:"env,omitempty"`
 	Nodes []Inventory `json:"nodes"`

@@ -20,6 +20,11 @@ func (v *view) reproduceBlocks() []doc.Block {
 	}
 	command := v.overall().command
 	how := launcher.Recorded(v.Cluster).Reproduce
+	if v.Cluster.Container != nil {
+		// Without the file, the command would test the bare nodes.
+		how.ClusterFile = true
+		how.NotRecorded = joined(", ", how.NotRecorded, "the container's flags and command")
+	}
 	command += " config.yaml" + when(how.ClusterFile, " --cluster cluster.yaml") + when(how.Flag, " --launcher "+v.Cluster.Launcher)
 	steps := "Save the files below, and run this command with " + joined(" ", toolName(v.Tool), how.Where) + "."
 	missing := joined(", ", "Secret values", how.NotRecorded) + " and the text of env scripts are not recorded."
@@ -94,7 +99,11 @@ func (v *view) writableConfig() schemas.Config {
 
 // writableCluster folds the neighbouring nodes that differ only in their host's number.
 func (v *view) writableCluster() schemas.Cluster {
-	cluster := schemas.Cluster{AllowSharedNodes: v.Cluster.AllowSharedNodes, Env: v.Cluster.Env}
+	cluster := schemas.Cluster{AllowSharedNodes: v.Cluster.AllowSharedNodes, Env: v.Cluster.Env, Container: v.Cluster.Container}
+	// A file that listed this machine would make muster log in to it.
+	if v.Cluster.Launcher == launcher.Local.Name {
+		return cluster
+	}
 	if recorded := v.Cluster.Kubernetes; recorded != nil {
 		// The nodes are listed with their racks, since their labels may have changed since.
 		cluster.Kubernetes = new(*recorded)

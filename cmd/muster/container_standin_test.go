@@ -103,3 +103,17 @@ func TestAPreviewNamesTheContainer(t *testing.T) {
 	preview("plan", spec{more: "stages: [{name: a}, {name: b}]"}).says("Container", "site/rocm with docker")
 	preview("plan", spec{}, "--json").says(`"image": "site/rocm"`)
 }
+
+func TestAReportRepeatsARunInItsContainer(t *testing.T) {
+	const secret = "hunter2hunter2"
+	b := parallelBed(t).withDockerStandIn("", "flags: [--env, A="+secret+"]")
+	o := b.run(b.inBed(spec{})).exits(0)
+	o.expect(!strings.Contains(o.everythingWritten(), secret), "the flags were recorded")
+
+	b.muster("report", o.runDir, "--format", "markdown", "--output", "report.md").exits(0)
+	report := testbed.Read(t, b.path("report.md"))
+	_, rest, _ := strings.Cut(report, "\ncluster:\n")
+	keys, _, _ := strings.Cut(rest, "```")
+	o.expect(strings.Contains(report, "--cluster cluster.yaml") && !strings.Contains(keys, "nodes:\n"), "got %s", report)
+	b.muster("plan", b.config(spec{}), "--cluster", b.write("again.yaml", "cluster:\n"+keys)).exits(0).says("site/rocm with docker")
+}

@@ -86,6 +86,15 @@ func TestContainers(t *testing.T) {
 		t.Parallel()
 		s.explainsMistakes(t)
 	})
+	t.Run("one name for two images", func(t *testing.T) {
+		t.Parallel()
+		other := testbed.BuildImage(t, s.Dir, testbed.ImageSpec{Name: "other", Programs: testbed.NodePrograms()})
+		s.Ask(t, 1, "docker", "load", "--input", other.Archive)
+		s.Ask(t, 0, "docker", "tag", s.image.Reference, "localhost/moved:1")
+		s.Ask(t, 1, "docker", "tag", other.Reference, "localhost/moved:1")
+		b := s.overSSH(t, schemas.Docker).with("image: localhost/moved:1")
+		b.leavesNothing(b.start(spec{perNode: 1})).exits(3).check(schemas.CheckImage, schemas.Failed)
+	})
 	t.Run("a cluster file of CVS", func(t *testing.T) {
 		t.Parallel()
 		s.runsACVSFile(t)

@@ -129,13 +129,13 @@ func printCases(w io.Writer, stage config.Stage, preview runner.Plan) {
 	printCaseTables(w, preview.Cases)
 }
 
-func addContainer(facts *table, container *runner.PlannedContainer) {
+func addContainer(facts *table, container *schemas.Container) {
 	if container != nil {
 		facts.row("Container", containerText(container))
 	}
 }
 
-func containerText(container *runner.PlannedContainer) string {
+func containerText(container *schemas.Container) string {
 	return fmt.Sprintf("%s with %s", words.Printable(string(container.Image)), container.Runtime)
 }
 
