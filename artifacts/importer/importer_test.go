@@ -85,6 +85,7 @@ func TestWhatIsNoSuchOutputIsRefused(t *testing.T) {
 		{"a\x00b\x00\xff", nil, "holds no test; it has NUL bytes"},
 		{"Segmentation fault\n", nil, "give --collective"},
 		{lineWith(plain.table(), firstFigures) + footer, nil, "has parts of a table but no header"},
+		{"```json\n" + plain.report() + "\n```\n", nil, "Markdown fence"},
 		{"[]", nil, "holds no test"},
 		{`{"rccl": {}}`, nil, "this JSON is not"},
 		{`{"schema_version": "muster.run.v1"}`, nil, "a run of muster's already"},

@@ -30,6 +30,12 @@ func (s *scalar) UnmarshalJSON(text []byte) error {
 
 func (s scalar) whole() int { return whole(string(s)) }
 
+// is reports whether s is that number, which a program that has saved the file again may write as 1.0.
+func (s scalar) is(number float64) bool {
+	f, ok := parseFigure(string(s))
+	return ok && f.value == number
+}
+
 // newDecoder reads values in place, without a copy.
 func newDecoder(content []byte) *jsontext.Decoder {
 	return jsontext.NewDecoder(bytes.NewBuffer(content), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

@@ -95,7 +95,7 @@ func (t *test) add(line int, c cells) *reading {
 		return nil
 	}
 	t.totals.rows++
-	s := t.sweepOf(setting{c.datatype, c.op, c.root})
+	s := t.sweepOf(setting{strings.ToLower(c.datatype), strings.ToLower(c.op), c.root})
 	s.readings = append(s.readings, r)
 	return &s.readings[len(s.readings)-1]
 }

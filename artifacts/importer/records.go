@@ -43,7 +43,7 @@ func (r *record) topology() schemas.Topology {
 }
 
 func (t *test) addRecord(line int, r *record) {
-	if r.InPlace != "0" && r.InPlace != "1" {
+	if !r.InPlace.is(0) && !r.InPlace.is(1) {
 		t.failf(line, "the record of %s bytes is neither in place nor out of place", r.Size)
 		return
 	}
@@ -62,7 +62,7 @@ type recordList struct {
 }
 
 func (l *recordList) add(line int, r *record) {
-	if len(l.tests) == 0 || l.last().program != r.program() || l.last().topology != r.topology() {
+	if len(l.tests) == 0 || !strings.EqualFold(l.last().program, r.program()) || l.last().topology != r.topology() {
 		t := l.input.newTest(line)
 		t.program, t.topology, t.group = strings.Clone(r.program()), r.topology(), r.topology()
 		if t.collective().Rooted() && r.Root == "" {

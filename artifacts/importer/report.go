@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"muster/schemas"
@@ -69,7 +70,7 @@ func (in *input) readReport(document []byte) ([]*test, error) {
 	t.capture(env)
 	t.readArguments(r.Args)
 	if r.NCCLVersion.whole() > 0 {
-		t.setLibrary(string(r.NCCLVersion))
+		t.setLibrary(strconv.Itoa(r.NCCLVersion.whole()))
 	}
 	for name, value := range r.Muster {
 		t.setting(name, value)
@@ -93,7 +94,7 @@ func (in *input) readReport(document []byte) ([]*test, error) {
 	if r.OutOfBounds == nil {
 		t.failf(0, "the report stops before the test's verdict")
 	} else {
-		t.outOfBounds = r.OutOfBounds.Okay != "true" && r.OutOfBounds.Okay != "unchecked" || r.OutOfBounds.Count != "0"
+		t.outOfBounds = r.OutOfBounds.Okay != "true" && r.OutOfBounds.Okay != "unchecked" || !r.OutOfBounds.Count.is(0)
 	}
 	if r.Average.Okay == "false" || r.Misspelt.Okay == "false" {
 		t.failf(0, "the test says that its average bus bandwidth is too low")

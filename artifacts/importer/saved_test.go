@@ -63,6 +63,16 @@ func TestEveryFormatReadsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestJSONReadsTheSameAfterAnotherProgramHasSavedIt(t *testing.T) {
+	wholeNumber := regexp.MustCompile(`(":\d+)([,}])`)
+	for _, text := range []string{plain.report(), plain.jsonArray()} {
+		saved := edit(wholeNumber.ReplaceAllString(text, "$1.0$2"), `"float"`, `"Float"`)
+		if got, want := results(mustImport(t, saved)), results(mustImport(t, text)); got != want {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	}
+}
+
 func TestATableReadsTheSameWithoutItsHashes(t *testing.T) {
 	for v := range withMoreColumns + 1 {
 		table := plain.as(v).table()

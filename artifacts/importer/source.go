@@ -119,7 +119,10 @@ func explainDamage(err error) error {
 	return err
 }
 
-var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
+var (
+	jsonStart = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
+	laterJSON = regexp.MustCompile(`\n\s*(\[\s*)?\{\s*"`)
+)
 
 // readText tells the format by the start of the text.
 func (in *input) readText(r io.Reader) (tests []*test, err error) {
@@ -153,6 +156,9 @@ func (in *input) readText(r io.Reader) (tests []*test, err error) {
 func adviceFor(start []byte) string {
 	if bytes.ContainsRune(start, 0) {
 		return "it has NUL bytes, like an archive, a workbook or UTF-16 without a byte order mark, so unpack it or save it as UTF-8"
+	}
+	if laterJSON.Match(start) {
+		return "if it is JSON, remove what stands before and after that, such as a comment or a Markdown fence"
 	}
 	return "give what nccl-tests or rccl-tests printed, a file of their -J or -Z, or a run.json of CVS"
 }
