@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -55,16 +56,27 @@ failed, could not start or was cut short, and 2 if a file cannot be used.`,
 			for _, note := range run.Imported.Notes {
 				cmd.PrintErrln("note: " + words.OneLine(note))
 			}
-			keepSummarizedRows(run)
-			saved := &savedRun{Result: runner.Result{Run: run, Path: path}}
-			saved.printSummary(cmd, compact)
-			saved.printError(cmd.ErrOrStderr())
+			printImported(cmd, &savedRun{Result: runner.Result{Run: run, Path: path}})
 			return exitCodeOf(run.Summary.OverallStatus)
 		},
 	}
 	cmd.Flags().StringVar(&outputDir, "output-dir", "", "put the run in this `directory`")
 	cmd.Flags().StringSliceVar(&collectives, "collective", nil, "the `name` of the collective, for tests that do not print it; a list gives one name for each such test")
 	return cmd
+}
+
+func printImported(cmd *cobra.Command, saved *savedRun) {
+	// Nobody reads a longer table on a terminal, and making it takes more memory than the import did.
+	const mostListed = 2000
+	if summary := saved.Run.Summary; summary.CasesTotal > mostListed {
+		sayf(cmd, "%s: %d of %d cases passed. They are too many to list here; muster report shows them.",
+			strings.ToUpper(string(summary.OverallStatus)), summary.CasesPassed, summary.CasesTotal)
+		sayf(cmd, "%s", saved.Path)
+	} else {
+		keepSummarizedRows(saved.Run)
+		saved.printSummary(cmd, compact)
+	}
+	saved.printError(cmd.ErrOrStderr())
 }
 
 // keepSummarizedRows drops from a saved run the rows that its summary does not show. The summary

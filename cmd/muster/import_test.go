@@ -88,6 +88,14 @@ func TestALongImportIsSavedWhole(t *testing.T) {
 	}
 }
 
+func TestTheSummaryOfAnImportMissesNoFailure(t *testing.T) {
+	b := parallelBed(t)
+	wrong := strings.Replace(namedLog, "29.96      0", "29.96      7", 1)
+	o := b.imported(b.write("a.log", wrong)).exits(1)
+	o.expect(regexp.MustCompile(`failed +4 MiB .* 7\n`).MatchString(o.stdout), "the summary lacks the wrong elements of the smaller size")
+	b.muster("import", b.write("many.log", strings.Repeat(namedLog, 2000)+wrong), "--output-dir", "many").exits(1).says("FAILED: 2000 of 2001 cases passed", "run.json")
+}
+
 func TestAFileOverTheLimitIsRefusedUnread(t *testing.T) {
 	b := parallelBed(t)
 	// Reading it would give another message, since it starts like a damaged gzip file.
