@@ -68,14 +68,20 @@ func TestKubernetes(t *testing.T) {
 // The machine is busy with the cluster itself, so a node gets time to answer.
 const patientTimeouts = "timeouts: {heartbeat: 30s, connect: 60s}"
 
-// paused is a run on two nodes whose second rank waits in its warm-up until the test lets it go on.
-var paused = spec{perNode: 1, standIn: schemas.RCCL, script: "export STANDIN_FAULT=pause@warmup@1", run: patientTimeouts}
-
-func (b *podBed) startPaused(p pods) *process {
-	p.nodes = "n[1-2]"
-	running := b.on(p).start(paused)
-	b.awaitFault()
-	return running
+// startSoak returns once a collective is running between two nodes. A limit on their CPU leaves some to the cluster.
+func (b *podBed) startSoak(nodes, limits, timeouts string) *process {
+	b.on(pods{nodes: nodes, container: "resources: {limits: {cpu: 150m, " + limits + "}}"})
+	running := b.start(spec{perNode: 1, run: "duration: 1h, " + timeouts})
+	for {
+		run, _ := running.archived()
+		switch {
+		case run != nil && len(run.Cases[0].Metrics.Rows) > 0:
+			return running
+		case run != nil && !run.FinishedAt.IsZero(), running.hung.Err() != nil:
+			running.wait().fatalf("the soak did not begin")
+		}
+		time.Sleep(300 * time.Millisecond)
+	}
 }
 
 func (o *outcome) blamesNobody() *outcome {
@@ -151,14 +157,14 @@ func podsThatCannotStart(b *podBed) {
 }
 
 func aDeletedPodBlamesNoNode(b *podBed) {
-	running := b.startPaused(pods{})
+	running := b.startSoak("n[1-2]", "", patientTimeouts)
 	b.Kubectl(b, "delete", "pod", "--namespace=muster", "--wait=false", b.podOn("n2"))
 	running.finish().exits(130).says("the pod on n2 was deleted; no node is to blame").blamesNobody()
 	b.awaitNothingLeft()
 }
 
 func evictedPods(b *podBed) {
-	running := b.startPaused(pods{})
+	running := b.startSoak("n[1-2]", "", patientTimeouts)
 	pod := b.podOn("n2")
 	eviction := b.write("eviction.json", fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}}`, pod))
 	b.Kubectl(b, "create", "--raw=/api/v1/namespaces/muster/pods/"+pod+"/eviction", "--filename="+eviction)
@@ -177,10 +183,16 @@ func aPodThatRunsOutOfMemory(b *podBed) {
 	const fill = `'[[ $MUSTER_NODE == n1 ]] || { echo 1000 >/proc/$(</.muster/worker)/oom_score_adj; head -c 400M /dev/zero >/dev/shm/filler; tail /dev/zero; }'`
 	b.run(spec{perNode: 1, run: patientTimeouts, more: stages("{name: fill, kind: command, command: " + fill + "}")}).
 		exits(1).unitsAre(0, "n1 passed, n2 failed").says("OOMKilled")
+
+	running := b.startSoak("n[1-2]", "memory: 200Mi", patientTimeouts)
+	const exhaust = `for rank in $(grep -lsxz rank /proc/[0-9]*/cmdline); do echo 1000 >"${rank%/*}/oom_score_adj"; done; tail /dev/zero || true`
+	b.Kubectl(b, "exec", "--namespace=muster", b.podOn("n2"), "--", "bash", "-c", exhaust)
+	o := running.finish().exits(1).says("killed the process for lack of memory")
+	o.blames(o.Cases[0].Failure, "n2", 1, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
 }
 
 func aCrashedWorkerIsItsNodesFault(b *podBed) {
-	running := b.startPaused(pods{})
+	running := b.startSoak("n[1-2]", "", patientTimeouts)
 	b.Kubectl(b, "exec", "--namespace=muster", b.podOn("n2"), "--", "bash", "-c", "kill -KILL $(</.muster/worker)")
 	o := running.finish().exits(1).says("exit status 137")
 	o.expect(slices.Equal(o.atFault(), []string{"n2"}) && o.Cleanup.Status == schemas.Passed, "got %v and %s", o.atFault(), asJSON(o.Cleanup))
@@ -188,7 +200,7 @@ func aCrashedWorkerIsItsNodesFault(b *podBed) {
 }
 
 func anInterruptLeavesNothing(b *podBed) {
-	running := b.startPaused(pods{})
+	running := b.startSoak("n[1-2]", "", patientTimeouts)
 	testbed.Must(b, running.cmd.Process.Signal(os.Interrupt))
 	running.finish().exits(130).blamesNobody()
 	if jobs := b.Kubectl(b, b.own("get", "jobs", "--output=name")...); jobs != "" {
@@ -198,10 +210,10 @@ func anInterruptLeavesNothing(b *podBed) {
 }
 
 func aStoppedKubeletIsItsNodesFault(b *podBed) {
-	running := b.startPaused(pods{})
+	running := b.startSoak("n[1-2]", "", patientTimeouts)
 	b.StopKubelet(b, 1)
 	o := running.finish().exits(1).says("kubelet or container runtime has stopped")
-	o.blames(o.Cases[0].Failure, "n2", -1, schemas.PhaseWarmup)
+	o.blames(o.Cases[0].Failure, "n2", -1, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
 	o.expect(o.Cleanup.Status == schemas.Failed && slices.Equal(o.Cleanup.Nodes, []string{"n2"}), "got %s", asJSON(o.Cleanup))
 	if *slow {
 		b.on(pods{nodes: "n[1-2]", settings: "pending_timeout: 10s"}).run(spec{perNode: 1}).exits(3).says("kubelet has not taken it up")
@@ -211,11 +223,7 @@ func aStoppedKubeletIsItsNodesFault(b *podBed) {
 }
 
 func aLostAPIServerBlamesNoNode(b *podBed, signal syscall.Signal) {
-	b.on(pods{nodes: "n[3-4]"})
-	impatient := paused
-	impatient.run = ""
-	running := b.start(impatient)
-	b.awaitFault()
+	running := b.startSoak("n[3-4]", "", "")
 	b.SignalAPIServer(b, signal)
 	o := running.finish().exits(130).says("lost the Kubernetes API server", "no node is to blame").blamesNobody()
 	o.expect(o.Cleanup.Status == schemas.NotChecked, "got %s", asJSON(o.Cleanup))

@@ -40,6 +40,8 @@ type Kubernetes struct {
 	adminConfig string
 	apiServer   *exec.Cmd
 	nodes       []*exec.Cmd
+	// started says that the cluster came up, so that its logs will not explain a failure.
+	started bool
 }
 
 // NewKubernetes returns once all nodes can take pods. .ci/kubernetes installs the programs.
@@ -83,7 +85,8 @@ func NewKubernetes(t testing.TB, nodes int) *Kubernetes {
 	for i := range nodes {
 		// The shell joins the node's cgroups first, so that they become the roots of its cgroup namespace.
 		const join = `for group in $0; do echo 0 >"$group/cgroup.procs"; done; exec "$@"`
-		k.nodes = append(k.nodes, k.daemon(t, nodeName(i), k.InNode(t, i), "bash", "-ec", join, strings.Join(cgroups[i], " "),
+		inNode := append([]string{"bash", "-ec", join, strings.Join(cgroups[i], " ")}, k.InNode(t, i)...)
+		k.nodes = append(k.nodes, k.daemon(t, nodeName(i), inNode,
 			"unshare", "--uts", "--ipc", "--cgroup", "--pid", "--kill-child", "--mount-proc",
 			"bash", script, fmt.Sprint(i+1), fmt.Sprint(nodes), dir, tools))
 	}
@@ -93,6 +96,7 @@ func NewKubernetes(t testing.TB, nodes int) *Kubernetes {
 	}
 	k.Await(t, strings.Repeat(fmt.Sprint(GPUsPerNode), nodes), "get", "nodes",
 		`--output=jsonpath={range .items[*]}{.status.allocatable.amd\.com/gpu}{.spec.taints}{end}`)
+	k.started = true
 	return k
 }
 
@@ -177,7 +181,7 @@ func (k *Kubernetes) daemon(t testing.TB, name string, inNamespace []string, arg
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
-		if text := Read(t, log.Name()); t.Failed() && testing.Verbose() {
+		if text := Read(t, log.Name()); t.Failed() && !k.started {
 			t.Logf("the log of %s ends:\n%s", name, text[max(0, len(text)-1500):])
 		}
 	})
@@ -192,7 +196,7 @@ func (k *Kubernetes) StartAPIServer(t testing.TB) {
 		"--tls-cert-file="+cert, "--tls-private-key-file="+key, "--token-auth-file="+k.Dir+"/tokens.csv",
 		"--kubelet-client-certificate="+cert, "--kubelet-client-key="+key, "--kubelet-preferred-address-types=InternalIP",
 		"--service-account-key-file="+cert, "--service-account-signing-key-file="+key, "--service-account-issuer=https://"+apiAddress,
-		"--authorization-mode=Node,RBAC", "--allow-privileged")
+		"--authorization-mode=Node,RBAC", "--allow-privileged", "--watch-cache=false")
 	k.Await(t, "ok", "get", "--raw=/readyz")
 }
 
@@ -235,7 +239,7 @@ func mustPrint(t testing.TB, cmd *exec.Cmd) string {
 // Await runs kubectl as the administrator until it succeeds and prints the wanted text.
 func (k *Kubernetes) Await(t testing.TB, want string, args ...string) {
 	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(time.Second) {
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(time.Second) {
 		printed, err := k.command(append(k.InHub(t), "kubectl"), args...).Output()
 		if err == nil && strings.TrimSpace(string(printed)) == want {
 			return

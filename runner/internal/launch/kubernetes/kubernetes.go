@@ -3,6 +3,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -54,7 +55,7 @@ type kubernetesLauncher struct {
 func New(setup *config.Setup, options launch.Options) launch.Launcher {
 	return &kubernetesLauncher{
 		setup: setup, options: options, slots: make(chan struct{}, maxUploads),
-		name: "muster-" + strings.ToLower(rand.Text()[:10]), settings: *setup.Cluster.Kubernetes,
+		name: "muster-" + strings.ToLower(rand.Text()[:10]), settings: *cmp.Or(setup.Cluster.Kubernetes, &schemas.Kubernetes{}),
 	}
 }
 

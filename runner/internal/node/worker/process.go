@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"muster/runner/internal/node/backend"
+	"muster/runner/internal/node/probe"
 	"muster/runner/internal/node/rank"
 	"muster/runner/internal/node/rankstate"
 	"muster/runner/internal/reexec"
@@ -28,6 +29,8 @@ type rankProcess struct {
 	// ownFacts is what the rank itself has told of its library. Only the goroutine that serves requests uses it.
 	ownFacts backend.LibraryFacts
 	out      *outbox
+	// earlierOOMKills is the count of the worker's control group when the rank started.
+	earlierOOMKills int
 
 	// commands and replies connect the group to the process, one command at a time.
 	commands chan wire.Command
@@ -46,7 +49,7 @@ type rankProcess struct {
 
 func startRankProcess(number int, environ []string, log *libraryLog, out *outbox) (*rankProcess, error) {
 	p := &rankProcess{
-		rank: number, log: log, out: out,
+		rank: number, log: log, out: out, earlierOOMKills: probe.OOMKills(os.DirFS("/")),
 		commands: make(chan wire.Command, 1), replies: make(chan wire.Report, 1),
 		halt: make(chan struct{}), unsupervised: make(chan struct{}),
 		received: make(chan wire.Report), marks: make(chan wire.ID, 4), exited: make(chan struct{}),

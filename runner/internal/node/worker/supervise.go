@@ -2,8 +2,10 @@ package worker
 
 import (
 	"fmt"
+	"os"
 	"time"
 
+	"muster/runner/internal/node/probe"
 	"muster/runner/internal/wire"
 	"muster/schemas"
 )
@@ -138,10 +140,18 @@ func (s *supervisor) reportDeath() {
 	message := "the process died"
 	if signal := s.log.fatalSignal(); signal != "" {
 		message = "the process crashed (" + signal + ")"
+	} else if s.killedForMemory() {
+		message = "the kernel killed the process for lack of memory; look at the memory limit of its pod, container or job"
 	} else if isClosed(s.exited) {
 		message += " (" + s.state.String() + ")"
 	}
 	s.fail(wire.Fault{Kind: schemas.FailureCrash, Message: message})
+}
+
+// killedForMemory does not need the exit status, since a large process takes long to exit.
+func (s *supervisor) killedForMemory() bool {
+	mayBeKilled := !isClosed(s.exited) || !s.state.Exited()
+	return mayBeKilled && probe.OOMKills(os.DirFS("/")) > s.earlierOOMKills
 }
 
 // awaitRemains waits for the exit status and the end of the output.
