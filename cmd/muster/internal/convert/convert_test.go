@@ -89,13 +89,13 @@ func (c converted) cases(stage string) (lines []string) {
 		if planned.Stage != stage {
 			continue
 		}
-		line := planned.Name
+		parts := []string{planned.Name}
 		for _, gate := range planned.Gates {
 			if gate.Name == schemas.CheckBusBW {
-				line += fmt.Sprintf("; %v at %v %s", *gate.Limit, gate.RequestedSize, words.Placement(*gate.InPlace))
+				parts = append(parts, fmt.Sprintf("%v at %v %s", *gate.Limit, gate.RequestedSize, words.Placement(*gate.InPlace)))
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(parts, "; "))
 	}
 	return lines
 }
@@ -332,6 +332,50 @@ func TestTextFromTheFileStaysText(t *testing.T) {
 	regression := c.stage("regression").Config
 	if got := regression.Matrix.Dimensions["env.NCCL_ALGO"][0]; got != want || regression.Run.EnvScript != want {
 		t.Errorf("got %q and %q", got, regression.Run.EnvScript)
+	}
+}
+
+// eachValue visits the values of a file's keys, at any depth, with their paths.
+func eachValue(node *yaml.Node, path string, visit func(path string, value *yaml.Node)) {
+	if node.Kind != yaml.MappingNode {
+		return
+	}
+	for pair := range slices.Chunk(node.Content, 2) {
+		if !strings.HasPrefix(pair[0].Value, "_") {
+			visit(path+pair[0].Value, pair[1])
+			eachValue(pair[1], path+pair[0].Value+".", visit)
+		}
+	}
+}
+
+// Whatever a key is given, it changes the config, is named in a note, or is refused.
+func TestNoValueIsDroppedSilently(t *testing.T) {
+	for _, name := range []string{"rccl", "earlier", "host"} {
+		root, err := config.ReadTree("testdata/" + name + ".json")
+		if err != nil {
+			t.Fatal(err)
+		}
+		files := []File{{Name: name, Root: root}}
+		before, _ := Files(files)
+		eachValue(root, "", func(path string, value *yaml.Node) {
+			original := *value
+			defer func() { *value = original }()
+			for _, other := range []string{`"9"`, `-1`, `"x y"`, `["9"]`, `[[1]]`, `[null]`, `{"a": {"b": 1}}`} {
+				var parsed yaml.Node
+				if err := yaml.Unmarshal([]byte(other), &parsed); err != nil {
+					t.Fatal(err)
+				}
+				*value = *parsed.Content[0]
+				after, err := Files(files)
+				if err != nil {
+					continue
+				}
+				onlyTheConfig(t, after)
+				if after.Config == before.Config && !strings.Contains(after.Notes, path) {
+					t.Errorf("%s: %s = %s leaves no trace", name, path, other)
+				}
+			}
+		})
 	}
 }
 
