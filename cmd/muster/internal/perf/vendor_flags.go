@@ -39,8 +39,7 @@ var vendorFlags = []vendorFlag{
 	{"S", "report_timestamps", off, "a time stamp on each line", ""},
 	// Before rccl-tests had the report of memory, its -M was what -A is now.
 	{"M", "memory_report", off, "a report of the GPU memory in use, or in earlier rccl-tests for the algorithm and protocol of each size", ""},
-	{"A", "output_algo_proto_channels", off, "the algorithm, protocol and channels of each size, which muster does not ask the library for",
-		"see them in the run's logs with --env NCCL_DEBUG=INFO --env NCCL_DEBUG_SUBSYS=INIT,NET,TUNING"},
+	{"A", "output_algo_proto_channels", off, "the algorithm, protocol and channels of each size, which muster does not ask the library for", ""},
 	// Before rccl-tests had --unalign, its -u was what -U is now.
 	{"u", "unalign", []string{"0", "0,0,0,0"}, "misaligned buffers, or in earlier rccl-tests for a mask of compute units", ""},
 	{"U", "cumask", []string{"0", "0,0,0,0"}, "a mask of compute units", ""},
@@ -55,7 +54,7 @@ var vendorFlags = []vendorFlag{
 	{"", "ranks_per_gpu", []string{"1"}, "several ranks on one GPU", ""},
 	ctaPolicy,
 
-	{"I", "per_iter_timing", off, "the times of single calls", "see the guide to muster perf for how muster run measures them"},
+	{"I", "per_iter_timing", off, "the times of single calls", "to measure them, add `per_iteration: true` to what --print-config prints, and use muster run"},
 	{short: "K", long: "per_iter_skip"},
 
 	{"D", "device_implementation", off, "the test's own kernels in place of the library's collective", ""},
