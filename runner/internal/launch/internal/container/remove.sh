@@ -30,6 +30,8 @@ kill_marked() {
 none_exiting() {
   local file state flags threads exiting=4
   while read -r file; do
+    # One in a PID namespace of its own keeps its container from ending, which shows whose it is.
+    grep -qsE '^NSpid:\s+[0-9]+\s+[0-9]' "${file%stat}status" && continue
     read -r _ _ state _ _ _ _ _ flags _ _ _ _ _ _ _ _ _ _ threads _ 2>/dev/null <"$file" || continue
     ((flags & exiting)) && [[ $state != Z || $threads -gt 1 ]] && return 1
   done < <(grep -ls '^[0-9]* (muster) ' /proc/[0-9]*/stat)
