@@ -70,11 +70,11 @@ func TestAFileWithOnlyAContainerLeavesTheNodesOpen(t *testing.T) {
 		case setup.Cluster == nil:
 			return "open"
 		}
-		found := fmt.Sprint(setup.Launch.Launcher, " ", setup.Cluster.Env)
+		found := []string{fmt.Sprint(setup.Launch.Launcher, " ", setup.Cluster.Env)}
 		for _, node := range setup.Cluster.Nodes {
-			found += " " + node.Name
+			found = append(found, node.Name)
 		}
-		return found
+		return strings.Join(found, " ")
 	}
 	same(t, "a preview", nodesOf(file, Sources{}), "open")
 	same(t, "a run", nodesOf(file, Sources{Local: true}), "local A=b localhost")

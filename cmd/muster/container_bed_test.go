@@ -138,15 +138,15 @@ func (b *containerBed) processes(command string) (pids []int) {
 	return pids
 }
 
-// processOn finds one of them by the address of its node.
-func (b *containerBed) processOn(node int, command string) int {
+// onSecondNode finds one of them by the address of its node.
+func (b *containerBed) onSecondNode(command string) int {
 	pids := b.processes(command)
 	found := slices.IndexFunc(pids, func(pid int) bool {
 		addresses, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/fib_trie", pid))
-		return strings.Contains(string(addresses), " "+b.site.Hosts[node]+"\n")
+		return strings.Contains(string(addresses), " "+b.site.Hosts[1]+"\n")
 	})
 	if found < 0 {
-		b.Fatalf("node %d has no %s", node, command)
+		b.Fatalf("n2 has no %s", command)
 	}
 	return pids[found]
 }

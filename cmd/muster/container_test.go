@@ -44,7 +44,7 @@ func TestContainers(t *testing.T) {
 				b := s.overSSH(t, runtime)
 				p := b.soaking("heartbeat: 5s")
 				// This worker will not see its input end, so only the kernel's timer can end it.
-				b.signal(b.processOn(1, "muster worker "), syscall.SIGSTOP)
+				b.signal(b.onSecondNode("muster worker "), syscall.SIGSTOP)
 				b.signal(p.cmd.Process.Pid, syscall.SIGKILL)
 				p.wait()
 				b.awaitNothingLeft()
@@ -52,14 +52,14 @@ func TestContainers(t *testing.T) {
 			t.Run("a killed worker", func(t *testing.T) {
 				b := s.overSSH(t, runtime)
 				p := b.soaking("")
-				b.signal(b.processOn(1, "muster worker "), syscall.SIGKILL)
+				b.signal(b.onSecondNode("muster worker "), syscall.SIGKILL)
 				o := b.leavesNothing(p).exits(1).says("node n2 is gone")
 				o.expect(o.Cleanup.Status == schemas.Passed, "got %s", asJSON(o.Cleanup))
 			})
 			t.Run("a container that does not end by itself is swept", func(t *testing.T) {
 				b := s.overSSH(t, runtime)
 				p := b.soaking("heartbeat: 5s")
-				worker := b.processOn(1, "muster worker ")
+				worker := b.onSecondNode("muster worker ")
 				b.signal(parentOf(t, worker), syscall.SIGSTOP)
 				b.signal(worker, syscall.SIGSTOP)
 				o := b.leavesNothing(p).exits(1).says("node n2 is gone")
@@ -68,8 +68,8 @@ func TestContainers(t *testing.T) {
 			t.Run("a container that cannot end is not clean", func(t *testing.T) {
 				b := s.overSSH(t, runtime)
 				p := b.soaking("heartbeat: 5s")
-				holdExit(t, b.processOn(1, "muster rank "))
-				b.signal(b.processOn(1, "muster worker "), syscall.SIGKILL)
+				holdExit(t, b.onSecondNode("muster rank "))
+				b.signal(b.onSecondNode("muster worker "), syscall.SIGKILL)
 				o := p.wait().exits(1)
 				o.expect(o.Cleanup.Status == schemas.Failed, "got %s", asJSON(o.Cleanup))
 			})
@@ -236,14 +236,14 @@ func TestContainersUnderSlurm(t *testing.T) {
 		o.expect(o.Environment.CapturedVars["NCCL_SEEN"] == "yesmounted", "got %v", o.Environment.CapturedVars)
 
 		p := b.soaking("")
-		b.signal(b.processOn(1, "muster worker "), syscall.SIGKILL)
+		b.signal(b.onSecondNode("muster worker "), syscall.SIGKILL)
 		o = p.finish().exits(1).says("node n2 is gone")
 		o.expect(o.Cleanup.Status == schemas.Passed, "got %s", asJSON(o.Cleanup))
 
 		t.Run("a rank that cannot end is not clean", func(t *testing.T) {
 			p := b.soaking("heartbeat: 5s")
-			holdExit(t, b.processOn(1, "muster rank "))
-			b.signal(b.processOn(1, "muster worker "), syscall.SIGKILL)
+			holdExit(t, b.onSecondNode("muster rank "))
+			b.signal(b.onSecondNode("muster worker "), syscall.SIGKILL)
 			o := p.wait().exits(1)
 			if o.Cleanup.Status != schemas.Failed {
 				t.Errorf("got %s", asJSON(o.Cleanup))
