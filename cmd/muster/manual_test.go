@@ -28,7 +28,7 @@ func shownCommands(t *testing.T, page string) (lines []string) {
 	return lines
 }
 
-// The commands run in their order and in one directory, on what the first of them installs.
+// The commands run in their order and in one directory, on what one of them installs.
 func TestTheReadmesCommandsWork(t *testing.T) {
 	b := parallelBed(t)
 	installed := t.TempDir()
@@ -37,9 +37,14 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 		switch {
 		case strings.HasPrefix(line, "go test"), strings.Contains(line, "--cluster"), strings.Contains(line, "--hosts"):
 			continue
-		case strings.Contains(line, "go install"):
+		case strings.HasPrefix(line, "go run"), strings.HasPrefix(line, ".ci/build"):
+			line = strings.Replace(line, "~/.local/bin", installed, 1)
+			if strings.HasPrefix(line, "go run") {
+				line += " --output-dir " + b.path("runs")
+			}
+			cmd = exec.Command("bash", "-c", line)
 			// The checkout may be another user's, whom git would not trust.
-			cmd.Dir, cmd.Env = "../..", append(os.Environ(), "GOBIN="+installed, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*")
+			cmd.Dir, cmd.Env = "../..", append(os.Environ(), "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*")
 		default:
 			cmd.Dir, cmd.Env = b.dir, append(b.env, "PATH="+installed+":"+os.Getenv("PATH"))
 		}
@@ -47,8 +52,8 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 			t.Fatalf("%s: %v\n%s", line, err, printed)
 		}
 	}
-	if report := testbed.Read(t, b.path("report.html")); !strings.Contains(report, "Passed") {
-		t.Error("the report does not say that the run passed")
+	if reports, _ := filepath.Glob(b.path("runs/*/report.html")); len(reports) != 1 || !strings.Contains(testbed.Read(t, reports[0]), "Passed") {
+		t.Errorf("none of %q says that the run passed", reports)
 	}
 	b.muster("validate", "site/config.yaml", "--cluster", "site/cluster.yaml").exits(0)
 }
@@ -59,7 +64,7 @@ func TestTheManualShowsOnlyFlagsThatExist(t *testing.T) {
 	for _, page := range manualPages() {
 		for _, line := range shownCommands(t, page) {
 			shown := command.FindStringSubmatch(line)
-			if shown == nil || strings.HasPrefix(line, "ln ") || strings.Contains(line, "/muster ") {
+			if shown == nil || strings.HasPrefix(line, "ln ") || strings.Contains(line, "/muster ") || strings.HasPrefix(line, "GOARCH") {
 				continue
 			}
 			help := b.muster(shown[1], "--help").exits(0).stdout
