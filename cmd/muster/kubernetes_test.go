@@ -178,7 +178,7 @@ func evictedPods(b *podBed) {
 }
 
 func aPodThatRunsOutOfMemory(b *podBed) {
-	// Under cgroups v1 the kernel kills one process. The script raises the score of the worker, and then of a rank.
+	// Under cgroups v1 the kernel kills one process at a time. The test has it choose the worker first, and a rank in the second run.
 	b.on(pods{nodes: "n[1-2]", container: "resources: {limits: {memory: 200Mi}}"})
 	const fill = `'[[ $MUSTER_NODE == n1 ]] || { echo 1000 >/proc/$(</.muster/worker)/oom_score_adj; head -c 400M /dev/zero >/dev/shm/filler; tail /dev/zero; }'`
 	b.run(spec{perNode: 1, run: patientTimeouts, more: stages("{name: fill, kind: command, command: " + fill + "}")}).
@@ -187,7 +187,14 @@ func aPodThatRunsOutOfMemory(b *podBed) {
 	running := b.startSoak("n[1-2]", "memory: 200Mi", patientTimeouts)
 	const exhaust = `for rank in $(grep -lsxz rank /proc/[0-9]*/cmdline); do echo 1000 >"${rank%/*}/oom_score_adj"; done; tail /dev/zero || true`
 	b.Kubectl(b, "exec", "--namespace=muster", b.podOn("n2"), "--", "bash", "-c", exhaust)
-	o := running.finish().exits(1).says("killed the process for lack of memory")
+	// A soak goes on after a rank has died.
+	testbed.Eventually(b, "the rank's death", func() bool {
+		time.Sleep(300 * time.Millisecond)
+		run, _ := running.archived()
+		return run.Cases[0].Failure != nil
+	})
+	testbed.Must(b, running.cmd.Process.Signal(os.Interrupt))
+	o := running.finish().says("killed the process for lack of memory")
 	o.blames(o.Cases[0].Failure, "n2", 1, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
 }
 
