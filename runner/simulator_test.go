@@ -32,7 +32,9 @@ func serveSimulatedNodes(listener net.Listener, hostKey ed25519.PrivateKey) {
 				if channel, requests, err := offer.Accept(); err == nil {
 					_ = (<-requests).Reply(true, nil)
 					input := bufio.NewReader(channel)
-					_, _ = input.ReadString(0) // the bootstrap script
+					var scriptBytes int
+					_, _ = fmt.Fscanln(input, &scriptBytes)
+					_, _ = input.Discard(scriptBytes)
 					fmt.Fprintln(channel, "muster:start /simulated")
 					simulate.Serve(node, input, channel)
 				}

@@ -23,7 +23,7 @@ func countingBed(t *testing.T, nodes int, beforeDD string, programs ...string) *
 	for _, name := range slices.Concat(programs, strings.Fields("bash cat chmod cksum find ln mkdir mv readlink rm sleep timeout touch uname")) {
 		testbed.Must(t, os.Symlink(testbed.Program(t, name), filepath.Join(tools, name)))
 	}
-	return b.overSSH(nodes, fmt.Sprintf(`ForceCommand PATH=%s /bin/sh -c "$SSH_ORIGINAL_COMMAND"`, tools)).withEmptyCache()
+	return b.overSSH(nodes, fmt.Sprintf(`ForceCommand LC_ALL=C.UTF-8 PATH=%s /bin/sh -c "$SSH_ORIGINAL_COMMAND"`, tools)).withEmptyCache()
 }
 
 func (b *bed) bytesSent() (sum int) {
@@ -42,7 +42,7 @@ func compressedWorkerBytes(t *testing.T) int {
 
 func TestNodesThatShareADirectoryGetOneSmallUpload(t *testing.T) {
 	// The pause lets the other nodes arrive while the first is receiving.
-	b := countingBed(t, 4, "sleep 1", "gzip")
+	b := countingBed(t, 4, "sleep 0.3", "gzip")
 	b.run(spec{ranks: 4, perNode: 1}).exits(0)
 	const limit = 6_000_000
 	if sent := b.bytesSent(); sent != compressedWorkerBytes(t) || sent > limit {
@@ -67,6 +67,16 @@ func TestANodeWithoutGzipGetsThePlainProgram(t *testing.T) {
 	if testbed.Must(t, err); b.bytesSent() != len(program) {
 		t.Errorf("%d bytes were sent, want %d", b.bytesSent(), len(program))
 	}
+}
+
+func TestANodeWithZstdInADirectoryWithAnyName(t *testing.T) {
+	b := countingBed(t, 1, "", "zstd")
+	b.run(spec{out: fmt.Sprintf("remote_work_dir: %q", b.path("Größe 測試 'x'"))}).exits(0)
+	program, err := testbed.ProgramForNodes(binary)
+	if testbed.Must(t, err); b.bytesSent() > len(program)/2 {
+		t.Errorf("%d bytes were sent for a program of %d", b.bytesSent(), len(program))
+	}
+	t.Log(b.bytesSent(), "bytes were sent")
 }
 
 func TestOnlyTheSameBuildOnANodeSparesTheUpload(t *testing.T) {

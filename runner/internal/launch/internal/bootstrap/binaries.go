@@ -16,13 +16,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 // A binary is what one kind of node needs of muster.
 type binary struct {
-	// content is the program that the node runs, and compressed is the same in gzip's format.
-	content    []byte
-	compressed func() []byte
+	// encodings gives the program that the node runs in each format that it can ask for.
+	encodings map[string]func() []byte
 	// identity is the program's file name on the nodes, and what cksum prints for it.
 	// wholeIdentity is the same for the file that the program came from, which a node may have installed.
 	identity, wholeIdentity string
@@ -50,23 +51,32 @@ func newBinary(file []byte) (binary, error) {
 	}
 
 	content := file[:loaded]
-	compressed := sync.OnceValue(func() []byte { return compress(content) })
+	gzipped := sync.OnceValue(func() []byte { return toGzip(content) })
 	if _, worker, appended := bytes.Cut(file[loaded:], []byte(workerSeparator)); appended {
 		worker = bytes.Clone(worker)
-		compressed = func() []byte { return worker }
-		if content, err = decompress(worker); err != nil {
+		gzipped = func() []byte { return worker }
+		if content, err = fromGzip(worker); err != nil {
 			return binary{}, err
 		}
 	}
 	hash, wholeSum := sha256.Sum256(content), cksum(file)
 	return binary{
-		content: content, compressed: compressed,
+		encodings: map[string]func() []byte{
+			"plain": func() []byte { return content }, "gzip": gzipped, "zstd": sync.OnceValue(func() []byte { return toZstd(content) }),
+		},
 		identity:      fmt.Sprintf("muster-%x %d %d", hash[:8], cksum(content), len(content)),
 		wholeIdentity: fmt.Sprintf("muster-%x%08x %[2]d %d", hash[:4], wholeSum, len(file)),
 	}, nil
 }
 
-func compress(content []byte) []byte {
+func toZstd(content []byte) []byte {
+	// A node spends more time on the memory for a larger window than it saves. The options are valid, so there is no error.
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderConcurrency(1),
+		zstd.WithWindowSize(512<<10), zstd.WithSingleSegment(false))
+	return encoder.EncodeAll(content, nil)
+}
+
+func toGzip(content []byte) []byte {
 	var compressed bytes.Buffer
 	writer := gzip.NewWriter(&compressed)
 	_, _ = writer.Write(content) // Writing to a buffer cannot fail.
@@ -74,7 +84,7 @@ func compress(content []byte) []byte {
 	return compressed.Bytes()
 }
 
-func decompress(compressed []byte) ([]byte, error) {
+func fromGzip(compressed []byte) ([]byte, error) {
 	reader, err := gzip.NewReader(bytes.NewReader(compressed))
 	if err != nil {
 		return nil, err

@@ -27,10 +27,12 @@ import (
 //go:embed bootstrap.sh
 var bootstrapScript string
 
-// RemoteCommand is all that the node's shell sees, and means the same to sh, tcsh
-// and fish. It runs a script that comes on stdin, after an empty line and up to
-// a NUL. Only that line is timed, since bash pays for a timeout on every byte.
-const RemoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 && read -r -d "" script && eval "$script"'`
+// RemoteCommand is all that the node's shell sees, and means the same to sh, tcsh and fish. It runs
+// a script that comes on stdin, as [Frame] writes it. Given the length, bash need not read byte by byte.
+const RemoteCommand = `exec bash --noprofile --norc -c 'read -r -t 60 length && LC_ALL=C read -r -N "$length" script && eval "$script"'`
+
+// Frame is the input that makes [RemoteCommand] run a script.
+func Frame(script string) string { return fmt.Sprintf("%d\n%s", len(script), script) }
 
 // A Shell runs command lines on one node. A container is a Shell that wraps another.
 type Shell interface {
@@ -152,6 +154,7 @@ func (s *session) handshake(ctx context.Context, moved func()) (*launch.Link, er
 	}()
 
 	stdout := bufio.NewReader(command.Stdout)
+	received := make(chan struct{}, 1)
 	link := &launch.Link{
 		Commands: command.Stdin, Reports: stdout, Close: s.shell.Close,
 		Wait: func() error {
@@ -173,7 +176,12 @@ func (s *session) handshake(ctx context.Context, moved func()) (*launch.Link, er
 			go s.awaitOtherNode(ctx, command.Stdin, detail, moved)
 		case "muster:send":
 			// Reading goes on meanwhile, since a node that fails halfway prints the reason.
-			go s.upload(ctx, command.Stdin, detail, moved)
+			go s.upload(ctx, command.Stdin, detail, received, moved)
+		case "muster:received":
+			select {
+			case received <- struct{}{}:
+			default: // No chunk was sent.
+			}
 		case "muster:error":
 			return failed(errors.New(detail))
 		case "muster:architecture":
@@ -215,7 +223,7 @@ func (s *session) lastStderr() string {
 func run(ctx context.Context, shell Shell, script string) (*Command, error) {
 	command, err := shell.Start(ctx, RemoteCommand)
 	if err == nil {
-		_, err = io.WriteString(command.Stdin, "\n"+script+"\x00")
+		_, err = io.WriteString(command.Stdin, Frame(script))
 	}
 	return command, err
 }
@@ -225,7 +233,7 @@ func (s *session) script() string {
 	script.WriteString("address=\n" + s.shell.Prelude() + "\n")
 	for name, value := range map[string]string{
 		"dir": s.workDir, "run": s.runID, "marker": s.marker, "heartbeat": s.heartbeat.String(),
-		"chunk": fmt.Sprint(chunksAtOnce * uploadChunk), "timeout": fmt.Sprintf("%.1f", chunksAtOnce*s.connect.Seconds()),
+		"chunk": fmt.Sprint(uploadChunk), "timeout": fmt.Sprintf("%.1f", nodeTimeouts*s.connect.Seconds()),
 	} {
 		fmt.Fprintf(&script, "%s=%s\n", name, Quote(value))
 	}

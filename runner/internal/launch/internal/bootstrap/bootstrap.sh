@@ -10,9 +10,14 @@ fail() {
 }
 
 # Nobody else may have been able to write what is executed.
-private() { [[ -O $1 && ! -L $1 && -z $(find "$1" -maxdepth 0 -perm /022) ]]; }
+private() {
+  local path
+  for path; do [[ -O $path && ! -L $path ]] || return; done
+  [[ -z $(find "$@" -maxdepth 0 -perm /022) ]]
+}
 # So only damage is left to find, and a CRC does that in a tenth of the time of a hash.
-intact() { [[ -f $1 ]] && private "$1" && [[ $(cksum <"$1") == "$crc $size" ]]; }
+# Further arguments are directories that must be private too.
+intact() { [[ -f $1 && -x $1 ]] && private "${@:2}" "$1" && [[ $(cksum <"$1") == "$crc $size" ]]; }
 
 # The directory is entered before it is judged, so it cannot be swapped afterwards.
 enter() {
@@ -25,7 +30,7 @@ enter() {
   return 1
 }
 
-cached() { [[ -x ./$name ]] && intact "./$name"; }
+cached() { intact "./$name"; }
 cannot_write() { fail "cannot write muster's binary to $PWD (${error##*: }); free some space, or set artifacts.remote_work_dir"; }
 
 # The runner says "wait" for as long as it has nothing else to say.
@@ -36,22 +41,22 @@ hear() {
   exit 1
 }
 
+# read_bytes confirms each chunk on descriptor 3, since its own output is the data.
 read_bytes() {
   for ((left = $1; left > 0; left -= chunk)); do
-    timeout "$timeout" dd bs=256K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none || return
+    timeout "$timeout" dd bs=64K count="$((left < chunk ? left : chunk))" iflag=count_bytes,fullblock status=none || return
+    say received >&3
   done
 }
 
 receive() {
-  if type -P gzip >/dev/null; then
-    say send gzip "$machine"
-    hear
-    error=$({ read_bytes "$answer" | gzip -d >>"$partial"; } 2>&1) || cannot_write
-  else
-    say send plain "$machine"
-    hear
-    error=$(read_bytes "$answer" 2>&1 >>"$partial") || cannot_write
-  fi
+  local format=plain decode=(cat)
+  type -P gzip >/dev/null && format=gzip decode=(gzip -d)
+  # zstd decodes several times faster.
+  type -P zstd >/dev/null && format=zstd decode=(zstd -dq)
+  say send "$format" "$machine"
+  hear
+  { error=$({ read_bytes "$answer" | "${decode[@]}" >>"$partial"; } 2>&1) || cannot_write; } 3>&1
   put_in_place
 }
 
@@ -79,7 +84,7 @@ await_or_receive() {
 }
 
 put_in_place() {
-  chmod 700 "$partial"
+  [[ -x $partial ]] || chmod 700 "$partial"
   intact "$partial" || fail "muster's binary arrived damaged in $PWD"
   # On a shared home another node may be running its copy: never replace a good one.
   ln -T "$partial" "./$name" 2>/dev/null || cached || mv -fT "$partial" "./$name" ||
@@ -102,18 +107,20 @@ start=$PWD partial=./.$marker claim=
 [[ $dir == '{home}'* && ! -d $HOME ]] && dir=/var/tmp
 dir=${dir//\{home\}/"$HOME"}
 [[ $dir == /* ]] || dir=$start/$dir
-[[ -d $dir ]] || error=$(umask 077 && mkdir -p -- "$dir" 2>&1) ||
-  fail "cannot create $dir (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
-enter "$dir" || enter "$dir/muster-$UID" || enter "/var/tmp/muster-$UID" || enter "/tmp/muster-$UID" || enter "/dev/shm/muster-$UID" ||
-  fail "neither $dir nor a temporary directory is private and allows execution; set artifacts.remote_work_dir to one that is"
-
-trap 'rm -f "$partial" ${claim:+"$claim"}' EXIT
-trap 'exit 1' PIPE
-if ! cached; then
-  (umask 077 && : >"$partial")
-  copy_installed "$4" "$5" "$6" || await_or_receive
+# In the usual case the binary is there, and one look at it and its directory is enough.
+if ! { cd -- "$dir" 2>/dev/null && intact "./$name" .; }; then
+  [[ -d $dir ]] || error=$(umask 077 && mkdir -p -- "$dir" 2>&1) ||
+    fail "cannot create $dir (${error##*: }); set artifacts.remote_work_dir to a directory that can be written"
+  enter "$dir" || enter "$dir/muster-$UID" || enter "/var/tmp/muster-$UID" || enter "/tmp/muster-$UID" || enter "/dev/shm/muster-$UID" ||
+    fail "neither $dir nor a temporary directory is private and allows execution; set artifacts.remote_work_dir to one that is"
+  trap 'rm -f "$partial" ${claim:+"$claim"}' EXIT
+  trap 'exit 1' PIPE
+  if ! cached; then
+    [[ -e $partial ]] || (umask 077 && : >"$partial")
+    copy_installed "$4" "$5" "$6" || await_or_receive
+  fi
+  rm -f "$partial" ${claim:+"$claim"}
 fi
-[[ ! -e $partial && ! $claim ]] || rm -f "$partial" ${claim:+"$claim"}
 # A file system need not note reads itself. Without -c, touch opens the file for writing, and nobody can start it meanwhile.
 touch -ac "./$name" 2>/dev/null
 read -r _ _ _ _ _ session _ </proc/$$/stat && say session "$session"

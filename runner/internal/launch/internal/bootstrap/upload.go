@@ -10,41 +10,42 @@ import (
 )
 
 const (
-	// Each chunk of the upload must be sent within the connect timeout.
-	uploadChunk = 1 << 20
-	// The node applies one deadline to several chunks, because each deadline costs it
-	// processes. It needs the deadline only to avoid waiting forever.
-	chunksAtOnce = 4
+	// The node confirms each chunk within the connect timeout, before the next is sent. That
+	// also keeps sshd from buffering megabytes, which costs it more than all else in a login.
+	uploadChunk = 768 << 10
+	// The node's own deadline is this many connect timeouts. It needs one only to avoid waiting forever.
+	nodeTimeouts = 4
 )
 
 // upload answers a node that has asked for the binary, as in "gzip Linux x86_64".
-func (s *session) upload(ctx context.Context, stdin io.Writer, request string, moved func()) {
+func (s *session) upload(ctx context.Context, stdin io.Writer, request string, received <-chan struct{}, moved func()) {
 	format, machine, _ := strings.Cut(request, " ")
-	binary, known := s.binaries[machine]
-	if !known {
+	encode := s.binaries[machine].encodings[format]
+	if encode == nil {
 		return
 	}
-	data := binary.content
-	if format == "gzip" {
-		// A muster without an appended worker must compress itself first.
-		ready := make(chan struct{})
-		go func() {
-			defer close(ready)
-			binary.compressed()
-		}()
-		if !s.keepWaiting(ctx, stdin, ready, moved) {
-			return
-		}
-		data = binary.compressed()
-	}
-	if _, err := fmt.Fprintln(stdin, len(data)); err != nil {
+	// The first node to ask for a format waits while the binary is compressed.
+	ready := make(chan struct{})
+	go func() {
+		defer close(ready)
+		encode()
+	}()
+	if !s.keepWaiting(ctx, stdin, ready, moved) {
 		return
 	}
-	for chunk := range slices.Chunk(data, uploadChunk) {
+	if _, err := fmt.Fprintln(stdin, len(encode())); err != nil {
+		return
+	}
+	for chunk := range slices.Chunk(encode(), uploadChunk) {
 		if _, err := stdin.Write(chunk); err != nil {
 			return
 		}
-		moved()
+		select {
+		case <-received:
+			moved()
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

@@ -105,7 +105,7 @@ func (c *shell) startOutside(limits []string) (*bootstrap.Command, error) {
 	command, err := c.host.Start(ctx, bootstrap.RemoteCommand+" "+c.name)
 	if err == nil {
 		// A write fails only if the command has ended, and what that has printed then gives the reason.
-		go func() { _, _ = io.WriteString(command.Stdin, "\n"+c.startup(c.name, limits)+"\x00") }()
+		go func() { _, _ = io.WriteString(command.Stdin, bootstrap.Frame(c.startup(c.name, limits))) }()
 	}
 	return command, err
 }
