@@ -143,8 +143,22 @@ func TestVMFabricBesidePerftest(t *testing.T) {
 	}
 	const keys = "tests: [write, read, send_latency], queue_pairs: 1, duration: 700ms, limits: {write: 0.0001}"
 	own, theirs := make([][]float64, len(peers)), make([][]float64, len(peers))
+	// A packet that is sent again explains a low figure.
+	var retries int
+	newRetries := func() int {
+		before := retries
+		retries = 0
+		for _, guest := range []*testbed.Guest{v.n1, v.n2} {
+			count, err := strconv.Atoi(strings.TrimSpace(guest.Run(t, "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/completer_retry_err")))
+			testbed.Must(t, err)
+			retries += count
+		}
+		return retries - before
+	}
 	for range *perftestRuns {
+		newRetries()
 		tests := v.fabric(keys, "export NCCL_IB_HCA=rxe0").exits(0).fabricResult().Tests[1:]
+		t.Logf("muster: %v Gbit/s written, %d retries in all its tests", tests[0].Values[0], newRetries())
 		for i, peer := range peers {
 			printed, err := v.perftest(0, peer.command)
 			row := strings.Fields(regexp.MustCompile(`(?m)^ (65536|8)\s+\d+\s.*`).FindString(printed))
@@ -153,6 +167,7 @@ func TestVMFabricBesidePerftest(t *testing.T) {
 			}
 			figure, err := strconv.ParseFloat(row[peer.column], 64)
 			testbed.Must(t, err)
+			t.Logf("%s: %v, %d retries", peer.command, figure, newRetries())
 			own[i] = append(own[i], tests[i].Values[0])
 			theirs[i] = append(theirs[i], figure)
 		}
