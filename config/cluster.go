@@ -43,7 +43,7 @@ func loadCluster(sources Sources) (loadedCluster, error) {
 	namesNodes := len(entries) > 0 || sources.Hosts != ""
 	template, templateDoc := loadKubernetes(d, &cluster, namesNodes)
 	sources.Launch.PodTemplate = template
-	hasMistakes := report([]*document{d, templateDoc}) != nil
+	hasMistakes := d.hasProblems() || templateDoc.hasProblems()
 	allocation, err := chooseLauncher(sources, launcher.Request{Cluster: cluster, NamesNodes: namesNodes || hasMistakes, HasMistakes: hasMistakes})
 	if err != nil {
 		return loadedCluster{}, err

@@ -21,7 +21,7 @@ func checkDiagnose(d *document, setup *Setup, entry schemas.StageConfig) {
 	settings, run := setup.Config.Diagnose, setup.Config.Run
 	given := func(key string) bool { return d.has(child(diagnosePath, key)) && d.sound(child(diagnosePath, key)) }
 	if given("slow_by") && settings.SlowBy == 0 {
-		d.failf(diagnosePath+".slow_by", "is 0, which would call half of any fleet slow; use a share such as 5%%")
+		d.failf(diagnosePath+".slow_by", "is 0, so half of all nodes would count as slow; use a share such as 5%%")
 	}
 	if !d.sound(numRanksPath, ranksPerNodePath) {
 		return
@@ -76,7 +76,7 @@ func resolveDiagnose(stage *Stage, flags Flags) error {
 	settings := &stage.Config.Diagnose
 	run := stage.Config.Run
 	if run.NumRanks == 1 {
-		return errors.New("one rank has nobody to talk to, so there is nothing to diagnose; raise num_ranks")
+		return errors.New("a single rank exchanges no data, so there is nothing to diagnose; raise num_ranks")
 	}
 	settings.Mode = cmp.Or(settings.Mode, schemas.DiagnoseQuick)
 	if flags.Exhaustive {

@@ -31,7 +31,7 @@ func checkFabric(d *document, stagePath string, entry *schemas.StageConfig) {
 		}
 	}
 	if given("slow_by") && fabric.SlowBy == 0 {
-		d.failf(path+".slow_by", "is 0, which would call half of any fleet slow; use a share such as 5%%")
+		d.failf(path+".slow_by", "is 0, so half of all nodes would count as slow; use a share such as 5%%")
 	}
 
 	asked := fabric.Tests

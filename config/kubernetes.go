@@ -43,7 +43,7 @@ func loadKubernetes(d *document, cluster *schemas.Cluster, namesNodes bool) (tem
 	}
 
 	switch {
-	case settings.Image == "" && (templateDoc == nil || len(templateDoc.problems) == 0):
+	case settings.Image == "" && !templateDoc.hasProblems():
 		d.failf(key("image"), "is required; name an image that has the vendor's libraries, bash and coreutils")
 	case strings.ContainsFunc(settings.Image, unicode.IsSpace):
 		d.failf(key("image"), "%q has a space; give only the image's name and tag", settings.Image)

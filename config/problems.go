@@ -76,6 +76,9 @@ func (d *document) failAt(line int, path, format string, args ...any) {
 	}
 }
 
+// hasProblems is false for a nil document.
+func (d *document) hasProblems() bool { return d != nil && len(d.problems) > 0 }
+
 func (d *document) has(path string) bool { return d.lines[path] != 0 }
 
 // sound reports whether the values at paths were read without a mistake, so

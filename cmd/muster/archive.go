@@ -114,7 +114,7 @@ func openAll(cmd *cobra.Command, path string, usable func(artifacts.Archive) err
 
 func warnPassedOver(cmd *cobra.Command, archive artifacts.Archive) {
 	status := verdict.Conclude(archive.Run).Status
-	warnf(cmd, "Passing over %s, a run of `muster %s` (%s).", archive.Path, archive.Run.Command, status)
+	warnf(cmd, "Skipping %s, a run of `muster %s` (%s).", archive.Path, archive.Run.Command, status)
 }
 
 // judgeable refuses a run without a stage that thresholds apply to.

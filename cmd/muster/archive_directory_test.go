@@ -33,7 +33,7 @@ func TestADirectoryOfMixedRunsServesEveryCommand(t *testing.T) {
 	b.saveMade("runs/net", schemas.KindTransport, 3, sound)
 	b.saveMade("runs", schemas.KindAB, 0, sound)
 	limits := b.write("limits.yaml", "all_reduce: {bus_bw: {1M: 1}}")
-	passedOver := []string{"Passing over runs/2026-04-03T02-00-00Z, a run of `muster preflight` (passed)", "`muster transport`"}
+	passedOver := []string{"Skipping runs/2026-04-03T02-00-00Z, a run of `muster preflight` (passed)", "`muster transport`"}
 
 	b.muster("thresholds", "runs").exits(0).says(passedOver...).says("`muster ab`", "bus_bw")
 	b.muster("compare", "runs", "later").exits(0).says(passedOver...)

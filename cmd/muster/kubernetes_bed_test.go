@@ -5,6 +5,7 @@ package main
 import (
 	"crypto/rand"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -73,8 +74,8 @@ func (b *podBed) own(args ...string) []string {
 	return append(args, "--namespace=muster", "--selector=test="+b.label)
 }
 
-func (b *podBed) podOn(node string) string {
-	return b.Kubectl(b, b.own("get", "pods", "--field-selector=spec.nodeName="+node, "--output=jsonpath={.items[0].metadata.name}")...)
+func (b *podBed) podOnN2() string {
+	return b.Kubectl(b, b.own("get", "pods", "--field-selector=spec.nodeName=n2", "--output=jsonpath={.items[0].metadata.name}")...)
 }
 
 // leavesNothing wants the Jobs and pods to be gone at once.
@@ -88,4 +89,33 @@ func (b *podBed) leavesNothing() {
 func (b *podBed) awaitNothingLeft() {
 	b.Helper()
 	b.Await(b, "", b.own("get", "jobs,pods", "--output=name")...)
+}
+
+// BenchmarkPodMemory prints the memory of the runner and its kubectls, with few and with many pods on four nodes.
+func BenchmarkPodMemory(b *testing.B) {
+	s := newKubeSite(b, 4)
+	const few, many = 4, 32
+	kibibytes := map[int]int{}
+	for _, count := range []int{few, many} {
+		bed := s.bed(b).on(pods{})
+		var nodes []string
+		for i := range count {
+			nodes = append(nodes, fmt.Sprintf("{name: pod%d, host: n%d}", i, i%4+1))
+		}
+		bed.write("cluster.yaml", testbed.Read(b, bed.path("cluster.yaml"))+"  nodes: ["+strings.Join(nodes, ", ")+"]\n")
+		hold := fmt.Sprintf("{name: hold, kind: command, command: 'touch %s; sleep 10'}", bed.path("reached"))
+		running := bed.start(spec{ranks: count, perNode: 1, run: patientTimeouts, more: stages("{name: all}", hold)})
+		bed.awaitFault()
+		for pid := range testbed.Processes(bed.tag) {
+			// Pss gives each process its share of the pages that all kubectls have in common.
+			memory, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+			_, rest, _ := strings.Cut(string(memory), "\nPss:")
+			var share int
+			_, _ = fmt.Sscan(rest, &share) // A short call of kubectl may have ended meanwhile.
+			kibibytes[count] += share
+		}
+		running.finish().exits(0)
+		fmt.Printf("%d pods: %d MiB\n", count, kibibytes[count]>>10)
+	}
+	b.ReportMetric(float64(kibibytes[many]-kibibytes[few])/(many-few)/1024, "MiB/pod")
 }

@@ -158,14 +158,14 @@ func podsThatCannotStart(b *podBed) {
 
 func aDeletedPodBlamesNoNode(b *podBed) {
 	running := b.startSoak("n[1-2]", "", patientTimeouts)
-	b.Kubectl(b, "delete", "pod", "--namespace=muster", "--wait=false", b.podOn("n2"))
+	b.Kubectl(b, "delete", "pod", "--namespace=muster", "--wait=false", b.podOnN2())
 	running.finish().exits(130).says("the pod on n2 was deleted; no node is to blame").blamesNobody()
 	b.awaitNothingLeft()
 }
 
 func evictedPods(b *podBed) {
 	running := b.startSoak("n[1-2]", "", patientTimeouts)
-	pod := b.podOn("n2")
+	pod := b.podOnN2()
 	eviction := b.write("eviction.json", fmt.Sprintf(`{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}}`, pod))
 	b.Kubectl(b, "create", "--raw=/api/v1/namespaces/muster/pods/"+pod+"/eviction", "--filename="+eviction)
 	running.finish().exits(130).says("the pod on n2 was evicted (EvictionByEvictionAPI").blamesNobody()
@@ -186,7 +186,7 @@ func aPodThatRunsOutOfMemory(b *podBed) {
 
 	running := b.startSoak("n[1-2]", "memory: 200Mi", patientTimeouts)
 	const exhaust = `for rank in $(grep -lsxz rank /proc/[0-9]*/cmdline); do echo 1000 >"${rank%/*}/oom_score_adj"; done; tail /dev/zero || true`
-	b.Kubectl(b, "exec", "--namespace=muster", b.podOn("n2"), "--", "bash", "-c", exhaust)
+	b.Kubectl(b, "exec", "--namespace=muster", b.podOnN2(), "--", "bash", "-c", exhaust)
 	// A soak goes on after a rank has died.
 	testbed.Eventually(b, "the rank's death", func() bool {
 		time.Sleep(300 * time.Millisecond)
@@ -200,7 +200,7 @@ func aPodThatRunsOutOfMemory(b *podBed) {
 
 func aCrashedWorkerIsItsNodesFault(b *podBed) {
 	running := b.startSoak("n[1-2]", "", patientTimeouts)
-	b.Kubectl(b, "exec", "--namespace=muster", b.podOn("n2"), "--", "bash", "-c", "kill -KILL $(</.muster/worker)")
+	b.Kubectl(b, "exec", "--namespace=muster", b.podOnN2(), "--", "bash", "-c", "kill -KILL $(</.muster/worker)")
 	o := running.finish().exits(1).says("exit status 137")
 	o.expect(slices.Equal(o.atFault(), []string{"n2"}) && o.Cleanup.Status == schemas.Passed, "got %v and %s", o.atFault(), asJSON(o.Cleanup))
 	b.leavesNothing()

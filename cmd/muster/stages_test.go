@@ -73,7 +73,7 @@ func TestPlanAndValidateCoverEveryStage(t *testing.T) {
 	config = b.config(spec{more: stages("{name: tool, kind: command}", "{name: search, kind: diagnose, run: {num_ranks: 1, ranks_per_node: 1}}")})
 	b.muster("validate", config).exits(2).says("rccl.stages[0].command: is required")
 	config = b.config(spec{more: stages("{name: fine}", "{name: search, kind: diagnose, run: {num_ranks: 1, ranks_per_node: 1}}")})
-	b.muster("validate", config).exits(2).says("stage search: one rank has nobody to talk to")
+	b.muster("validate", config).exits(2).says("stage search: a single rank exchanges no data")
 }
 
 func TestAnAlteredRunIsNotResumed(t *testing.T) {

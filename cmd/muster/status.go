@@ -189,7 +189,7 @@ func (s runState) describeRunner() string {
 	var age time.Duration
 	if last := s.runner.Report; last != nil {
 		who = fmt.Sprintf("its runner (process %d on %s)", last.PID, last.Machine.Host)
-		when = "; its last report is of " + last.Progress.At.Format(time.RFC3339)
+		when = "; it last reported at " + last.Progress.At.Format(time.RFC3339)
 		age = time.Since(last.Progress.At)
 	}
 	switch {
@@ -200,9 +200,9 @@ func (s runState) describeRunner() string {
 	case s.runner.State == schemas.RunnerEnded:
 		return who + " has ended"
 	case age > quietTime:
-		return who + " lives, but may be suspended or unable to write" + when
+		return who + " exists, but may be suspended or unable to write" + when
 	default:
-		return who + " is at work"
+		return who + " is running"
 	}
 }
 
@@ -215,7 +215,8 @@ func (s runState) print(w io.Writer, summary schemas.RunSummary) {
 	}
 	stages.end()
 
-	if now := summary.Progress; now != nil {
+	// A run that has just been detached has no stage yet.
+	if now := summary.Progress; now != nil && now.Stages > 0 {
 		line("Stage: %s (%d of %d), %.0f%% done: %s", now.Stage, now.StageNumber, now.Stages, 100*now.Done, now.Activity)
 		if now.SecondsLeft > 0 {
 			line("Time left: at least %s", words.Seconds(now.SecondsLeft))

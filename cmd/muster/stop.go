@@ -71,7 +71,7 @@ func runToStop(cmd *cobra.Command, path string) (runState, error) {
 	case 1:
 		return lookAtRun(living[0])
 	default:
-		return runState{}, fmt.Errorf("%s has %d runs that go on; name one of them: %s", path, len(living), strings.Join(living, ", "))
+		return runState{}, fmt.Errorf("%s has %d runs in progress; name one of them: %s", path, len(living), strings.Join(living, ", "))
 	}
 }
 

@@ -46,7 +46,7 @@ also be a directory of runs.`,
 			}
 			runs, resumed := verdict.WithoutResumed(runs)
 			for _, run := range resumed {
-				warnf(cmd, "Passing over run %s, which a later run resumes.", run.RunID)
+				warnf(cmd, "Skipping run %s, which a later run resumes.", run.RunID)
 			}
 			thresholds, err := derivation.Derive(runs)
 			if err != nil {

@@ -74,7 +74,7 @@ func altered(baseline, candidate []*schemas.Run) (found []string) {
 func unlikeness(baseline, candidate []*schemas.Run) []string {
 	for _, run := range slices.Concat(baseline, candidate) {
 		if slices.ContainsFunc(verdict.PoolableStages(run), func(view schemas.StageView) bool { return view.Topology.NumRanks == 0 }) {
-			return []string{fmt.Sprintf("run %s does not tell its topology, or has several", run.RunID)}
+			return []string{fmt.Sprintf("run %s records no topology, or has several", run.RunID)}
 		}
 	}
 	traits := topologyTraits(baseline, candidate)
@@ -158,7 +158,7 @@ func flawOf(side schemas.Side, run *schemas.Run) string {
 	case reasons[0].Kind == verdict.ReasonError:
 		return fmt.Sprintf("run %s of the %s had an error: %s", run.RunID, side, words.FirstLine(reasons[0].Text))
 	default:
-		return fmt.Sprintf("run %s of the %s is not sound: %s", run.RunID, side, words.FirstLine(reasons[0].Text))
+		return fmt.Sprintf("run %s of the %s has a failure: %s", run.RunID, side, words.FirstLine(reasons[0].Text))
 	}
 }
 

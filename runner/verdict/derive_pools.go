@@ -170,7 +170,7 @@ func (s *stageOfRun) fitsWith(first *stageOfRun) error {
 	sameUnits := own == other || s.view.Scope != schemas.ScopeCluster && own.RanksPerNode == other.RanksPerNode
 	switch {
 	case own.NumRanks == 0:
-		return fmt.Errorf("%v does not tell its topology, or has several; import the files of each topology separately", s)
+		return fmt.Errorf("%v records no topology, or has several; import the files of each topology separately", s)
 	case slices.ContainsFunc(s.view.Cases, func(c schemas.Case) bool { return c.Resolved.CPUTime }):
 		return fmt.Errorf("%v has the times that the CPU took to launch the calls; measure it again without -C", s)
 	case s.view.Scope != first.view.Scope:

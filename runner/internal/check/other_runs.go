@@ -40,7 +40,7 @@ func otherRuns(in input, f *Findings) string {
 			evidence = "another muster uses some of the nodes, which alone does not fail the run"
 			f.failOrNote(in.forbidsOtherRuns(), schemas.Finding{
 				Node: n.Name, Subject: other.RunID, Expected: "no other muster", Found: other.String(),
-				Message: "another muster is at work there: " + other.String(),
+				Message: "another muster is running there: " + other.String(),
 			})
 		}
 	}

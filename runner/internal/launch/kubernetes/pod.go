@@ -143,7 +143,7 @@ func (p *pod) causeOfFailedStart(ctx context.Context) error {
 	found, err := p.look(ctx)
 	switch {
 	case ctx.Err() != nil:
-		return nil
+		return ctx.Err()
 	case err != nil:
 		return lostAPI(err)
 	case found == nil:

@@ -56,7 +56,7 @@ func (l *slurmLauncher) Open(ctx context.Context, nodes []schemas.Node) error {
 		return err
 	}
 	if err := l.startCloser(ctx); err != nil && ctx.Err() == nil {
-		warning := fmt.Sprintf("no step stands by to end run.json if Slurm kills muster (%v); start muster with `exec`", err)
+		warning := fmt.Sprintf("if Slurm kills muster, nothing will mark run.json as interrupted (%v); start muster with `exec`", err)
 		l.options.Log("runner", []string{warning})
 	}
 	return nil

@@ -62,7 +62,7 @@ func (s *ab) pinSides(ctx context.Context) error {
 		case settings.RequireBaselineSHA:
 			return errors.New(problem + " (ab.require_baseline_sha is set)")
 		case commits.Baseline != "":
-			problem += "; the tip of " + git.Base + " stands in for it, so other people's changes may read as the candidate's"
+			problem += "; the tip of " + git.Base + " is the baseline instead, so other people's changes may be counted as the candidate's"
 		case git.Repository != "":
 			problem += "; it is whatever its script and variables load"
 		}

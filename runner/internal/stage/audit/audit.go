@@ -38,7 +38,7 @@ func (a audit) Run(ctx context.Context, unit *stage.Unit) error {
 	result := replies[0].Result()
 	inContainer := unit.Nodes.Nodes[0].Image != nil
 	if inContainer {
-		result.Audit.Host.OS = "" // What a container reads as its system is its image's.
+		result.Host.OS = "" // What a container reads as its system is its image's.
 	}
 	node := schemas.NodeAudit{Node: unit.Nodes.Nodes[0].Name, Audit: result.Audit}
 	checks := unit.Nodes.Checks().Audit(check.Audited{NodeAudit: node, SudoProblem: result.SudoProblem, InContainer: inContainer})

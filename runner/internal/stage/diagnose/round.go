@@ -38,7 +38,7 @@ func withRing(env schemas.Env) schemas.Env {
 
 // measureRound runs a round's tests at the same time. It drops those that ctx has cut short.
 func (d *diagnosis) measureRound(ctx context.Context, round search.Round) search.Round {
-	purposes := map[schemas.RoundPurpose]string{schemas.RoundAlone: "nodes alone", schemas.RoundPairs: "pairs", schemas.RoundConfirm: "second looks"}
+	purposes := map[schemas.RoundPurpose]string{schemas.RoundAlone: "nodes alone", schemas.RoundPairs: "pairs", schemas.RoundConfirm: "retests"}
 	title := fmt.Sprintf("diagnosis, round %d, %s", len(d.search.Rounds)+1, purposes[round.Purpose])
 	before := d.search.Progress(round, 0)
 	after := d.search.Progress(round, 1)
