@@ -60,7 +60,7 @@ func terminalComparison(c *schemas.Comparison) []doc.Block {
 	}
 	return slices.Concat([]doc.Block{sides, groups}, terminalKeys(c.Groups), []doc.Block{
 		doc.Lines(each(c.Warnings, func(warning string) string { return "Warning: " + warning })),
-		doc.Lines(each(c.Reasons, func(reason string) string { return "Inconclusive because: " + reason })),
+		doc.Lines(each(c.Reasons, func(reason string) string { return "Caveat: " + reason })),
 	})
 }
 

@@ -85,7 +85,7 @@ func terminalChanges(audits *schemas.AuditComparison) []doc.Block {
 // writeAuditComparison renders a comparison in which no times were compared.
 func writeAuditComparison(w io.Writer, c *schemas.Comparison, format schemas.ReportFormat) error {
 	if format == Text {
-		reasons := doc.Lines(each(c.Reasons, func(reason string) string { return "Inconclusive because: " + reason }))
+		reasons := doc.Lines(each(c.Reasons, func(reason string) string { return "Caveat: " + reason }))
 		return doc.WriteText(w, append(terminalChanges(c.Audits), reasons)...)
 	}
 	runs := func(side schemas.ComparedSide) string { return strings.Join(last(side.Runs, 1), "") }

@@ -167,7 +167,7 @@ func (t *tester) run(job Job, report func(Interval)) (Result, error) {
 }
 
 // timed launches work several times over, and returns the time that the GPU took for each.
-// meanwhile, unless nil, is called while the GPU is running.
+// meanwhile, unless nil, is called while the GPU is at work.
 func (t *tester) timed(times int, work func() error, meanwhile func()) ([]time.Duration, error) {
 	watch, err := t.stream.Stopwatch(times)
 	if err != nil {
