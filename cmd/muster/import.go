@@ -88,7 +88,9 @@ func keepSummarizedRows(run *schemas.Run) {
 		for _, row := range metrics.Rows {
 			largest = max(largest, row.RequestedSize)
 		}
-		shown := slices.DeleteFunc(metrics.Rows, func(row schemas.Row) bool { return row.RequestedSize < largest && (row.Wrong == nil || *row.Wrong == 0) })
+		shown := slices.DeleteFunc(metrics.Rows, func(row schemas.Row) bool {
+			return row.RequestedSize < largest && (row.Wrong == nil || *row.Wrong == 0)
+		})
 		if len(shown) < len(metrics.Rows)/2 {
 			shown = slices.Clone(shown) // This frees the memory of the others.
 		}
