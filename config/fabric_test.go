@@ -10,7 +10,7 @@ func TestMistakesInAFabricStage(t *testing.T) {
 		"size: 100":                           "multiple of 8",
 		"queue_pairs: 33":                     "queue_pairs",
 		"duration: 2h":                        "at most 1h",
-		"slow_by: 0":                          "half of any fleet",
+		"slow_by: 0":                          "half of all nodes",
 		"min_rate_share: 80":                  "if you mean 80%, write the % sign",
 		"tests: [write, write]":               "listed twice",
 		"tests: [read], limits: {write: 300}": "never be evaluated",

@@ -75,7 +75,7 @@ func TestAChangedNodeIsTestedAgain(t *testing.T) {
 	first := attempt{setup: setup}.run(t)
 	for want, changed := range map[string]simulate.Node{
 		"n2 passed in 1: n2 has changed: its GPUs":                      {GPUSerial: "new"},
-		"n2 passed in 1: n2 has changed: its kernel, driver or library": {Kernel: "6.9.0"},
+		"n2 passed in 1: n2 has changed: its kernel, image, driver or library": {Kernel: "6.9.0"},
 		"n2 passed in 1: n2 did not pass the preflight":                 dead,
 	} {
 		var work workLog

@@ -180,7 +180,7 @@ func TestABSaysWhenTheBaselineCannotBePinned(t *testing.T) {
 	p.write("repo/delay", "1")
 	o := p.gate("repeats: 1", "base: main").finish().exits(3).statuses(passed, passed)
 	warnings := strings.Join(o.Comparison.Warnings, "\n")
-	o.expect(strings.Contains(warnings, "the tip of main stands in") && strings.Contains(warnings, "not committed"), "got %s", warnings)
+	o.expect(strings.Contains(warnings, "the tip of main is the baseline instead") && strings.Contains(warnings, "not committed"), "got %s", warnings)
 }
 
 func TestABNoticesBuildsThatWereNotLoaded(t *testing.T) {

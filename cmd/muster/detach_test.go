@@ -73,7 +73,7 @@ func TestADetachedRunIsShownAndStopped(t *testing.T) {
 	live := o.summary()
 	o.expect(live.Verdict == schemas.RunRunning && live.Runner == schemas.RunnerAlive && live.Progress.SecondsLeft > 3000, "it is not running")
 	o.expect(len(live.Nodes.Good) == 0 && len(live.Reasons) == 1, "a running run has no good node, and no fault")
-	b.muster("run", config, "--resume", dir).exits(2).says("is at work", "muster stop")
+	b.muster("run", config, "--resume", dir).exits(2).says("is running", "muster stop")
 
 	b.muster("stop", "runs").exits(0).says("INTERRUPTED")
 	files := filesOf(t, dir)

@@ -66,7 +66,7 @@ func TestDiagnoseSettingsThatCouldNotTakeEffectAreRefused(t *testing.T) {
 		{1, "limits: {rail: 40}", "only pairs are tested"},
 		{2, "limits: {pair: 40}", "one node makes no pair"},
 		{1, "limits: {pair: 0}", "must be more than 0"},
-		{1, "slow_by: 0", "half of any fleet"},
+		{1, "slow_by: 0", "half of all nodes"},
 		{1, "slow_by: 8", "must be less than 1"},
 	} {
 		b.muster("validate", b.config(spec{perNode: test.perNode, more: "diagnose: {" + test.settings + "}"})).exits(2).says(test.error)

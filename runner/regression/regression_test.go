@@ -103,7 +103,7 @@ func TestWhatWasNotShownIsNeverGreen(t *testing.T) {
 		{name: "a new size", change: func(r *schemas.Run) { r.Cases[0].Metrics.Rows[0].RequestedSize++ }, reason: "the baseline lacks 1 key"},
 		{name: "no case", change: func(r *schemas.Run) { r.Cases = nil }, reason: "no key in common"},
 		{name: "topology", change: func(r *schemas.Run) { r.Topology.RequiredNodes = 4 }, reason: "another topology"},
-		{name: "no topology", change: func(r *schemas.Run) { r.Topology = schemas.Topology{} }, reason: "does not tell its topology"},
+		{name: "no topology", change: func(r *schemas.Run) { r.Topology = schemas.Topology{} }, reason: "records no topology"},
 		{name: "an error", change: func(r *schemas.Run) { r.Error = "mpirun failed" }, reason: "had an error"},
 		{name: "wrong data", change: func(r *schemas.Run) { r.Cases[1].Status = schemas.CaseFailed }, reason: "1 case of the candidate failed"},
 	} {
