@@ -24,7 +24,8 @@ func (o *outcome) leakOfRankOne(memory schemas.Memory) schemas.MemoryLeak {
 
 func TestALeakThatTheSoakOutlastsIsANote(t *testing.T) {
 	b := parallelBed(t)
-	s := leaking("host@1@300000", "6s")
+	// The leak must dwarf the growth of the rank's own heap, which could look like levelling off.
+	s := leaking("host@1@1000000", "6s")
 	s.out = "reports: [markdown]"
 	o := b.run(s).exits(0).says("warning: localhost: rank 1 leaks host memory at", "after the soak has ended")
 	o.leakOfRankOne(schemas.HostMemory)
