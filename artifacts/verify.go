@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -53,7 +54,7 @@ func innermost(breach error) string {
 }
 
 // runSchema uses a validator that does no work when the program starts, which every worker and rank would pay for.
-func runSchema() (*jsonschema.Resolved, error) {
+var runSchema = sync.OnceValues(func() (*jsonschema.Resolved, error) {
 	text, err := schemas.JSONSchema("run")
 	if err != nil {
 		return nil, err
@@ -63,4 +64,4 @@ func runSchema() (*jsonschema.Resolved, error) {
 		return nil, err
 	}
 	return schema.Resolve(nil)
-}
+})

@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -39,6 +40,9 @@ func TestMain(m *testing.M) {
 	// cores. A -parallel on the command line is parsed later, and overrides this.
 	const minParallel = 6
 	_ = flag.Set("test.parallel", fmt.Sprint(max(minParallel, runtime.GOMAXPROCS(0))))
+
+	// The tests read thousands of run.json, and would spend a third of their own time collecting the garbage.
+	debug.SetGCPercent(400)
 
 	// Under nohup, muster would inherit an ignored SIGHUP, and rightly go on. A signal that is caught is not inherited.
 	if signal.Ignored(syscall.SIGHUP) {
