@@ -74,9 +74,9 @@ func TestAChangedNodeIsTestedAgain(t *testing.T) {
 	setup := loadPlan(t, "'n[1-3]'", "all", "{name: alone, scope: node}")
 	first := attempt{setup: setup}.run(t)
 	for want, changed := range map[string]simulate.Node{
-		"n2 passed in 1: n2 has changed: its GPUs":                      {GPUSerial: "new"},
+		"n2 passed in 1: n2 has changed: its GPUs":                             {GPUSerial: "new"},
 		"n2 passed in 1: n2 has changed: its kernel, image, driver or library": {Kernel: "6.9.0"},
-		"n2 passed in 1: n2 did not pass the preflight":                 dead,
+		"n2 passed in 1: n2 did not pass the preflight":                        dead,
 	} {
 		var work workLog
 		run := attempt{setup: setup, resume: first, nodes: map[string]simulate.Node{"n2": changed}, onCall: work.onCall}.run(t)

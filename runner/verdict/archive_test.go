@@ -136,7 +136,7 @@ func TestLimitsComeOnlyFromGoodRunsOfOneTopology(t *testing.T) {
 		"has not passed":       func(r *schemas.Run) { r.Summary.OverallStatus = schemas.RunFailed },
 		"was changed":          func(r *schemas.Run) { r.Edited = true },
 		"to launch":            func(r *schemas.Run) { r.Cases[0].Resolved.CPUTime = true },
-		"records no topology":        func(r *schemas.Run) { r.Topology = schemas.Topology{} },
+		"records no topology":  func(r *schemas.Run) { r.Topology = schemas.Topology{} },
 		"one topology":         func(r *schemas.Run) { r.Topology.NumRanks = 8 },
 		"1 GiB was not measur": func(r *schemas.Run) { r.Cases[0].Metrics.Rows = r.Cases[0].Metrics.Rows[1:] },
 	} {
