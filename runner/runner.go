@@ -94,6 +94,9 @@ func (r *run) log(source string, lines []string) {
 }
 
 func (r *run) execute(ctx context.Context, started time.Time) (Result, error) {
+	// The launcher closes first, since it hurries if ctx has ended.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	defer r.launcher.Close()
 	var err error
 	if r.record, err = r.startRecord(started); err != nil {
@@ -101,8 +104,6 @@ func (r *run) execute(ctx context.Context, started time.Time) (Result, error) {
 	}
 	r.Observe(Event{RunFile: r.store.RunFile()})
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	r.runStages(ctx, cancel)
 	interrupted := ctx.Err() != nil
 	r.progress.cleanUp()
