@@ -153,6 +153,9 @@ func podsThatCannotStart(b *podBed) {
 	}
 	b.on(pods{nodes: "n[1-2]", settings: "image: 'localhost/pause:1'"}).run(quick).exits(3).says(`"bash": executable file not found`, "the image needs bash")
 	b.on(pods{nodes: "n[1-2]", settings: "pending_timeout: 15s", container: "envFrom: [{secretRef: {name: absent}}]"}).run(quick).exits(3).says(`secret "absent" not found`)
+	b.on(pods{nodes: "n[1-2]", settings: "pending_timeout: 15s"})
+	b.write("pod.yaml", "spec: {volumes: [{name: v, configMap: {name: absent}}], containers: [{volumeMounts: [{name: v, mountPath: /v}]}]}")
+	b.run(quick).exits(3).says("FailedMount", `configmap "absent" not found`)
 	b.on(pods{nodes: "n[1,9]"}).run(quick).exits(3).says("has no node n9").check(schemas.CheckReachable, schemas.Failed, "n9")
 }
 

@@ -126,6 +126,9 @@ func TestAPodThatPullsItsImageHasNoObstacle(t *testing.T) {
 	if why := obstacle(creating, &event{Type: "Warning", cause: cause{"FailedCreatePodSandBox", "no network rail0"}}); !strings.Contains(why, "no network rail0") {
 		t.Errorf("got %q", why)
 	}
+	if why := obstacle(creating, &event{Type: "Warning", cause: cause{Reason: "DNSConfigForming"}}); why != "" {
+		t.Error(why)
+	}
 	if why := obstacle(nil, &event{Type: "Warning", cause: cause{"FailedCreate", "exceeded quota"}}); !strings.Contains(why, "exceeded quota") {
 		t.Errorf("got %q", why)
 	}

@@ -72,7 +72,7 @@ func (l *kubernetesLauncher) listEvents(ctx context.Context) (map[string]*event,
 		rest, ours := strings.CutPrefix(e.InvolvedObject.Name, l.name+"-")
 		number, _, _ := strings.Cut(rest, "-")
 		job := l.name + "-" + number
-		if ours && (latest[job] == nil || !e.at().Before(latest[job].at())) {
+		if ours && e.tellsOfProgress() && (latest[job] == nil || !e.at().Before(latest[job].at())) {
 			latest[job] = e
 		}
 	}

@@ -64,9 +64,17 @@ func (e *event) at() time.Time {
 	return e.LastTimestamp
 }
 
-// warning is empty if the event is missing or tells of normal progress.
+// blockingWarnings keep a pod from starting. A kubelet also warns of much that does not, such as a long list of name servers.
+var blockingWarnings = []string{
+	"FailedCreate", "FailedCreatePodSandBox", "NetworkNotReady", "FailedMount", "FailedAttachVolume", "FailedPrepareDynamicResources",
+}
+
+// tellsOfProgress is false for a warning that neither blocks a pod nor shows that it has got further.
+func (e *event) tellsOfProgress() bool { return e.Type != "Warning" || e.warning() != "" }
+
+// warning is empty unless there is an event, and that blocks the pod.
 func (e *event) warning() string {
-	if e == nil || e.Type != "Warning" {
+	if e == nil || !slices.Contains(blockingWarnings, e.Reason) {
 		return ""
 	}
 	return e.String()
