@@ -76,7 +76,7 @@ func startDetached(cmd *cobra.Command, mode outputMode) error {
 	}
 	<-relayed
 	if mode != silent {
-		warnf(cmd, "The run goes on in the background. `muster status %s` shows it, and `muster stop %[1]s` ends it.", dir)
+		warnf(cmd, "The run continues in the background. `muster status %s` shows it, and `muster stop %[1]s` ends it.", dir)
 	}
 	if mode != jsonOutput {
 		return nil

@@ -148,7 +148,7 @@ func TestADetachedRunAsksForThePassphraseAndOutlivesItsTerminal(t *testing.T) {
 
 	p := b.prepare(args...)
 	p.typeOnTerminal("Passphrase", "open sesame\n")
-	o := p.wait().exits(0).says("goes on in the background")
+	o := p.wait().exits(0).says("continues in the background")
 	o.expect(strings.Count(o.stdout, "Passphrase for") == 1, "want one prompt")
 	dirs, err := artifacts.Find(b.path("runs"))
 	testbed.Must(t, err)

@@ -124,7 +124,7 @@ func (v verifier) verifyFiles(dir string) exitCode {
 		}
 		return exitFailed
 	}
-	sayf(v.cmd, "%s fits its %s, which lists %s.", dir, signature.SumsFile, words.Count(result.Files, "file"))
+	sayf(v.cmd, "%s matches its %s, which lists %s.", dir, signature.SumsFile, words.Count(result.Files, "file"))
 	if len(result.Signatures) == 0 {
 		sayf(v.cmd, "  There is no signature of %s.", signature.SumsFile)
 	}
