@@ -63,7 +63,9 @@ func NewKubernetes(t testing.TB, nodes int) *Kubernetes {
 		Network: NewNamespaces(t, nodes), Dir: dir,
 		Path: tools + "/conda/bin:" + tools + "/deb/usr/bin:" + os.Getenv("PATH") + ":/usr/sbin",
 	}
-	k.Image = BuildImage(t, dir+"/images", ImageSpec{Name: "node", Command: []string{"bash"}, Programs: NodePrograms()})
+	k.Image = BuildImage(t, dir+"/images", ImageSpec{
+		Name: "node", Command: []string{"bash"}, Programs: NodePrograms(), Files: map[string]string{"etc/os-release": "PRETTY_NAME=Debian\n"},
+	})
 	BuildImage(t, dir+"/images", ImageSpec{Name: "pause", Command: []string{"catatonit", "-P"}, Programs: []string{tools + "/deb/usr/bin/catatonit"}})
 	k.writeCredentials(t, nodes)
 	cgroups := makeCgroups(t, nodes)
