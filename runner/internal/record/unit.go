@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -95,7 +96,9 @@ func (u *Unit) Checkpoint(edit func(*schemas.Unit)) {
 }
 
 func (u *Unit) saveDuration() {
-	u.unit.Duration = schemas.Duration(u.Elapsed().Truncate(time.Millisecond))
+	elapsed := u.Elapsed()
+	// A time of 0 stands for work that has not run, so less than a millisecond is kept as it is.
+	u.unit.Duration = schemas.Duration(cmp.Or(elapsed.Truncate(time.Millisecond), elapsed))
 	// Units run side by side, so the stage has lasted as long as the longest.
 	u.stage.stage.ActualDuration = max(u.stage.stage.ActualDuration, u.unit.Duration)
 }
