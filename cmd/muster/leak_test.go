@@ -8,9 +8,10 @@ import (
 	"muster/schemas"
 )
 
-// leaking is a soak whose cycles take long enough for the memory to be read after each, however busy the machine is.
+// leaking is a soak whose cycles of nine calls outlast the 200 ms between two readings of the memory.
+// Every reading then sees the same growth, however busy the machine is.
 func leaking(leak, duration string) spec {
-	return spec{standIn: schemas.RCCL, run: "end_size: 1K, duration: " + duration, script: "export STANDIN_DELAY_MS=20 STANDIN_LEAK=" + leak}
+	return spec{standIn: schemas.RCCL, run: "end_size: 1K, duration: " + duration, script: "export STANDIN_DELAY_MS=25 STANDIN_LEAK=" + leak}
 }
 
 func (o *outcome) leakOfRankOne(memory schemas.Memory) schemas.MemoryLeak {
