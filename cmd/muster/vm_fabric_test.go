@@ -19,7 +19,7 @@ import (
 
 var (
 	fabricRuns   = flag.Int("vm.fabric.runs", 1, "how many times to test the healthy fabric")
-	fabricKeys   = flag.String("vm.fabric", "duration: 100ms, tests: [write, read_both, send_latency]", "the keys of the section fabric for that")
+	fabricKeys   = flag.String("vm.fabric", "tests: [write, read, send_both, send_latency]", "the keys of the section fabric for that")
 	perftestRuns = flag.Int("vm.perftest.runs", 0, "how many times to measure each figure with both muster and perftest")
 )
 

@@ -108,16 +108,28 @@ type Connection struct {
 	SendPSN, ReceivePSN uint32
 	// MTU and Reads are what both ports allow.
 	MTU, Reads int
+	// Emulated says that the kernel moves the data, as with soft RoCE.
+	Emulated bool
 }
 
-// Connect makes the queue pair ready to send. Its timers are perftest's.
+// ackTimeout is the exponent of the time after which a packet is sent again, in units of 4.096 µs.
+func (c Connection) ackTimeout() uint8 {
+	// On soft RoCE a packet can wait in queues for longer than perftest's 67 ms,
+	// and the needless retries then break the connection. This gives it 1.07 s.
+	if c.Emulated {
+		return 18
+	}
+	return 14
+}
+
+// Connect makes the queue pair ready to send. On a NIC, its timers are perftest's.
 func (q *QueuePair) Connect(c Connection) error {
 	const psnMask = 1<<24 - 1
 	attributes := pairAttributes{
 		state: stateReadyToReceive, pathMTU: int32(bits.Len(uint(c.MTU)) - bits.Len(128)),
 		peerNumber: c.PeerNumber, receivePSN: c.ReceivePSN & psnMask, sendPSN: c.SendPSN & psnMask,
 		pathPort: q.port.number, peerLID: c.LID, serviceLevel: uint8(c.ServiceLevel),
-		readsServed: uint8(c.Reads), readsInFlight: uint8(c.Reads), rnrTimer: 12, timeout: 14, retries: 7, rnrRetries: 7,
+		readsServed: uint8(c.Reads), readsInFlight: uint8(c.Reads), rnrTimer: 12, timeout: c.ackTimeout(), retries: 7, rnrRetries: 7,
 	}
 	if c.Global {
 		attributes.global = 1

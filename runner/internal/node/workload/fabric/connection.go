@@ -181,7 +181,7 @@ func (p *port) connect(peer Endpoint) error {
 		err := e.lanes[index].Connect(verbs.Connection{
 			Route: p.RouteTo(peer.GID, peer.LID), PeerNumber: peer.QueuePairs[index],
 			SendPSN: uint32(e.seed), ReceivePSN: uint32(peer.Seed),
-			MTU: min(p.verbs.MTU, peer.MTU), Reads: min(p.verbs.Reads, peer.Reads),
+			MTU: min(p.verbs.MTU, peer.MTU), Reads: min(p.verbs.Reads, peer.Reads), Emulated: p.emulated(),
 		})
 		if err != nil {
 			return err
