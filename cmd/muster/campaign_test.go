@@ -107,7 +107,7 @@ func (f fault) inject(b *bed, victim int) *outcome {
 		link = testbed.NewLink(b, broken.Port)
 		testbed.Write(b, b.sshd.KnownHosts, fmt.Sprintf("[127.0.0.1]:%d %s\n%s", link.Port, broken.HostKey, testbed.Read(b, b.sshd.KnownHosts)))
 		keys[victim/2] = fmt.Sprintf("host: 127.0.0.1, port: %d", link.Port)
-		link.CutAfter(3 << 20)
+		link.CutAfter(1 << 20) // This is after the login, and before the end of the compressed worker.
 		if f.action == "unwritable" {
 			testbed.Write(b, broken.Home+"/.cache", "a file where a directory should be")
 		}
