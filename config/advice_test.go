@@ -73,7 +73,7 @@ func TestEveryAliasNamesADataType(t *testing.T) {
 func TestAPercentageIsExactlyItsFraction(t *testing.T) {
 	for tenths := range 1000 {
 		want, _ := strconv.ParseFloat(fmt.Sprintf("0.%03d", tenths), 64)
-		if got, err := ParseValue[Share](fmt.Sprintf("%d.%d%%", tenths/10, tenths%10)); err != nil || float64(got) != want {
+		if got, err := ParseScalar[Share](fmt.Sprintf("%d.%d%%", tenths/10, tenths%10)); err != nil || float64(got) != want {
 			t.Errorf("got %v, %v; want %v", got, err, want)
 		}
 	}

@@ -86,13 +86,13 @@ func (d *decoder) value(node *yaml.Node, path string, target reflect.Value) {
 		d.saysAllNodes = true
 		target.SetInt(1) // This keeps it within bounds until the nodes are known.
 	case d.shares[path]:
-		share, err := ParseValue[Share](node.Value)
+		share, err := ParseScalar[Share](node.Value)
 		if err != nil {
 			d.failf(path, "%v", err)
 		}
 		target.SetFloat(float64(share))
 	default:
-		if err := parseScalar(node.Value, target, d.names); err != nil {
+		if err := setScalar(node.Value, target, d.names); err != nil {
 			d.failf(path, "%v", err)
 		}
 	}
@@ -169,7 +169,7 @@ func (d *decoder) table(node *yaml.Node, path string, target reflect.Value) {
 		at := child(path, p.key.Value)
 		d.lines[at] = p.key.Line
 		key, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
-		if err := parseScalar(p.key.Value, key, d.names); err != nil {
+		if err := setScalar(p.key.Value, key, d.names); err != nil {
 			d.failf(at, "%v", err)
 			continue
 		}

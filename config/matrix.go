@@ -57,7 +57,7 @@ func (p *parameters) set(dimension schemas.Dimension, value string) (string, err
 		p.env[name] = value
 		return value, nil
 	}
-	err := parseScalar(value, target.Elem(), placeholders{})
+	err := setScalar(value, target.Elem(), placeholders{})
 	return fmt.Sprint(target.Elem()), err
 }
 
@@ -88,7 +88,7 @@ func (p *parameters) matches(selector schemas.Selector) bool {
 // respellDataTypes gives the data types their recorded names, also in a matrix that only the stages will check.
 func respellDataTypes(matrix *schemas.Matrix) {
 	respelled := func(name string) string {
-		if datatype, err := ParseValue[schemas.DataType](name); err == nil {
+		if datatype, err := ParseScalar[schemas.DataType](name); err == nil {
 			return string(datatype)
 		}
 		return name

@@ -23,20 +23,25 @@ type aliased interface{ Aliases() map[string]string }
 // A Share is a fraction, written as 0.05 or 5%.
 type Share float64
 
-// Value lists the types that [ParseValue] reads.
-type Value interface {
+// Scalar lists the types that [ParseScalar] reads.
+type Scalar interface {
 	schemas.Size | schemas.DataType | schemas.Op | schemas.CollectiveName | schemas.Variable | Share | int | float64 | bool
 }
 
-// ParseValue reads a size, a number or a name as a config file may spell it.
-func ParseValue[T Value](text string) (value T, err error) {
-	err = parseScalar(text, reflect.ValueOf(&value).Elem(), placeholders{})
+// ParseScalar reads a size, a number or a name as a config file may spell it.
+func ParseScalar[T Scalar](text string) (value T, err error) {
+	err = setScalar(text, reflect.ValueOf(&value).Elem(), placeholders{})
 	return value, err
 }
 
-// parseScalar sets target from text. It goes by the text alone, so that quoting
+// ParseValue is [ParseScalar] for some of its types. It stays for the programs that call it.
+func ParseValue[T schemas.Size | schemas.DataType | schemas.Op | schemas.CollectiveName | int](text string) (value T, err error) {
+	return ParseScalar[T](text)
+}
+
+// setScalar sets target from text. It goes by the text alone, so that quoting
 // a value never changes its meaning.
-func parseScalar(text string, target reflect.Value, names placeholders) (err error) {
+func setScalar(text string, target reflect.Value, names placeholders) (err error) {
 	if strings.Contains(strings.ToLower(text), "<changeme>") || strings.Contains(text, "{xx.xx.xx.xx") {
 		return errors.New("still holds a template's placeholder; put your site's value in its place")
 	}

@@ -72,7 +72,7 @@ func (t *test) resolve(s setting) (resolved schemas.Resolved, unknown string, er
 		if s.op == "" || s.op == string(schemas.NoOp) {
 			return resolved, "", fmt.Errorf("the rows have no reduction, so they are not of %s; check --collective", collective)
 		}
-		op, err := config.ParseValue[schemas.Op](s.op)
+		op, err := config.ParseScalar[schemas.Op](s.op)
 		if resolved.Op = op; err != nil {
 			unknown = s.op
 		}
@@ -95,7 +95,7 @@ func dataType(name string) schemas.DataType {
 		return schemas.DataType(name)
 	}
 	ofNCCL1 := map[string]string{"char": string(schemas.Int8), "int": string(schemas.Int32)}
-	datatype, _ := config.ParseValue[schemas.DataType](cmp.Or(ofNCCL1[name], name))
+	datatype, _ := config.ParseScalar[schemas.DataType](cmp.Or(ofNCCL1[name], name))
 	return datatype
 }
 

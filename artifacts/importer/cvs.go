@@ -102,8 +102,8 @@ func (run *cvsRun) test(in *input, c cvsCase) *test {
 	if t.collective().Rooted() {
 		t.resolved.Root = new(0)
 	}
-	least, leastErr := config.ParseValue[schemas.Size](string(p.StartSize))
-	most, mostErr := config.ParseValue[schemas.Size](string(p.EndSize))
+	least, leastErr := config.ParseScalar[schemas.Size](string(p.StartSize))
+	most, mostErr := config.ParseScalar[schemas.Size](string(p.EndSize))
 	if leastErr == nil && mostErr == nil {
 		const defaultStep = 1 << 20
 		t.setRange(least, most, p.StepFactor.whole(), defaultStep)

@@ -29,7 +29,7 @@ func (s *share) String() string { return fmt.Sprintf("%.6g%%", 100**s) }
 func (*share) Type() string     { return "share" }
 
 func (s *share) Set(text string) error {
-	value, err := config.ParseValue[config.Share](text)
+	value, err := config.ParseScalar[config.Share](text)
 	if err != nil || value < 0 || value >= 1 {
 		return errors.New("write a share below 1, such as 0.05 or 5%")
 	}
@@ -44,7 +44,7 @@ func (s *size) String() string { return schemas.Size(*s).String() }
 func (*size) Type() string     { return "size" }
 
 func (s *size) Set(text string) error {
-	parsed, err := config.ParseValue[schemas.Size](text)
+	parsed, err := config.ParseScalar[schemas.Size](text)
 	*s = size(parsed)
 	return err
 }

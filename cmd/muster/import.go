@@ -101,7 +101,7 @@ func keepSummarizedRows(run *schemas.Run) {
 func importFiles(stdin io.Reader, paths, collectiveFlags []string) (*schemas.Run, error) {
 	var collectives []schemas.CollectiveName
 	for _, text := range collectiveFlags {
-		name, err := config.ParseValue[schemas.CollectiveName](text)
+		name, err := config.ParseScalar[schemas.CollectiveName](text)
 		if err != nil {
 			return nil, fmt.Errorf("--collective: %w", err)
 		}

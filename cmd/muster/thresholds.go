@@ -30,7 +30,7 @@ also be a directory of runs.`,
 		Args:    arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, text := range sizes {
-				size, err := config.ParseValue[schemas.Size](text)
+				size, err := config.ParseScalar[schemas.Size](text)
 				if err != nil {
 					return fmt.Errorf("--sizes: %w", err)
 				}

@@ -97,7 +97,7 @@ func nicType(model string) string {
 // results reads a table whose keys are collectives or types of NIC. The collectives' limits are for the given suite.
 func (r *reader) results(table field, meantFor suite, cvs *section, s sweep) (entries []*collectiveLimits) {
 	for _, f := range r.section(table).takeAll() {
-		name, err := config.ParseValue[schemas.CollectiveName](f.key)
+		name, err := config.ParseScalar[schemas.CollectiveName](f.key)
 		switch {
 		case err == nil:
 			entries = append(entries, r.collectiveLimits(f, name.Collective(), meantFor))
@@ -124,7 +124,7 @@ func (r *reader) results(table field, meantFor suite, cvs *section, s sweep) (en
 func (r *reader) nicResults(table field, s sweep) (entries []*collectiveLimits) {
 	for _, f := range r.section(table).takeAll() {
 		collective, rest, _ := strings.Cut(f.key, "-")
-		name, err := config.ParseValue[schemas.CollectiveName](collective)
+		name, err := config.ParseScalar[schemas.CollectiveName](collective)
 		if err != nil || rest != fmt.Sprintf("%s-%d", strings.Join(s.dataTypeNames, "_"), s.ranks) {
 			r.note(notCarried, f, "These limits are for other data types, another number of ranks or another collective than the file runs.")
 			continue
@@ -139,7 +139,7 @@ func (r *reader) collectiveLimits(f field, collective schemas.Collective, meantF
 	entry := &collectiveLimits{field: f, collective: collective, suite: meantFor}
 	lines := map[schemas.Size]int{}
 	add := func(sizeKey, bandwidth field) {
-		size, err := config.ParseValue[schemas.Size](sizeKey.key)
+		size, err := config.ParseScalar[schemas.Size](sizeKey.key)
 		switch {
 		case err != nil:
 			r.failf(sizeKey, "%v", err)
@@ -155,7 +155,7 @@ func (r *reader) collectiveLimits(f field, collective schemas.Collective, meantF
 		add(size, size)
 	}
 	for _, size := range keys.fields {
-		if _, err := config.ParseValue[schemas.Size](size.key); err == nil {
+		if _, err := config.ParseScalar[schemas.Size](size.key); err == nil {
 			add(size, r.section(keys.take(size.key)).take("bus_bw"))
 		}
 	}

@@ -136,12 +136,12 @@ func (r *reader) items(f field) (items []field) {
 }
 
 // value reads a field as muster's own config would, and gives fallback if it is missing or wrong.
-func value[T config.Value](r *reader, f field, fallback T) T {
+func value[T config.Scalar](r *reader, f field, fallback T) T {
 	text := r.text(f)
 	if !f.given() || f.node.Kind != yaml.ScalarNode {
 		return fallback
 	}
-	parsed, err := config.ParseValue[T](text)
+	parsed, err := config.ParseScalar[T](text)
 	if err != nil {
 		r.failf(f, "%v", err)
 		return fallback

@@ -68,7 +68,7 @@ func (r *reader) regressionCollectives(keys rcclKeys, table field, s sweep) []sc
 
 func (r *reader) axes(table *section) (axes []axis) {
 	for _, f := range table.takeAll() {
-		name, err := config.ParseValue[schemas.Variable](f.key)
+		name, err := config.ParseScalar[schemas.Variable](f.key)
 		switch {
 		case err != nil:
 			r.failf(f, "%v", err)

@@ -114,16 +114,16 @@ func (f *Flags) Settle(set *pflag.FlagSet, collective string, args []string) err
 		}
 	}
 	f.args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "perf" || arg == collective })
-	name, err := config.ParseValue[schemas.CollectiveName](collective)
+	name, err := config.ParseScalar[schemas.CollectiveName](collective)
 	f.collective = name.Collective()
 	note("the collective", err)
 	if f.datatype != all {
-		datatype, err := config.ParseValue[schemas.DataType](f.datatype)
+		datatype, err := config.ParseScalar[schemas.DataType](f.datatype)
 		f.datatype = string(datatype)
 		note("-d", err)
 	}
 	if f.op != all {
-		op, err := config.ParseValue[schemas.Op](f.op)
+		op, err := config.ParseScalar[schemas.Op](f.op)
 		f.op = string(op)
 		note("-o", err)
 	}
