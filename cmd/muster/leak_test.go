@@ -8,11 +8,13 @@ import (
 	"muster/schemas"
 )
 
-// leaking is a soak whose cycles of nine calls outlast the 200 ms between two readings of the memory.
-// Every reading then sees the same growth, however busy the machine is.
+// leaking is a soak whose cycles take at least 250 ms. The memory is then read after each, and every reading sees the same growth.
 func leaking(leak, duration string) spec {
 	return spec{standIn: schemas.RCCL, run: "end_size: 1K, duration: " + duration, script: "export STANDIN_DELAY_MS=25 STANDIN_LEAK=" + leak}
 }
+
+// longEnough is four times what the dozen cycles take that the check needs, so that a busy machine gets through them too.
+const longEnough = "12s"
 
 func (o *outcome) leakOfRankOne(memory schemas.Memory) schemas.MemoryLeak {
 	o.Helper()
@@ -26,7 +28,7 @@ func (o *outcome) leakOfRankOne(memory schemas.Memory) schemas.MemoryLeak {
 func TestALeakThatTheSoakOutlastsIsANote(t *testing.T) {
 	b := parallelBed(t)
 	// The leak must dwarf the growth of the rank's own heap, which could look like levelling off.
-	s := leaking("host@1@1000000", "6s")
+	s := leaking("host@1@500000", longEnough)
 	s.out = "reports: [markdown]"
 	o := b.run(s).exits(0).says("warning: localhost: rank 1 leaks host memory at", "after the soak has ended")
 	o.leakOfRankOne(schemas.HostMemory)
@@ -54,7 +56,7 @@ func TestALeakIsHeldToTheLimitOfItsCgroup(t *testing.T) {
 func TestASoakWithoutALeakSaysWhatItSaw(t *testing.T) {
 	t.Parallel()
 	t.Run("the same ranks", func(t *testing.T) {
-		o := parallelBed(t).run(leaking("none", "6s")).exits(0)
+		o := parallelBed(t).run(leaking("none", longEnough)).exits(0)
 		figures := o.Cases[0].Metrics.Soak.Memory
 		o.expect(o.check(schemas.CheckMemoryLeak, schemas.Passed).Notes == nil && figures.PeakHostBytes > 0, "got %s", asJSON(figures))
 	})

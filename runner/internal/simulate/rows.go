@@ -168,7 +168,19 @@ func runBench(t task[bench.Job, bench.Sample]) []bench.Outcome {
 	for i := range outcomes {
 		outcomes[i].DataCheck = backend.CheckSite{Device: true}
 	}
+	t.leaked += t.LeakPerCycle
+	if t.request.ReadMemory {
+		t.addMemoryUsage(outcomes)
+	}
 	return outcomes
+}
+
+func (w *worker) addMemoryUsage(outcomes []bench.Outcome) {
+	const rankBytes, freeBytes = 500 << 20, 1 << 40
+	for i := range outcomes {
+		outcomes[i].Memory = &probe.MemoryUsage{HostBytes: rankBytes, HostFree: freeBytes - w.leaked}
+	}
+	outcomes[len(outcomes)-1].Memory.HostBytes += w.leaked
 }
 
 func runTransport(t task[suite.Request, wire.None]) []suite.Result {

@@ -39,6 +39,8 @@ type worker struct {
 	ranks lifecycle.RankSetup
 	// steps has an entry for each living rank.
 	steps []wire.Step
+	// leaked is the host memory that the last rank has lost.
+	leaked schemas.Size
 	// burnIntervals counts those of the burn-in that the ranks are in.
 	burnIntervals int
 	ports         portState
@@ -186,6 +188,7 @@ func nodeError(message string) wire.Report {
 
 func (w *worker) startRanks(r request) {
 	w.ranks, _ = lifecycle.Spawn.Request(r.Command) // its row reports a garbled one
+	w.leaked = 0
 	w.steps = make([]wire.Step, w.ranks.Count)
 	for i := range w.steps {
 		w.steps[i].Rank = w.ranks.Rank + i

@@ -103,7 +103,7 @@ func (r *loopRun) measure(ctx context.Context, step schedule.Step) cycle.Result 
 	}
 	return cycle.Measure(ctx, r.unit.Nodes, cycle.Request{
 		Case: c.Resolved, Number: step.Cycle, WarmUp: step.WarmUp, KeepSamples: r.unit.Nodes.Config.Artifacts.ExportRaw,
-		ReadMemory: r.memory.due(step.Case),
+		ReadMemory: r.memory.askForReading(step.Case),
 		OnRows: func(rows []schemas.Row, done int) {
 			if last := rows[len(rows)-1]; last.RequestedSize == sizes[len(sizes)-1] {
 				r.busBW = last.BusBW

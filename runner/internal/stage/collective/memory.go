@@ -18,9 +18,9 @@ type memoryWatch struct {
 	duration time.Duration
 
 	// These three are about the ranks that are running. warm has the cases that they have run.
-	watch    *leak.Watch
-	warm     map[int]bool
-	lastRead time.Duration
+	watch     *leak.Watch
+	warm      map[int]bool
+	lastAsked time.Duration
 
 	// latest may be of earlier ranks. Until there is one, the cases keep what an earlier attempt has found.
 	latest  *leak.Assessment
@@ -47,10 +47,16 @@ func (m *memoryWatch) forgetRanks() {
 	m.warm = map[int]bool{}
 }
 
-// due says whether the ranks should read their memory after a case's next cycle.
+// askForReading says whether the ranks should read their memory after the cycle that starts now.
 // The first cycle of each case does not count, since it sets up connections and buffers.
-func (m *memoryWatch) due(index int) bool {
-	return m.duration > 0 && m.warm[index] && m.unit.Record.Elapsed()-m.lastRead >= leak.Interval
+// The interval runs from the start of one cycle to that of another, so that every long cycle is read.
+func (m *memoryWatch) askForReading(index int) bool {
+	now := m.unit.Record.Elapsed()
+	if m.duration == 0 || !m.warm[index] || now-m.lastAsked < leak.Interval {
+		return false
+	}
+	m.lastAsked = now
+	return true
 }
 
 // take hears of a cycle, and of its readings if it has any. It returns a fault if the soak must end now.
@@ -62,8 +68,7 @@ func (m *memoryWatch) take(index int, usage []probe.MemoryUsage) *record.Fault {
 	if m.watch == nil {
 		m.watch = leak.NewWatch(m.unit.Record.State().Nodes, m.unit.Nodes.Topology().RanksPerNode, m.duration)
 	}
-	m.lastRead = m.unit.Record.Elapsed()
-	assessment := m.watch.Add(m.lastRead, usage)
+	assessment := m.watch.Add(m.unit.Record.Elapsed(), usage)
 	if assessment == nil {
 		return nil
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// Interval is the least time between two readings.
+	// Interval is the least time between two requests for a reading.
 	Interval = 200 * time.Millisecond
 	// A leak that is not fatal is named only after half the soak or after longestWait, and never before shortestWait.
 	shortestWait = 3 * time.Second
