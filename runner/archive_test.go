@@ -40,6 +40,16 @@ func threeStages(t *testing.T, onFailure string) *config.Setup {
 		"{name: pairs, scope: pair, run: {cycles: 8}}", "{name: whole, run: {cycles: 8}}")
 }
 
+// nodeStages has the kinds of stage that no threshold applies to, and then one that a threshold does.
+func nodeStages(t *testing.T) *config.Setup {
+	return loadPlan(t, "'n[1-2]'", "all",
+		"{name: audit, kind: audit, on_failure: continue, expect: {gpu_count: 8}}",
+		"{name: burn, kind: burn, on_failure: continue, burn: {tests: [gemm]}}",
+		"{name: links, kind: fabric, on_failure: continue, fabric: {tests: [write]}}",
+		"{name: tool, kind: command, on_failure: continue, command: tool}",
+		"{name: whole, run: {cycles: 8}}")
+}
+
 func latencyLimit(stage string, us float64) schemas.ValidationConfig {
 	entry := schemas.CaseLimits{Stage: stage, DataType: schemas.Float, LatencyUS: map[schemas.Size]float64{1 << 20: us}}
 	return schemas.ValidationConfig{
@@ -56,6 +66,9 @@ func TestSampleRuns(t *testing.T) {
 	oneSlow := map[string]simulate.Node{"n3": slow}
 	excluded := onDay(t, 2, attempt{setup: excluding, nodes: oneSlow}.run(t))
 	killed := onDay(t, 2, attempt{setup: excluding, killAt: 12500 * time.Millisecond}.run(t))
+	withNode := func(day int, node simulate.Node) *schemas.Run {
+		return onDay(t, day, attempt{setup: nodeStages(t), nodes: map[string]simulate.Node{"n2": node}}.run(t))
+	}
 	for name, sample := range map[string]struct {
 		run    *schemas.Run
 		stages string
@@ -67,6 +80,18 @@ func TestSampleRuns(t *testing.T) {
 		"killed":    {killed, "alone passed, pairs running, whole skipped"},
 		"repaired":  {onDay(t, 3, attempt{setup: excluding, resume: excluded, note: "new cable"}.run(t)), "alone passed, pairs passed, whole passed"},
 		"continued": {onDay(t, 3, attempt{setup: excluding, resume: killed}.run(t)), "alone passed, pairs passed, whole passed"},
+
+		"sound-nodes": {withNode(1, simulate.Node{}), "audit passed, burn passed, links passed, tool passed, whole passed"},
+		"bad-audit": {
+			withNode(2, simulate.Node{Hardware: func(a *schemas.Audit) { a.GPUs = a.GPUs[1:] }}),
+			"audit failed, burn passed, links passed, tool passed, whole passed",
+		},
+		"bad-burn": {
+			withNode(2, simulate.Node{Burn: simulate.BurnFaults{WrongTest: schemas.BurnGEMM}}),
+			"audit passed, burn failed, links passed, tool passed, whole passed",
+		},
+		"bad-fabric":  {withNode(2, withPort(3, simulate.PortCorrupts)), "audit passed, burn passed, links failed, tool passed, whole passed"},
+		"bad-command": {withNode(2, simulate.Node{CommandExitCode: 1}), "audit passed, burn passed, links passed, tool failed, whole passed"},
 	} {
 		equal(t, "the stages of "+name, stagesOf(sample.run), sample.stages)
 		if *writeSamples {

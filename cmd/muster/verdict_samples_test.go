@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -15,8 +16,10 @@ type sample struct {
 	name string
 	// resumes names the sample that this one resumes, which lies beside it.
 	resumes string
-	fault   stageFault
-	ending  ending
+	// sound names the healthy run of the same plan, if that is not the sample "sound".
+	sound  string
+	fault  stageFault
+	ending ending
 	// excluded is true if later stages ran without a node.
 	excluded bool
 	// slower is true if a comparison with the sound run must find a regression.
@@ -28,6 +31,9 @@ const importedSample = "imported"
 func samples() []sample {
 	passed := stageFault{status: schemas.RunPassed}
 	missedGate := stageFault{status: schemas.RunFailed, onlyGate: true}
+	faultyNode := func(name string) sample {
+		return sample{name: name, sound: "sound-nodes", fault: stageFault{status: schemas.RunFailed}, ending: endedItself}
+	}
 	return []sample{
 		{name: "slow", fault: missedGate, ending: endedItself, slower: true},
 		{name: "excluded", fault: missedGate, ending: endedItself, excluded: true},
@@ -35,6 +41,7 @@ func samples() []sample {
 		{name: "killed", fault: passed, ending: endedByKill},
 		{name: "repaired", resumes: "excluded", fault: passed, ending: endedItself},
 		{name: "continued", resumes: "killed", fault: passed, ending: endedItself},
+		faultyNode("bad-audit"), faultyNode("bad-burn"), faultyNode("bad-fabric"), faultyNode("bad-command"),
 		{name: importedSample, fault: passed, ending: endedItself},
 	}
 }
@@ -50,7 +57,7 @@ func (h *history) saveSample() {
 		h.file = h.importLog("all", 101)
 		return
 	}
-	h.saveStaged("sound", "older/sound")
+	h.saveStaged(cmp.Or(h.sample.sound, "sound"), "older/sound")
 	if h.sample.resumes != "" {
 		h.saveStaged(h.sample.resumes, "all")
 	}

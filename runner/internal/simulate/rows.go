@@ -15,6 +15,7 @@ import (
 	"muster/runner/internal/node/workload/bench"
 	"muster/runner/internal/node/workload/burn"
 	"muster/runner/internal/node/workload/fabric"
+	"muster/runner/internal/node/workload/shell"
 	"muster/runner/internal/rdma"
 	"muster/runner/internal/stage/transport/suite"
 	"muster/runner/internal/wire"
@@ -31,6 +32,7 @@ func rows() []row {
 		newRow(lifecycle.Join, schemas.PhaseInit, lifecycle.NeedsLibrary, join),
 		newRow(lifecycle.Finish, schemas.PhaseTeardown, 0, finish),
 		newRow(audit.Work, "", 0, runAudit),
+		newRow(shell.Work, "", 0, runCommand),
 		newRow(bench.Work, schemas.PhaseTimed, lifecycle.NeedsLibrary, runBench),
 		newRow(burn.Work, schemas.PhaseTimed, lifecycle.NeedsGPU, runBurn),
 		newRow(fabric.Open, schemas.PhaseInit, lifecycle.NeedsNothing, openPorts),
@@ -181,6 +183,10 @@ func (w *worker) addMemoryUsage(outcomes []bench.Outcome) {
 		outcomes[i].Memory = &probe.MemoryUsage{HostBytes: rankBytes, HostFree: freeBytes - w.leaked}
 	}
 	outcomes[len(outcomes)-1].Memory.HostBytes += w.leaked
+}
+
+func runCommand(t task[shell.Request, string]) []shell.Result {
+	return []shell.Result{{CommandResult: schemas.CommandResult{ExitCode: new(t.CommandExitCode)}}}
 }
 
 func runTransport(t task[suite.Request, wire.None]) []suite.Result {

@@ -71,6 +71,8 @@ type Node struct {
 	NoVerbs bool
 	// Chatty is a line that the ranks log when they start.
 	Chatty string
+	// CommandExitCode is that of the command in a stage of that kind.
+	CommandExitCode int
 	// LeakPerCycle is the host memory that the last rank loses in each cycle of a collective.
 	LeakPerCycle schemas.Size
 	// Burn says what the tests of a burn stage find.
