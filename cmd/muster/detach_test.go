@@ -179,3 +179,10 @@ func TestTheJSONSummarySortsTheNodes(t *testing.T) {
 	altered := b.muster("status", o.runDir, "--output", "json").exits(1)
 	altered.expect(len(altered.summary().Nodes.Good) == 0, "an altered run vouches for a node")
 }
+
+func TestStatusSaysOnceWhyAStageCouldNotStart(t *testing.T) {
+	b := parallelBed(t)
+	run := b.run(spec{script: "exit 3", run: "collectives: [all_reduce, gather]", more: "stages: [{name: alone, scope: node}, {name: whole}]"}).exits(3)
+	o := b.muster("status", run.runDir).exits(3).says("alone/localhost: the preflight failed", "whole/localhost: the preflight failed")
+	o.expect(strings.Count(o.stdout, "exit status 3") == 2 && !strings.Contains(o.stdout, "c1_gather"), "want one line for each stage")
+}

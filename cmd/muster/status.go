@@ -230,8 +230,9 @@ func (s runState) print(w io.Writer, summary schemas.RunSummary) {
 	if summary.Verdict == schemas.RunRunning {
 		reasons = reasons[1:] // The last lines tell of the runner.
 	}
+	reasons = withoutRepeats(reasons)
 	for _, reason := range reasons[:min(len(reasons), maxReasons)] {
-		line("  %s%s", reasonPlace(reason), strings.Join(firstLines(reason.Text, 2), " "))
+		line("  %s%s", reasonPlace(reason), shortText(reason))
 	}
 	if len(reasons) > maxReasons {
 		line("  and %d more", len(reasons)-maxReasons)
@@ -270,22 +271,4 @@ func stageTime(stage schemas.StageSummary) string {
 		text += " of " + words.Seconds(time.Duration(stage.RequiredDuration).Seconds())
 	}
 	return text
-}
-
-func reasonPlace(reason schemas.ReasonSummary) string {
-	switch {
-	case reason.CaseID != "":
-		return reason.CaseID + ": "
-	case reason.Stage != "" && len(reason.Nodes) > 0:
-		return reason.Stage + "/" + words.Nodes(reason.Nodes) + ": "
-	case reason.Stage != "":
-		return reason.Stage + ": "
-	default:
-		return ""
-	}
-}
-
-func firstLines(text string, count int) []string {
-	lines := strings.Split(text, "\n")
-	return lines[:min(count, len(lines))]
 }
