@@ -251,3 +251,37 @@ func TestAuditsAndBurnsClaimNoRanks(t *testing.T) {
 		}
 	}
 }
+
+func TestAPassUnderOtherSettingsSaysSoForEveryKindOfStage(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault          simulate.Node
+		before, easier string
+	}{
+		"audit": {simulate.Node{Kernel: "5.4.0"}, "kind: audit, expect: {kernel: {min: '6'}}", "kind: audit, expect: {kernel: {min: '5'}}"},
+		"burn": {
+			simulate.Node{Burn: simulate.BurnFaults{WrongTest: schemas.BurnGEMM}},
+			"kind: burn, burn: {tests: [gemm, memory_bandwidth]}", "kind: burn, burn: {tests: [memory_bandwidth]}",
+		},
+		"fabric": {withPort(3, simulate.PortLate), "kind: fabric, fabric: {tests: [write, send_latency]}", "kind: fabric, fabric: {tests: [write]}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			plan := func(keys string) *config.Setup { return loadPlan(t, "'n[1-4]'", "all", "{name: one, "+keys+"}") }
+			nodes := map[string]simulate.Node{"n2": test.fault}
+			failed := attempt{setup: plan(test.before), nodes: nodes}.run(t)
+			equal(t, "the first attempt", stagesOf(failed), "one failed")
+
+			eased := attempt{setup: plan(test.easier), resume: failed, nodes: nodes}.run(t)
+			says(t, firstPage(t, eased), "PASSED.", "Settings were changed")
+			says(t, summaryOf(t, eased), "Settings were changed")
+
+			// The attempt that moved the failure into the history still had the first settings.
+			cutShort := attempt{setup: plan(test.before), resume: failed, nodes: nodes, killAt: workTime / 2}.run(t)
+			says(t, firstPage(t, attempt{setup: plan(test.easier), resume: cutShort, nodes: nodes}.run(t)), "PASSED.", "Settings were changed")
+
+			repaired := attempt{setup: plan(test.before), resume: failed}.run(t)
+			equal(t, "a notice after a real repair", strings.Contains(plainReport(t, repaired), "were changed"), false)
+			unfailed := attempt{setup: plan(test.easier), resume: attempt{setup: plan(test.before)}.run(t)}.run(t)
+			equal(t, "a notice without a failure", strings.Contains(plainReport(t, unfailed), "were changed"), false)
+		})
+	}
+}

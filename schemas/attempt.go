@@ -29,6 +29,8 @@ type StageAttempt struct {
 	Unit      Unit       `json:"unit"`
 	Cases     []Case     `json:"cases,omitempty"`
 	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
+	// The digest of the settings that the stage had at the time.
+	Settings string `json:"settings,omitempty"`
 	// The number of the attempt that replaced it, and why the result did not carry over.
 	ReplacedBy int    `json:"replaced_by"`
 	Reason     string `json:"reason"`

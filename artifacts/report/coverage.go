@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	doc "muster/artifacts/report/internal/document"
@@ -67,16 +66,7 @@ func (v *view) coverageNotices() (notices []doc.Fact) {
 			Text:  fmt.Sprintf("This run did not use %s: %s.", v.unusedCount(), brief(words.Nodes(unused), 1)),
 		})
 	}
-	return append(notices, v.changedLimitNotices()...)
-}
-
-func (v *view) changedLimitNotices() []doc.Fact {
-	changed := each(filter(v.stages, (*stage).changedLimits), func(s *stage) string { return s.Name })
-	if len(changed) == 0 {
-		return nil
-	}
-	text := "An earlier attempt missed a limit in " + strings.Join(changed, ", ") + ". That limit was changed or removed for the attempt that passed."
-	return []doc.Fact{{Label: "Limits were changed", Text: text}}
+	return append(notices, v.changeNotices()...)
 }
 
 // unusedNodes were named, were not excluded, and were in no stage.

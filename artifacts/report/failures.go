@@ -32,6 +32,8 @@ type unitFailure struct {
 	cases []*caseView
 	// replaced says why a later attempt has tested the unit again.
 	replaced string
+	// settings is the digest of those under which a replaced result was measured, if that is known.
+	settings string
 }
 
 func unitKey(nodes []string) string { return strings.Join(slices.Sorted(slices.Values(nodes)), "\x00") }

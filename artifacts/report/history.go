@@ -38,6 +38,7 @@ func (s *stage) findEarlierFailures() (failures []*unitFailure) {
 			}
 			if f != nil {
 				f.replaced = old.Reason
+				f.settings = old.Settings
 				failures = append(failures, f)
 			}
 		}
@@ -254,31 +255,4 @@ func (s *stage) eventOf(units []schemas.Unit, what doc.Cell) event {
 	e := event{stage: s.Name, nodes: words.Nodes(nodes), what: what}
 	e.from, e.to = timeSpan(each(units, func(unit schemas.Unit) time.Time { return cmp.Or(unit.FinishedAt, unit.StartedAt) }))
 	return e
-}
-
-// changedLimits reports whether a limit that an earlier attempt missed is not among those that the stage has now.
-func (s *stage) changedLimits() bool {
-	type limit struct {
-		name             schemas.CheckName
-		size             schemas.Size
-		inPlace          int
-		value, tolerance float64
-	}
-	limitOf := func(c schemas.Check) limit {
-		return limit{c.Name, c.RequestedSize, valueOf(c.InPlace), valueOf(c.Limit), valueOf(c.Tolerance)}
-	}
-	now := map[limit]bool{}
-	for _, g := range s.gates {
-		now[limitOf(g.Check)] = true
-	}
-	for _, f := range s.earlierFailures {
-		for _, c := range f.cases {
-			for _, check := range filter(c.Checks, isThreshold) {
-				if check.Status == schemas.Failed && check.Measured != nil && !now[limitOf(check)] {
-					return s.Status == schemas.StagePassed
-				}
-			}
-		}
-	}
-	return false
 }

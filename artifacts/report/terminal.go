@@ -199,7 +199,7 @@ func (v *view) caveatLines() doc.Lines {
 		return lines
 	}
 
-	lines = append(lines, each(v.changedLimitNotices(), factLine)...)
+	lines = append(lines, each(v.changeNotices(), factLine)...)
 	if v.Backend == schemas.Host {
 		lines = append(lines, "Host backend: this says nothing about "+v.beyondHost()+".")
 	}

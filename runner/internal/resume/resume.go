@@ -120,7 +120,7 @@ func (h *history) replace(stage record.StageState, unit record.UnitState, reason
 	unit.Attempt = max(unit.Attempt, 1)
 	cases := slices.DeleteFunc(slices.Clone(unit.Cases), func(c schemas.Case) bool { return c.Progress == schemas.ProgressPending })
 	h.attempts = append(h.attempts, schemas.StageAttempt{
-		Unit: unit.Unit, Cases: cases, Diagnosis: stage.Stage.Diagnosis, ReplacedBy: h.number, Reason: reason,
+		Unit: unit.Unit, Cases: cases, Diagnosis: stage.Stage.Diagnosis, Settings: stage.Stage.Settings, ReplacedBy: h.number, Reason: reason,
 	})
 }
 
@@ -152,5 +152,5 @@ func (h *history) takeError(old *record.StageState) {
 	if len(old.Units) == 1 {
 		unit.Nodes = old.Units[0].Nodes
 	}
-	h.attempts = append(h.attempts, schemas.StageAttempt{Unit: unit, ReplacedBy: h.number, Reason: "the stage could not run"})
+	h.attempts = append(h.attempts, schemas.StageAttempt{Unit: unit, Settings: stage.Settings, ReplacedBy: h.number, Reason: "the stage could not run"})
 }

@@ -1,0 +1,65 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	doc "muster/artifacts/report/internal/document"
+	"muster/schemas"
+)
+
+// changeNotices keep a stage that passed after a change of its config from reading as one that passed after a repair.
+func (v *view) changeNotices() (notices []doc.Fact) {
+	var limits, settings []string
+	for _, s := range v.stages {
+		switch {
+		case s.Status != schemas.StagePassed:
+		case s.changedLimits():
+			limits = append(limits, s.Name)
+		case s.failedUnderOtherSettings():
+			settings = append(settings, s.Name)
+		}
+	}
+	if len(limits) > 0 {
+		text := "An earlier attempt missed a limit in " + strings.Join(limits, ", ") + ". That limit was changed or removed for the attempt that passed."
+		notices = append(notices, doc.Fact{Label: "Limits were changed", Text: text})
+	}
+	if len(settings) > 0 {
+		text := "An earlier attempt failed in " + strings.Join(settings, ", ") + ". The attempt that passed had other settings there, so it may not have repeated the test that failed."
+		notices = append(notices, doc.Fact{Label: "Settings were changed", Text: text})
+	}
+	return notices
+}
+
+func (s *stage) failedUnderOtherSettings() bool {
+	return slices.ContainsFunc(s.earlierFailures, func(f *unitFailure) bool {
+		return f.tone == doc.Bad && f.settings != "" && f.settings != s.Settings
+	})
+}
+
+// changedLimits reports whether a limit that an earlier attempt missed is not among those that the stage has now.
+func (s *stage) changedLimits() bool {
+	type limit struct {
+		name             schemas.CheckName
+		size             schemas.Size
+		inPlace          int
+		value, tolerance float64
+	}
+	limitOf := func(c schemas.Check) limit {
+		return limit{c.Name, c.RequestedSize, valueOf(c.InPlace), valueOf(c.Limit), valueOf(c.Tolerance)}
+	}
+	now := map[limit]bool{}
+	for _, g := range s.gates {
+		now[limitOf(g.Check)] = true
+	}
+	for _, f := range s.earlierFailures {
+		for _, c := range f.cases {
+			for _, check := range filter(c.Checks, isThreshold) {
+				if check.Status == schemas.Failed && check.Measured != nil && !now[limitOf(check)] {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
