@@ -6,9 +6,10 @@ import (
 
 	doc "muster/artifacts/report/internal/document"
 	"muster/schemas"
+	"muster/schemas/words"
 )
 
-// changeNotices keep a stage that passed after a change of its config from reading as one that passed after a repair.
+// changeNotices keep a pass after a change of the config or of the nodes from reading as a pass after a repair.
 func (v *view) changeNotices() (notices []doc.Fact) {
 	var limits, settings []string
 	for _, s := range v.stages {
@@ -28,7 +29,26 @@ func (v *view) changeNotices() (notices []doc.Fact) {
 		text := "An earlier attempt failed in " + strings.Join(settings, ", ") + ". The attempt that passed had other settings there, so it may not have repeated the test that failed."
 		notices = append(notices, doc.Fact{Label: "Settings were changed", Text: text})
 	}
+	if removed := v.removedNodes(); len(removed) > 0 {
+		text := "An earlier attempt tested " + brief(words.Nodes(removed), 1) + ", which this attempt's list of nodes lacks, and which the verdict does not cover."
+		notices = append(notices, doc.Fact{Label: "Nodes were removed", Text: text})
+	}
 	return notices
+}
+
+// removedNodes are those of earlier attempts that this one has not tested, and has not named as unused or excluded either.
+func (v *view) removedNodes() []string {
+	listed := map[string]bool{}
+	for _, name := range slices.Concat(nodeNames(v.nodes), v.Cluster.UnusedNodes, valueOf(v.Exclusion).Nodes) {
+		listed[name] = true
+	}
+	var earlier []string
+	for _, s := range v.stages {
+		for _, old := range s.Attempts {
+			earlier = append(earlier, old.Unit.Nodes...)
+		}
+	}
+	return filter(distinct(earlier), func(name string) bool { return !listed[name] })
 }
 
 func (s *stage) failedUnderOtherSettings() bool {
