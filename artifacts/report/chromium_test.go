@@ -108,7 +108,9 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func (b *tab) open(run *schemas.Run) {
 	b.Helper()
-	must(b, os.WriteFile(strings.TrimPrefix(b.url(), "file://"), []byte(render(b, run, schemas.HTML)), 0o666))
+	text := render(b, run, schemas.HTML)
+	b.Logf("the report has %.2f MB", float64(len(text))/1e6)
+	must(b, os.WriteFile(strings.TrimPrefix(b.url(), "file://"), []byte(text), 0o666))
 	b.do(chromedp.Navigate(b.url()))
 }
 
@@ -169,6 +171,7 @@ func (b *tab) print() []string {
 	reader.Stdin = strings.NewReader(string(pdf))
 	text, err := reader.Output()
 	must(b, err)
-	return each(strings.Split(strings.TrimSuffix(string(text), "\f"), "\f"),
-		func(page string) string { return strings.Join(strings.Fields(page), " ") })
+	pages := strings.Split(strings.TrimSuffix(string(text), "\f"), "\f")
+	b.Logf("it prints on %d pages", len(pages))
+	return each(pages, func(page string) string { return strings.Join(strings.Fields(page), " ") })
 }
