@@ -34,7 +34,8 @@ func (o *outcome) atFault() (nodes []string) {
 
 func TestACommandRunsOnEachNodeAfterTheEnvScript(t *testing.T) {
 	b := parallelBed(t).overSSH(5)
-	tool := b.write("tool.sh", `echo "$GREETING from $MUSTER_NODE in $MUSTER_STAGE, $API_TOKEN, $1"
+	// n2 prints no greeting, since one that goes through cat could arrive after the line on its standard error.
+	tool := b.write("tool.sh", `[ $MUSTER_NODE = n2 ] || echo "$GREETING from $MUSTER_NODE in $MUSTER_STAGE, $API_TOKEN, $1"
 [ -e "$(dirname "$0")/repaired" ] && exit 0
 case $MUSTER_NODE in
   n1) sleep 600 >/dev/null & ;;
