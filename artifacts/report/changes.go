@@ -9,7 +9,7 @@ import (
 	"muster/schemas/words"
 )
 
-// changeNotices keep a pass after a change of the config or of the nodes from reading as a pass after a repair.
+// changeNotices say that the config or the nodes changed between attempts, since a reader would otherwise assume a repair.
 func (v *view) changeNotices() (notices []doc.Fact) {
 	var limits, settings []string
 	for _, s := range v.stages {

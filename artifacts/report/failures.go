@@ -32,7 +32,7 @@ type unitFailure struct {
 	cases []*caseView
 	// replaced says why a later attempt has tested the unit again.
 	replaced string
-	// settings is the digest of those under which a replaced result was measured, if that is known.
+	// settings is the digest of the stage's settings at the time of a replaced failure. It is empty if they were not recorded.
 	settings string
 }
 

@@ -13,7 +13,7 @@ func leaking(leak, duration string) spec {
 	return spec{standIn: schemas.RCCL, run: "end_size: 1K, duration: " + duration, script: "export STANDIN_DELAY_MS=25 STANDIN_LEAK=" + leak}
 }
 
-// longEnough is four times what the dozen cycles take that the check needs, so that a busy machine gets through them too.
+// The check needs a dozen cycles, which take 3 s. longEnough leaves room for a machine that is four times slower.
 const longEnough = "12s"
 
 func (o *outcome) leakOfRankOne(memory schemas.Memory) schemas.MemoryLeak {
