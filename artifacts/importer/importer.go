@@ -70,6 +70,8 @@ func importWithin(bounds limits, sources []Source, collectives []schemas.Collect
 		return nil, err
 	}
 
+	sum.releaseGarbage()
+	run.Cases = make([]schemas.Case, 0, sum.tests)
 	var strayFailures []string
 	var used []*test
 	noted := map[string]bool{}
@@ -94,6 +96,7 @@ func importWithin(bounds limits, sources []Source, collectives []schemas.Collect
 		return nil, errors.New(strings.Join(slices.Concat(run.Imported.Notes, strayFailures, []string{"that leaves nothing to import"}), "\n"))
 	}
 	describe(run, used)
+	sum.releaseGarbage()
 	run.Config = config.AdoptCases(run.Cases, run.Topology)
 	run.Config.Run.Backend = run.Backend
 	run.Error = strings.Join(strayFailures, "\n")

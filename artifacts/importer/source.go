@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"runtime/debug"
 	"slices"
 
 	"golang.org/x/text/encoding"
@@ -53,6 +54,15 @@ func (t *totals) check() error {
 		return fmt.Errorf("takes the import over %d tests, the most that a run may have; import fewer files at a time, or a part of this one", t.limits.tests)
 	}
 	return nil
+}
+
+// releaseGarbage keeps what one step of a large import has left behind from adding to the
+// memory of the next. For a small import, the collection would take longer than the step.
+func (t *totals) releaseGarbage() {
+	const manyRows, manyTests = 100_000, 5_000
+	if t.rows > manyRows || t.tests > manyTests {
+		debug.FreeOSMemory()
+	}
 }
 
 // An input is one file while it is read.
