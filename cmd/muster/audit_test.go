@@ -35,6 +35,7 @@ var buildNVML sync.Once
 
 // withNVML gives the node two stand-in GPUs. Files in the bed's directory change the second; see nvml.c.
 func (b *bed) withNVML() *bed {
+	testbed.NeedNoGPU(b)
 	library := filepath.Join(buildDir, "nvml.so")
 	compiler := testbed.Program(b, "cc")
 	buildNVML.Do(func() {

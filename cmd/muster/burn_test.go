@@ -55,6 +55,7 @@ const smallBurn = `array_size: 256K, copy_size: 16K, memory_passes: 1, gemm_time
 // burnOnStandIn burns three GPUs. keys are further ones of the stage's burn, and script is a line of the env script.
 func (b *bed) burnOnStandIn(backend schemas.Backend, keys, script string) *outcome {
 	b.Helper()
+	testbed.NeedNoGPU(b)
 	runtime, blas := burnStandIn(b, backend)
 	script = fmt.Sprintf("export RUNTIME=%q LD_LIBRARY_PATH=%q STANDIN_GPUS=3 STANDIN_MEMORY=2097152\n%s", runtime, runtime+":"+blas, script)
 	duration := "duration: 120ms,"

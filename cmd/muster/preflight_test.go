@@ -142,6 +142,7 @@ func TestACaseThatNamesAMissingPluginFailsAloneWhereverItStands(t *testing.T) {
 }
 
 func TestTheLibrarysChoicesAndWarningsReachTheTerminal(t *testing.T) {
+	testbed.NeedNoRDMADevice(t)
 	b := parallelBed(t).overSSH(0).nodes("", "", "env: {ODD: 1}")
 	script := `export STANDIN_NETWORK=IB
 if [ "$ODD" ]; then export STANDIN_NETWORK=Socket STANDIN_CHATTY=$'x\nn3:1:1 [0] init.cc:1 NCCL WARN Missing "iommu=pt"'; fi`
