@@ -23,6 +23,9 @@ type Cycle struct {
 	places  [][2]int
 	pending map[key]*partial
 	rows    []schemas.Row
+	// groupsDone counts, for each size and placement, the groups that have a row for it.
+	groupsDone map[schemas.RowKey]int
+	measured   int
 }
 
 // A key is a row's place in a cycle.
@@ -51,6 +54,7 @@ func NewCycle(resolved schemas.Resolved, topology schemas.Topology, number int) 
 	c := &Cycle{
 		resolved: resolved, ranksPerNode: topology.RanksPerNode, number: number, pending: map[key]*partial{},
 		groups: resolved.Split.Groups(topology.NumRanks, topology.RanksPerNode), places: make([][2]int, topology.NumRanks),
+		groupsDone: map[schemas.RowKey]int{},
 	}
 	for group, ranks := range c.groups {
 		for place, rank := range ranks {
@@ -69,8 +73,9 @@ func (c *Cycle) Rows() []schemas.Row {
 // Groups counts the groups of the split.
 func (c *Cycle) Groups() int { return len(c.groups) }
 
-// Measured counts the sizes and placements that are done, averaged over groups.
-func (c *Cycle) Measured() int { return len(c.rows) / len(c.groups) }
+// Measured counts the sizes and placements that every group has a row for. Their rows come first in [Cycle.Rows].
+// One group's samples may arrive several sizes ahead of another's.
+func (c *Cycle) Measured() int { return c.measured }
 
 func placement(s bench.Sample) int {
 	if s.InPlace {
@@ -102,9 +107,14 @@ func (c *Cycle) Add(s bench.Sample) {
 	if first := c.FirstWrong; s.Wrong > 0 && (first == nil || cmp.Or(cmp.Compare(s.Size, first.Size), k.InPlace-placement(*first), s.Rank-first.Rank) < 0) {
 		c.FirstWrong = new(s)
 	}
-	if p.ranks == len(p.reported) {
-		c.rows = append(c.rows, c.row(k, p))
-		delete(c.pending, k)
+	if p.ranks < len(p.reported) {
+		return
+	}
+	c.rows = append(c.rows, c.row(k, p))
+	delete(c.pending, k)
+	c.groupsDone[k.RowKey]++
+	if c.groupsDone[k.RowKey] == len(c.groups) {
+		c.measured++
 	}
 }
 

@@ -25,6 +25,31 @@ func TestARowNeedsEveryRankAndACheckOfTheWholeMessage(t *testing.T) {
 	}
 }
 
+func TestASizeIsMeasuredOnlyOnceEveryGroupHasIt(t *testing.T) {
+	const ranks, points = 6, 8
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		c := NewCycle(schemas.Resolved{Collective: "all_reduce", DataType: schemas.Float, Split: schemas.SplitNode}, schemas.Topology{NumRanks: ranks, RanksPerNode: 2}, 0)
+		// Each rank's samples arrive in their order, but at any time.
+		arrivals := slices.Repeat([]int{0, 1, 2, 3, 4, 5}, points)
+		random.Shuffle(len(arrivals), func(i, j int) { arrivals[i], arrivals[j] = arrivals[j], arrivals[i] })
+		sent := make([]int, ranks)
+		for _, rank := range arrivals {
+			c.Add(bench.Sample{Rank: rank, Size: 1024 << (sent[rank] / 2), InPlace: sent[rank]%2 == 1, Microseconds: 1})
+			sent[rank]++
+			if c.Measured() != slices.Min(sent) {
+				t.Fatalf("seed %d: %d are measured when the ranks have sent %v", seed, c.Measured(), sent)
+			}
+			for i, row := range c.Rows()[:c.Measured()*c.Groups()] {
+				point := i / c.Groups()
+				if row.RequestedSize != 1024<<(point/2) || row.InPlace != point%2 || *row.Group != i%c.Groups() {
+					t.Fatalf("seed %d: row %d is %+v", seed, i, row)
+				}
+			}
+		}
+	}
+}
+
 func TestTheAverageGivesTheTimeAndTheBandwidth(t *testing.T) {
 	for average, want := range map[schemas.Average]float64{"": 4, schemas.AverageRank0: 2, schemas.AverageMin: 1, schemas.AverageMax: 9} {
 		c := NewCycle(schemas.Resolved{Collective: "broadcast", DataType: schemas.Float, Average: average}, schemas.Topology{NumRanks: 3, RanksPerNode: 3}, 0)
