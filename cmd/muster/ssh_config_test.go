@@ -26,6 +26,7 @@ const quickKeyExchange = "KexAlgorithms curve25519-sha256"
 
 func newConfigBed(t *testing.T, prepareServer func(b *bed) []string) *configBed {
 	b := &configBed{bed: parallelBed(t)}
+	testbed.Program(t, "ssh-keygen")
 	var err error
 	b.account, err = user.Current()
 	testbed.Must(t, err)

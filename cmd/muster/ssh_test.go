@@ -196,6 +196,8 @@ func TestTheCachedBinary(t *testing.T) {
 	}
 
 	plant := func() {
+		// A worker that is still exiting keeps the old file from being written.
+		testbed.Must(t, os.Remove(path))
 		testbed.Must(t, os.WriteFile(path, []byte("#!/bin/sh\nexit 7\n"), 0o700))
 	}
 	plant()
