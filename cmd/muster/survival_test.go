@@ -97,6 +97,22 @@ func TestAKilledRankOfTheHostBackendIsToldFromItsVictims(t *testing.T) {
 	o.blames(o.Cases[0].Failure, "n2", 1, schemas.PhaseInit, schemas.PhaseWarmup, schemas.PhaseTimed, schemas.PhaseCheck)
 }
 
+// A worker gets SIGPIPE when it passes a command to a rank that has just died.
+func TestABrokenPipeToAChildDoesNotEndTheWorker(t *testing.T) {
+	b := parallelBed(t)
+	p := b.start(spec{standIn: schemas.RCCL, script: "export STANDIN_FAULT=pause@warmup@1"})
+	b.awaitFault()
+	workers := 0
+	for pid, line := range testbed.Processes(b.tag) {
+		if strings.HasPrefix(line, "muster worker ") {
+			testbed.Must(t, syscall.Kill(pid, syscall.SIGPIPE))
+			workers++
+		}
+	}
+	b.resume()
+	p.finish().exits(0).expect(workers == 1, "%d workers got the signal", workers)
+}
+
 func TestAnUnpluggedNode(t *testing.T) {
 	t.Parallel()
 	b, network := networkBed(t, 3)

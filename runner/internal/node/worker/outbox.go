@@ -1,10 +1,12 @@
 package worker
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"muster/runner/internal/redact"
@@ -30,16 +32,20 @@ type outbox struct {
 	filled, emptied chan struct{}
 }
 
-func newOutbox(to io.Writer) *outbox {
+// newOutbox calls onBroken whenever it finds that nobody reads the reports any more.
+func newOutbox(to io.Writer, onBroken func()) *outbox {
 	o := &outbox{filled: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
-	go o.write(to)
+	go o.write(to, onBroken)
 	return o
 }
 
-func (o *outbox) write(to io.Writer) {
+func (o *outbox) write(to io.Writer, onBroken func()) {
 	for range o.filled {
 		for report := o.first(); report != nil; report = o.first() {
-			_ = wire.Write(to, redacted(*report, &o.redactor)) // if the runner is gone, the deadman acts
+			err := wire.Write(to, redacted(*report, &o.redactor))
+			if errors.Is(err, syscall.EPIPE) {
+				onBroken()
+			}
 			o.dropFirst()
 		}
 		notify(o.emptied)

@@ -70,14 +70,16 @@ func runWorker(args []string) error {
 	}
 	adoptOrphans()
 	markDescendants(marker)
-	// A broken pipe must lead to the clean-up, like any other end.
-	life, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGPIPE)
+	// SIGPIPE does not tell a runner that is gone from a rank that has died, so only the failed write
+	// counts. The signal is caught rather than ignored, because children would inherit the ignoring.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	life, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP)
 	defer stop()
 	life, exit := context.WithCancel(life)
 	defer exit()
 	exitOnSignal(exit)
 
-	w := &worker{heartbeat: heartbeat, out: newOutbox(os.Stdout)}
+	w := &worker{heartbeat: heartbeat, out: newOutbox(os.Stdout, exit)}
 	w.table = w.workloads()
 	requests := make(chan request, 16)
 	go w.readRequests(life, commands, requests, newDeadman(heartbeat, exit), exit)

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +46,7 @@ func runShell(node *workload.Node, line string, update func(string)) (int, error
 func TestWorkOnTheNodeNeedsNoRanks(t *testing.T) {
 	fromWorker, toRunner := io.Pipe()
 	reports := wire.NewReader[wire.Report](fromWorker)
-	w := &worker{out: newOutbox(toRunner), env: &rankEnv{variables: wire.Variables{"SITE_TOKEN": "hunter2"}}}
+	w := &worker{out: newOutbox(toRunner, func() {}), env: &rankEnv{variables: wire.Variables{"SITE_TOKEN": "hunter2"}}}
 	w.out.redactor.Add(w.env.variables)
 	w.table = []workload.OnNode{wire.Handle(shellWork, runShell)}
 	requests := make(chan request, 4)
@@ -162,5 +164,19 @@ func TestAProcessIsFoundWithoutItsEnvironmentOrSession(t *testing.T) {
 	}()
 	if pid := daemon.Process.Pid; !isMarked(pid, "ours") || isMarked(pid, "another") {
 		t.Error("the process does not carry just its own worker's mark")
+	}
+}
+
+func TestTheOutboxTellsWhenNobodyReads(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	must(t, err)
+	defer writer.Close()
+	must(t, reader.Close())
+	broken := make(chan struct{}, 1)
+	out := newOutbox(writer, func() { notify(broken) })
+	out.send(wire.Report{})
+	out.drain(time.Minute)
+	if len(broken) == 0 {
+		t.Error("the broken pipe went unnoticed")
 	}
 }
