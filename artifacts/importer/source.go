@@ -56,8 +56,8 @@ func (t *totals) check() error {
 	return nil
 }
 
-// releaseGarbage keeps what one step of a large import has left behind from adding to the
-// memory of the next. For a small import, the collection would take longer than the step.
+// releaseGarbage returns unused memory to the system between the steps of a large import, which
+// lowers its peak. A small import skips this, because it would take longer than the step itself.
 func (t *totals) releaseGarbage() {
 	const manyRows, manyTests = 100_000, 5_000
 	if t.rows > manyRows || t.tests > manyTests {

@@ -30,6 +30,7 @@ func shownCommands(t *testing.T, page string) (lines []string) {
 
 // The commands run in their order and in one directory, on what one of them installs.
 func TestTheReadmesCommandsWork(t *testing.T) {
+	// The first command audits any GPU, so its result would depend on that GPU's health.
 	testbed.NeedNoGPU(t)
 	b := parallelBed(t)
 	installed := t.TempDir()

@@ -70,8 +70,8 @@ func runWorker(args []string) error {
 	}
 	adoptOrphans()
 	markDescendants(marker)
-	// SIGPIPE does not tell a runner that is gone from a rank that has died, so only the failed write
-	// counts. The signal is caught rather than ignored, because children would inherit the ignoring.
+	// A write to a dead rank raises SIGPIPE too, so the signal must not end the worker. The outbox
+	// notices when the runner is gone. signal.Ignore would also make the children ignore SIGPIPE.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	life, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP)
 	defer stop()
